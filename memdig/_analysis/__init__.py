@@ -1,0 +1,1 @@
+"""What is worked out from measurements: statistics, advice, diffs and budgets."""

@@ -1,0 +1,1 @@
+"""The object graph: walking it, naming it and sharing out its bytes."""

@@ -1,0 +1,1 @@
+"""Output formats. Each reads records and nothing else."""

@@ -1,0 +1,56 @@
+"""The report that users hold: a measurement, and the ways to show and save it."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+from ._errors import InputError
+from ._records import Measurement
+from ._render import table, tree
+from ._render.terminal import Text
+
+_PROMPT_ROWS = 10
+_PROMPT_PATH_WIDTH = 44
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Report(Measurement):
+    """How big something is, which part is big, and what to do about it.
+
+    It is immutable plain data, and holds no reference to what was inspected.
+    """
+
+    @classmethod
+    def _of(cls, measurement: Measurement) -> Self:
+        return cls(**{field.name: getattr(measurement, field.name) for field in fields(cls)})
+
+    def __repr__(self) -> str:
+        return table.table(self, top=_PROMPT_ROWS, si=False, path_width=_PROMPT_PATH_WIDTH)
+
+    def table(self, *, top: int | None = None, si: bool = False) -> str:
+        """The arrays with their whole paths, largest first: all of them, or the `top` largest."""
+        _check_count("top", top)
+        return Text(table.table(self, top=top, si=si, path_width=None))
+
+    def tree(
+        self,
+        *,
+        depth: int | None = 6,
+        cutoff: float = 0.01,
+        top: int | None = 8,
+        si: bool = False,
+    ) -> str:
+        """The retained-size tree, `depth` levels deep.
+
+        A node shows its `top` largest children among those that retain at least the fraction
+        `cutoff` of the total.
+        """
+        _check_count("depth", depth)
+        _check_count("top", top)
+        if not isinstance(cutoff, int | float) or not 0 <= cutoff <= 1:
+            raise InputError(f"cutoff must be a fraction from 0 to 1, such as 0.01, not {cutoff!r}")
+        return Text(tree.tree(self, depth=depth, cutoff=cutoff, top=top, si=si))
+
+
+def _check_count(name: str, value: int | None) -> None:
+    if value is not None and (not isinstance(value, int) or value < 0):
+        raise InputError(f"{name} must be a whole number from 0 up, or None, not {value!r}")

@@ -1,0 +1,1 @@
+"""Sources of measurements: live objects, files, shared memory and logs."""
