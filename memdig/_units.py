@@ -10,7 +10,7 @@ from ._errors import InputError, InputTypeError
 
 _IEC = ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB", "ZiB", "YiB")
 _SI = ("B", "kB", "MB", "GB", "TB", "PB", "EB", "ZB", "YB")
-_FACTORS = {
+_FACTORS: dict[str, int] = {
     **{unit.lower(): 1024**power for power, unit in enumerate(_IEC)},
     **{unit.lower(): 1000**power for power, unit in enumerate(_SI)},
     **{unit[:2].lower(): 1024**power for power, unit in enumerate(_IEC)},

@@ -23,7 +23,7 @@ class Branch:
 
 
 def outline(root: Node, *, depth: int | None, cutoff: float, top: int | None) -> Branch:
-    """Choose what to show: `top` children a node, of at least `cutoff` of the total, `depth` deep."""
+    """Choose what to show: `top` children a node, each at least `cutoff` of the total."""
     smallest = cutoff * root.retained_bytes
 
     def grow(node: Node, level: int) -> Branch:
