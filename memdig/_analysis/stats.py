@@ -50,7 +50,7 @@ def blocks(array: Array) -> Iterator[Array]:
     array = _plain(array)
     limit = max(1, min(_BLOCK_ITEMS, _BLOCK_BYTES // max(array.itemsize, 1)))
     for slab in slabs(array.shape, limit):
-        yield array[(*slab, ...)].reshape(-1)
+        yield (array[slab] if slab else array).reshape(-1)
 
 
 def slabs(shape: Sequence[int], limit: int) -> Iterator[tuple[slice, ...]]:
