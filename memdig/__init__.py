@@ -1,13 +1,41 @@
 """How much memory an object really holds, which part is big, and whether it grew."""
 
-from ._errors import InexactWarning, MemdigError
-from ._records import ArrayInfo, Finding, Node, Stats, Storage
-from ._report import Report
-from ._units import format_size, parse_size
+# Names load on first use, because pytest imports this package at every start, for its plugin.
+# A public name is listed three times: for type checkers, in `_HOMES` and in `__all__`.
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
+
 from ._version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from ._api_reports import Diff, diff
+    from ._diff_records import Change
+    from ._errors import InexactWarning, MemdigError
+    from ._records import ArrayInfo, Finding, Node, Stats, Storage
+    from ._report import Report
+    from ._units import format_size, parse_size
+
+_HOMES = {
+    "ArrayInfo": "._records",
+    "Change": "._diff_records",
+    "Diff": "._api_reports",
+    "Finding": "._records",
+    "InexactWarning": "._errors",
+    "MemdigError": "._errors",
+    "Node": "._records",
+    "Report": "._report",
+    "Stats": "._records",
+    "Storage": "._records",
+    "diff": "._api_reports",
+    "format_size": "._units",
+    "parse_size": "._units",
+}
 
 __all__ = [
     "ArrayInfo",
+    "Change",
+    "Diff",
     "Finding",
     "InexactWarning",
     "MemdigError",
@@ -16,6 +44,21 @@ __all__ = [
     "Stats",
     "Storage",
     "__version__",
+    "diff",
     "format_size",
     "parse_size",
 ]
+
+if not TYPE_CHECKING:  # hidden, so that type checkers still reject a misspelt name
+
+    def __getattr__(name):
+        if name == "testing":
+            return _import_module(".testing", __name__)
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(_import_module(_HOMES[name], __name__), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*(name for name in globals() if name.startswith("__")), *__all__, "testing"})

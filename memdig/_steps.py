@@ -1,0 +1,32 @@
+"""Splitting a path into its steps, and the `*` that stands for like steps."""
+
+import re
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_STEP = re.compile(
+    rf"""\[(?:{_QUOTED}|[^\[\]'"])*+\]|<[^<>]*+>|/[^/]*+|\.?[^.\[</]++|.""", re.DOTALL
+)
+_NUMBERED = re.compile(r"(<[a-z ]+ )(?:[0-9]+|\*)>")
+
+# Keeps code that follows steps within Python's recursion limit.
+_MOST_STEPS = 100
+
+
+def split_steps(path: str) -> list[str]:
+    """Steps that join to give `path` again. The tail of a very long path counts as one."""
+    steps: list[str] = _STEP.findall(path)
+    if len(steps) > _MOST_STEPS:
+        steps[_MOST_STEPS:] = ["".join(steps[_MOST_STEPS:])]
+    return steps
+
+
+def folded_step(step: str) -> str | None:
+    """What a step becomes when it folds with its siblings, or None if its sort never folds."""
+    if step[0] == "[" and step[-1] == "]" and step[1] not in "'\"":
+        return "[*]"
+    numbered = _NUMBERED.fullmatch(step)
+    return f"{numbered[1]}*>" if numbered else None
+
+
+def is_fold(step: str) -> bool:
+    return folded_step(step) == step
