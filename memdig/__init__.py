@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 from ._version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from ._api_reports import Diff, diff
+    from ._api_reports import Diff, combine, diff, load
     from ._diff_records import Change
     from ._errors import InexactWarning, MemdigError
     from ._records import ArrayInfo, Finding, Node, Stats, Storage
     from ._report import Report
+    from ._scan import scan
     from ._units import format_size, parse_size
 
 _HOMES = {
@@ -27,9 +28,12 @@ _HOMES = {
     "Report": "._report",
     "Stats": "._records",
     "Storage": "._records",
+    "combine": "._api_reports",
     "diff": "._api_reports",
+    "load": "._api_reports",
     "format_size": "._units",
     "parse_size": "._units",
+    "scan": "._scan",
 }
 
 __all__ = [
@@ -44,9 +48,12 @@ __all__ = [
     "Stats",
     "Storage",
     "__version__",
+    "combine",
     "diff",
     "format_size",
+    "load",
     "parse_size",
+    "scan",
 ]
 
 if not TYPE_CHECKING:  # hidden, so that type checkers still reject a misspelt name

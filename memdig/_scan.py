@@ -1,0 +1,75 @@
+"""Reports on arrays outside the heap. Each source is imported on first use."""
+
+from collections.abc import Iterable
+
+from ._errors import InputError, MemdigError
+from ._paths import parse_patterns
+from ._records import Measurement
+from ._report import Report
+from ._sources import formats
+from ._sources.formats import FilePath
+from ._sources.request import Request
+
+_SHM, _NGPU = "shm:", "ngpu:"
+
+
+def scan(
+    source: FilePath,
+    *,
+    analyze: bool = False,
+    sample: bool = False,
+    attrs: bool = False,
+    exclude: str | Iterable[str] = (),
+) -> Report:
+    """Report on an HDF5, .npy or .npz file, on `"shm:NAME"` or `"shm:"`, or on `"ngpu:FILE"`.
+
+    The source is never changed. Array data is read only for `analyze` (statistics) and `sample`
+    (value counts of 1-D arrays with few distinct values). `attrs` adds HDF5 attributes, and
+    `exclude` takes patterns of paths to leave out.
+    """
+    request = Request(analyze=analyze, sample=sample, attrs=attrs, exclude=parse_patterns(exclude))
+    name = formats.file_name(source)
+    try:
+        if isinstance(source, str) and source.startswith((_SHM, _NGPU)):
+            return Report._of(_measure_prefixed(source, request))
+        return Report._of(_measure_file(name, request))
+    except (InputError, OSError, EOFError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"cannot scan {name!r}: {reason}") from None
+
+
+def recognises(source: FilePath) -> bool:
+    """Whether `source` is of a kind that `scan` handles, even if it then proves to be damaged."""
+    if isinstance(source, str) and source.startswith((_SHM, _NGPU)):
+        return True
+    try:
+        formats.file_format(formats.file_name(source))
+    except (MemdigError, OSError):
+        return False
+    return True
+
+
+def _measure_prefixed(source: str, request: Request) -> Measurement:
+    if source.startswith(_SHM):
+        from ._sources import shm
+
+        return shm.measure(source.removeprefix(_SHM), request)
+    from ._sources import ngpu
+
+    if source == _NGPU:
+        raise InputError("name the log's file, as ngpu:FILE")
+    path = formats.file_name(source.removeprefix(_NGPU))
+    formats.require_regular_file(path)
+    return ngpu.measure(path, request)
+
+
+def _measure_file(path: str, request: Request) -> Measurement:
+    match formats.file_format(path):
+        case "npy":
+            from ._sources.npy import measure
+        case "npz":
+            from ._sources.npz import measure
+        case "hdf5":
+            formats.require_h5py()
+            from ._sources.hdf5.measure import measure
+    return measure(path, request)

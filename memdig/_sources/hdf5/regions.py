@@ -1,0 +1,136 @@
+"""Which parts of a dataset have been written, as boxes small enough to read."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from h5py import h5t
+
+from ..._analysis.stats import Array, slabs
+from .dataset import Box, Dataset, box_shape
+
+BOX_BYTES = 1 << 20
+# HDF5 spends several kilobytes on each chunk that one read touches.
+MOST_CHUNKS_A_READ = 1024
+
+
+class Regions:
+    """The written parts of a dataset. Every other element has the fill value."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self._dataset = dataset
+        self._shape = dataset.shape or ()
+        self._grid = chunk_grid(self._shape, dataset.chunks) if dataset.chunks else ()
+        # Row-major numbers of the written chunks, or None if all of the dataset is written.
+        self._written: list[int] | None = None
+        if not dataset.size:
+            self._written = []
+        elif dataset.chunks:
+            if dataset.id.get_num_chunks() != math.prod(self._grid):
+                self._written = self._written_chunks(dataset.chunks)
+        elif not (dataset.stored_bytes or dataset.is_virtual or dataset.is_external):
+            self._written = []
+
+    @property
+    def all_written(self) -> bool:
+        return self._written is None
+
+    def boxes(self) -> Iterator[Box]:
+        """Cover what is written. A box is some whole chunks, or part of one large chunk."""
+        limit = max(1, BOX_BYTES // self._dataset.item_bytes)
+        for box in self.whole_chunks():
+            if self._dataset.chunks and math.prod(self._dataset.chunks) <= limit:
+                yield box
+                continue
+            for slab in slabs(box_shape(box), limit):
+                yield tuple(
+                    slice(side.start + part.start, side.start + part.stop)
+                    for side, part in zip(box, slab, strict=True)
+                )
+
+    def whole_chunks(self) -> Iterator[Box]:
+        """Cover what is written without cutting a chunk. Unchunked data is one box."""
+        chunks = self._dataset.chunks
+        if not chunks:
+            if self.all_written:
+                yield tuple(slice(0, side) for side in self._shape)
+            return
+        most = max(1, min(BOX_BYTES // self._dataset.bytes_of(chunks), MOST_CHUNKS_A_READ))
+        cells = slabs(self._grid, most) if self._written is None else self._runs(most)
+        for box in cells:
+            yield scaled(box, chunks, self._shape)
+
+    def unwritten_element(self) -> Box:
+        """One element that holds the fill value. Ask only if there is one."""
+        chunks = self._dataset.chunks
+        if not chunks:
+            return tuple(slice(0, 1) for _ in self._shape)
+        written = self._written or []
+        gap = next((at for at, number in enumerate(written) if at != number), len(written))
+        corner = zip(self._cell(gap), chunks, strict=True)
+        return tuple(slice(at * side, at * side + 1) for at, side in corner)
+
+    def _written_chunks(self, chunks: tuple[int, ...]) -> list[int]:
+        numbers = []
+
+        def record(info: Any) -> None:
+            number = 0
+            for offset, side, count in zip(info.chunk_offset, chunks, self._grid, strict=True):
+                if offset // side >= count:
+                    return
+                number = number * count + offset // side
+            numbers.append(number)
+
+        dataset_id = self._dataset.id
+        if hasattr(dataset_id, "chunk_iter"):
+            dataset_id.chunk_iter(record)
+        else:  # HDF5 before 1.12.3
+            for at in range(dataset_id.get_num_chunks()):
+                record(dataset_id.get_chunk_info(at))
+        return sorted(numbers)
+
+    def _runs(self, most: int) -> Iterator[Box]:
+        """Join written chunks that are neighbours along the last axis that has several."""
+        axis = max((at for at, count in enumerate(self._grid) if count > 1), default=0)
+        row = self._grid[axis]
+
+        def run_of(item: tuple[int, int]) -> tuple[int, int, int]:
+            at, number = item
+            return number - at, number // row, number % row // most
+
+        for _, run in itertools.groupby(enumerate(self._written or ()), run_of):
+            numbers = [number for _, number in run]
+            ends = zip(self._cell(numbers[0]), self._cell(numbers[-1]), strict=True)
+            yield tuple(slice(first, last + 1) for first, last in ends)
+
+    def _cell(self, number: int) -> list[int]:
+        cell = []
+        for count in reversed(self._grid):
+            number, at = divmod(number, count)
+            cell.append(at)
+        return cell[::-1]
+
+
+def chunk_grid(shape: Sequence[int], chunks: Sequence[int]) -> tuple[int, ...]:
+    """How many chunks there are along each axis."""
+    return tuple(-(-length // side) for length, side in zip(shape, chunks, strict=True))
+
+
+def scaled(cells: Box, chunks: Sequence[int], shape: Sequence[int]) -> Box:
+    """The elements in a box of chunks."""
+    return tuple(
+        slice(span.start * side, min(span.stop * side, length))
+        for span, side, length in zip(cells, chunks, shape, strict=True)
+    )
+
+
+def pieces(dataset: Dataset, dtype: Any) -> Iterator[tuple[Array, int]]:
+    """All of a dataset's values in bounded pieces, each with the number of times it occurs."""
+    regions, left = Regions(dataset), dataset.size
+    memory_type = h5t.py_create(dtype)
+    for box in regions.boxes():
+        left -= math.prod(box_shape(box))
+        yield dataset.read(box, dtype, memory_type), 1
+    if left:
+        yield dataset.read(regions.unwritten_element(), dtype, memory_type), left
