@@ -9,7 +9,10 @@ from typing import TYPE_CHECKING
 from ._version import VERSION as __version__
 
 if TYPE_CHECKING:
+    from ._adapters import register
+    from ._api import dig, find_arrays, sizeof
     from ._api_reports import Diff, combine, diff, load
+    from ._contents import Contents
     from ._diff_records import Change
     from ._errors import InexactWarning, MemdigError
     from ._records import ArrayInfo, Finding, Node, Stats, Storage
@@ -18,6 +21,11 @@ if TYPE_CHECKING:
     from ._units import format_size, parse_size
 
 _HOMES = {
+    "Contents": "._contents",
+    "dig": "._api",
+    "find_arrays": "._api",
+    "register": "._adapters",
+    "sizeof": "._api",
     "ArrayInfo": "._records",
     "Change": "._diff_records",
     "Diff": "._api_reports",
@@ -30,8 +38,8 @@ _HOMES = {
     "Storage": "._records",
     "combine": "._api_reports",
     "diff": "._api_reports",
-    "load": "._api_reports",
     "format_size": "._units",
+    "load": "._api_reports",
     "parse_size": "._units",
     "scan": "._scan",
 }
@@ -39,6 +47,7 @@ _HOMES = {
 __all__ = [
     "ArrayInfo",
     "Change",
+    "Contents",
     "Diff",
     "Finding",
     "InexactWarning",
@@ -50,10 +59,14 @@ __all__ = [
     "__version__",
     "combine",
     "diff",
+    "dig",
+    "find_arrays",
     "format_size",
     "load",
     "parse_size",
+    "register",
     "scan",
+    "sizeof",
 ]
 
 if not TYPE_CHECKING:  # hidden, so that type checkers still reject a misspelt name

@@ -1,0 +1,120 @@
+"""`memdig check`: a gate for CI."""
+
+import argparse
+import os
+from types import FunctionType
+from typing import TYPE_CHECKING
+
+from .._errors import InputError
+from .._units import parse_size
+from .streams import emit, note
+from .targets import TARGETS_HELP, add_target_flags, file_of, measured, opened, report_of
+
+if TYPE_CHECKING:
+    from .._analysis.budget import Limits
+    from .._analysis.path_bounds import Bounds
+    from .._report import Report
+
+_OVER_BUDGET = 1
+
+_EXAMPLES = """\
+examples:
+  memdig check train.py:model --max '50 MB'
+  memdig check 'train.py:build()' --baseline main.json --max-growth 5%
+  memdig check data.h5 --max-path '/raw/*=2 GB'
+
+Make a baseline with: memdig show TARGET -o main.json
+"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = f"{_EXAMPLES}\n{TARGETS_HELP}"
+    parser.add_argument("target", metavar="TARGET", help="what to check; see below")
+    parser.add_argument("--max", metavar="SIZE", help="a limit on the total, such as '50 MB'")
+    for flag, metavar, meaning in (
+        ("--max-path", "PATTERN=SIZE", "a limit on the bytes under a path pattern"),
+        ("--max-kind", "KIND=SIZE", "a limit on heap, shared, mapped, device or disk bytes"),
+    ):
+        parser.add_argument(flag, metavar=metavar, action="append", default=[], help=meaning)
+    parser.add_argument("--baseline", metavar="FILE", help="a saved report to compare with")
+    parser.add_argument(
+        "--max-growth",
+        metavar="5%|SIZE",
+        help="growth allowed over the baseline; by default 5%%, and more for Python's own objects",
+    )
+    parser.add_argument(
+        "--allow-incomplete",
+        action="store_true",
+        help="judge only what was measured, if some memory cannot be",
+    )
+    add_target_flags(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    from .._analysis import budget
+    from .._analysis.growth import parse_allowance
+    from .._api_reports import diff
+
+    limits = budget.parse_limits(
+        options.max, _pairs("--max-path", options.max_path), _pairs("--max-kind", options.max_kind)
+    )
+    if options.baseline is None and options.max_growth is not None:
+        raise InputError("--max-growth needs --baseline FILE to compare with")
+    if options.baseline is None and not limits:
+        raise InputError("nothing to check: give --max SIZE or --baseline FILE")
+    allowance = parse_allowance(options.max_growth)
+    baseline = _baseline(options)
+    report, under = _measure(options, limits)
+
+    verdicts = budget.judge_limits(report, limits, under)
+    verdicts += budget.judge_completeness(
+        report, allowed=options.allow_incomplete, option="--allow-incomplete"
+    )
+    details = [] if all(v.passed for v in verdicts) else [budget.contributors(report)]
+    doubts = budget.inexactness(report, "report")
+    if baseline is not None:
+        change = diff(baseline, report)
+        growth = budget.judge_growth(change, allowance)
+        verdicts += growth
+        details += [] if all(v.passed for v in growth) else [budget.largest_changes(change)]
+        doubts += budget.inexactness(baseline, "baseline")
+    lines = (f"{'ok' if verdict.passed else 'FAILED'}: {verdict.text}" for verdict in verdicts)
+    emit("\n\n".join(["\n".join(lines), *details]))
+    for doubt in doubts:
+        note(f"warning: {doubt}")
+    return 0 if all(verdict.passed for verdict in verdicts) else _OVER_BUDGET
+
+
+def _pairs(flag: str, given: list[str]) -> dict[str, int]:
+    limits: dict[str, int] = {}
+    for pair in given:
+        name, sign, size = pair.rpartition("=")
+        if not sign:
+            raise InputError(f"{flag} takes a name, = and a size, not {pair!r}")
+        limits[name.strip()] = min(parse_size(size), limits.get(name.strip(), parse_size(size)))
+    return limits
+
+
+def _baseline(options: argparse.Namespace) -> "Report | None":
+    if options.baseline is None:
+        return None
+    if not os.path.exists(file_of(options.baseline)):
+        raise InputError(
+            f"the baseline {options.baseline} does not exist; "
+            f"make it with: memdig show TARGET --format json -o {options.baseline}"
+        )
+    return measured(options.baseline, argparse.Namespace(exclude=[], trust=options.trust))
+
+
+def _measure(options: argparse.Namespace, limits: "Limits") -> "tuple[Report, dict[str, Bounds]]":
+    from .._gate import measure
+
+    with opened(options.target, options) as subject:
+        report, under = measure(report_of(subject, options) if options.exclude else subject, limits)
+        makes_the_object = issubclass(type(subject), FunctionType | type)
+    if makes_the_object and not report.arrays and not getattr(subject, "__closure__", None):
+        raise InputError(
+            f"{options.target} holds no data itself; to check what it returns, "
+            f"write '{options.target}()'"
+        )
+    return report, under
