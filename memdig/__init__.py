@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from ._records import ArrayInfo, Finding, Node, Stats, Storage
     from ._report import Report
     from ._scan import scan
+    from ._shrink import shrink
+    from ._shrink.result import DatasetResult, ShrinkResult
     from ._units import format_size, parse_size
 
 _HOMES = {
@@ -42,18 +44,23 @@ _HOMES = {
     "load": "._api_reports",
     "parse_size": "._units",
     "scan": "._scan",
+    "shrink": "._shrink",
+    "DatasetResult": "._shrink.result",
+    "ShrinkResult": "._shrink.result",
 }
 
 __all__ = [
     "ArrayInfo",
     "Change",
     "Contents",
+    "DatasetResult",
     "Diff",
     "Finding",
     "InexactWarning",
     "MemdigError",
     "Node",
     "Report",
+    "ShrinkResult",
     "Stats",
     "Storage",
     "__version__",
@@ -66,6 +73,7 @@ __all__ = [
     "parse_size",
     "register",
     "scan",
+    "shrink",
     "sizeof",
 ]
 

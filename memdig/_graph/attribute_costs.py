@@ -1,0 +1,57 @@
+"""Charges instances for their attribute storage, which `sys.getsizeof` leaves out."""
+
+import sys
+
+import numpy as np
+
+from .._introspect import instances
+from .codes import Mask, Nodes, Sizes
+from .survey import Survey
+from .vectors import NO_NODES, where
+
+_FEW_TYPES = 16
+
+
+def charge(survey: Survey, sizes: Sizes, types: Nodes) -> tuple[Nodes, Nodes]:
+    """Correct `sizes`. Return the instances whose dicts are nodes, and those dicts."""
+    planner = survey.planner
+    numbers = [number for number, facts in enumerate(planner.facts) if facts.has_dict]
+    owners, dicts = [NO_NODES], [NO_NODES]
+    for number, nodes in zip(numbers, nodes_by_type(types, numbers), strict=True):
+        cls = planner.classes[number]
+        pointers, has_values = instances.attribute_storage(cls, survey.addresses(nodes))
+        if pointers.any():
+            with_dict = where(pointers)
+            found = survey.find(pointers[with_dict])
+            has_values[with_dict] |= _charge_dicts(survey, sizes, types, nodes[with_dict], found)
+            owners.append(nodes[with_dict[found >= 0]])
+            dicts.append(found[found >= 0])
+            # The names in those dicts are the class's.
+            names = survey.find(np.array(list(map(id, instances.shared_names(cls))), np.int64))
+            sizes[names[names > 0]] = 0
+        sizes[nodes[has_values]] += instances.values_bytes(cls)
+    return np.concatenate(owners), np.concatenate(dicts)
+
+
+def _charge_dicts(survey: Survey, sizes: Sizes, types: Nodes, owners: Nodes, dicts: Nodes) -> Mask:
+    """Size the instances' dicts, and say which only wrap an array of values."""
+    split = np.zeros(len(owners), bool)
+    walked = where((dicts >= 0) & (types[dicts] == survey.planner.number_of(dict)))
+    split[walked] = instances.are_split(survey.addresses(dicts[walked]))
+    sizes[dicts[split]] = instances.EMPTY_DICT_BYTES
+    # The walk passes some dicts by: an adapter lists the attributes, or the collector does.
+    for at in where(dicts < 0).tolist():
+        wrapper = instances.instance_dict(survey.objects[owners[at]])
+        if type(wrapper) is dict:
+            split[at] = instances.is_split(wrapper)
+            sizes[owners[at]] += instances.EMPTY_DICT_BYTES if split[at] else sys.getsizeof(wrapper)
+    return split
+
+
+def nodes_by_type(types: Nodes, numbers: list[int]) -> list[Nodes]:
+    if len(numbers) <= _FEW_TYPES:
+        return [where(types == number) for number in numbers]
+    order = types.argsort(kind="stable").astype(np.int32)
+    ordered = types[order]
+    bounds = zip(ordered.searchsorted(numbers), ordered.searchsorted(numbers, "right"), strict=True)
+    return [order[start:stop] for start, stop in bounds]

@@ -1,0 +1,31 @@
+"""Chooses between the C accelerator and the Python reference for the hot loops."""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+FORCE_PYTHON = "MEMDIG_PURE_PYTHON"
+
+if TYPE_CHECKING:
+    # The reference is the accelerator's typed interface, so the two cannot drift apart.
+    from . import reference as active
+
+    _reason: str | None
+else:
+
+    def _choose():
+        if os.environ.get(FORCE_PYTHON, "") not in ("", "0"):
+            return import_module(".reference", __package__), f"{FORCE_PYTHON} is set"
+        try:
+            return import_module("._speedups", __package__), None
+        except ImportError:
+            return import_module(".reference", __package__), "the accelerator is not built"
+
+    active, _reason = _choose()
+
+__all__ = ["active", "describe"]
+
+
+def describe() -> str:
+    """Which of the two is in use."""
+    return "C accelerator" if _reason is None else f"pure Python: {_reason}"

@@ -1,0 +1,241 @@
+"""Works out which step of a path an edge is, for many edges at once.
+
+Most edges are named by their position: the third of a list, or of an instance that has all of its
+class's attributes. Only the rest need a second look at the object.
+"""
+
+from collections import defaultdict, deque
+from typing import Any
+
+import numpy as np
+
+from .._introspect import classes, instances, references
+from .._introspect.memory import OBJECT_HEADER, word_at
+from .codes import DESCRIBED, DICT, FREE, SEQUENCE, TRAVERSE, Ints, Mask, Nodes
+from .graph import Graph
+from .labels import (
+    EMPTY,
+    INDEX,
+    INT_ITEM,
+    KEY,
+    MEMBER,
+    NO_POSITION,
+    OTHER_ITEM,
+    REF,
+    STR_ITEM,
+)
+from .plans import TypeFacts
+from .vectors import Memo, distinct, positions_in, where
+
+SMALLEST_FOLD = 5
+
+_UNKNOWN, _BY_TABLE, _AS_DICT = -1, -2, -3
+_RECORD_EDGES = 256
+
+
+def pack(labels: Ints, positions: Ints) -> Any:
+    """A label and a position as one number."""
+    return labels.astype(np.int64) << 32 | (positions + 1)
+
+
+class Steps:
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self._labels = graph, graph.walk.survey.labels
+        styles, starts, lengths, strides = [], [], [], []
+        table: list[int] = []
+        for cls, facts in zip(graph.planner.classes, graph.planner.facts, strict=True):
+            style, names = _style(cls, facts)
+            styles.append(style)
+            starts.append(len(table))
+            lengths.append(len(names))
+            strides.append(2 if style == _AS_DICT else 1)
+            table += (self._labels.parse(name)[0] for name in names)
+        self._styles, self._starts, self._lengths, self._strides = np.array(
+            [styles, starts, lengths, strides], np.int32
+        )
+        self._table = np.array(table, np.int32)
+        # Subclasses of containers, which have other edges after those to their items.
+        self._mixed = [
+            number
+            for number, facts in enumerate(graph.planner.facts)
+            if facts.mode & TRAVERSE and facts.mode & (SEQUENCE | DICT)
+        ]
+
+    def label(self, edges: Nodes, sources: Nodes) -> tuple[Nodes, Nodes, Mask]:
+        """Each edge's label and position, and whether it has enough like siblings to fold."""
+        graph = self._graph
+        starts, types = graph.offsets[sources], graph.types[sources]
+        degrees = graph.offsets[sources + 1] - starts
+        positions = edges - starts
+        labels = self._styles[types]
+        for number in self._mixed:
+            self._mark_non_items(number, where(types == number), sources, positions, labels)
+
+        if len(at := where(labels == _BY_TABLE)):
+            regular = degrees[at] == self._lengths[types[at]]
+            if len(with_dicts := graph.walk.instances_with_dicts):
+                has_dict = np.zeros(graph.count, bool)
+                has_dict[with_dicts] = True
+                regular &= ~has_dict[sources[at]]
+            labels[at] = _UNKNOWN
+            at = at[regular]
+            labels[at] = self._table[self._starts[types[at]] + positions[at]]
+            positions[at] = NO_POSITION
+        if len(at := where(labels == _AS_DICT)):
+            labels[at], positions[at] = self._in_dicts(
+                edges[at], sources[at], positions[at], degrees[at]
+            )
+        if len(graph.walk.instances_with_dicts):
+            at = where(graph.costs[edges] == FREE)
+            labels[at], positions[at] = EMPTY, NO_POSITION
+        if len(at := where(labels == _UNKNOWN)):
+            labels[at], positions[at] = self._one_by_one(edges[at], sources[at])
+
+        folds = np.array([label.folds for label in self._labels.all])[labels]
+        folds &= degrees >= SMALLEST_FOLD * self._strides[types]
+        return labels, positions, folds
+
+    def _mark_non_items(
+        self, number: int, at: Nodes, sources: Nodes, positions: Nodes, labels: Nodes
+    ) -> None:
+        items = np.fromiter(map(Memo(self._item_edges).__getitem__, sources[at].tolist()), np.int32)
+        labels[at[positions[at] >= items]] = _UNKNOWN
+
+    def _item_edges(self, node: int) -> int:
+        obj: Any = self._graph.objects[node]
+        for container, stride in ((dict, 2), (list, 1), (tuple, 1)):
+            if classes.is_a(obj, container):
+                return int(vars(container)["__len__"](obj)) * stride
+        return 0
+
+    def _in_dicts(
+        self, edges: Nodes, sources: Nodes, positions: Nodes, degrees: Nodes
+    ) -> tuple[Nodes, Nodes]:
+        graph = self._graph
+        to_key = (positions & 1).astype(bool) | (positions + 1 >= degrees)
+        keys = graph.targets[edges + ~to_key]
+        by_key_type = np.full(len(graph.planner.facts) + 1, OTHER_ITEM, np.int32)
+        by_key_type[graph.planner.number_of(str)] = STR_ITEM
+        by_key_type[graph.planner.number_of(int)] = INT_ITEM
+        labels = by_key_type[graph.types[keys]]
+        labels[to_key] = KEY
+        if len(edges) >= SMALLEST_FOLD:
+            self._merge_equal_keys(
+                keys, (labels != OTHER_ITEM) & ~to_key & (degrees <= _RECORD_EDGES)
+            )
+        positions = np.where(to_key, positions >> 1, np.where(labels == OTHER_ITEM, edges, keys))
+        if len(graph.walk.instances_with_dicts):
+            self._as_attributes(sources, labels, positions)
+        return labels, positions
+
+    def _merge_equal_keys(self, keys: Nodes, in_records: Mask) -> None:
+        """Make `['name']` the same step in each of many records, though its key is a new object."""
+        used = np.zeros(self._graph.count, bool)
+        used[keys[in_records]] = True
+        nodes = where(used)
+        first: dict[object, int] = {}
+        same = list(map(first.setdefault, self._graph.walk.survey.pick(nodes), nodes.tolist()))
+        if len(first) < len(nodes):
+            keys[in_records] = np.array(same, np.int32)[nodes.searchsorted(keys[in_records])]
+
+    def _as_attributes(self, sources: Nodes, labels: Nodes, positions: Nodes) -> None:
+        """Rename the steps out of dicts that are reached as an instance's own."""
+        graph = self._graph
+        at = where(graph.arrival_costs(sources) == FREE)
+        at = at[positions_in(graph.linked, graph.parent_edges[sources[at]]) < 0]
+        owners = graph.types[graph.parents[sources[at]]]
+        for number in distinct(owners).tolist():
+            mine = at[owners == number]
+            packed = pack(labels[mine], positions[mine])
+            unique = distinct(packed)
+            cls = graph.planner.classes[number]
+            renamed = np.array([self._attribute(cls, step) for step in unique.tolist()], np.int32)
+            labels[mine], positions[mine] = renamed[unique.searchsorted(packed)].T
+
+    def _attribute(self, cls: type, packed: int) -> tuple[int, int]:
+        if packed >> 32 == STR_ITEM:
+            name = self._graph.objects[(packed & 0xFFFFFFFF) - 1]
+            return self._labels.parse(references.attribute_step(cls, name))
+        return self._labels.parse(references.DICT_STEP + self.text(packed))
+
+    def _one_by_one(self, edges: Nodes, sources: Nodes) -> tuple[Nodes, Nodes]:
+        graph = self._graph
+        links = positions_in(graph.linked, edges)
+        steps = np.empty((len(edges), 2), np.int32)
+        is_link = links >= 0
+        steps[is_link, 0] = graph.link_labels[links[is_link]]
+        steps[is_link, 1] = graph.link_positions[links[is_link]]
+        if len(at := where(~is_link)):
+            at = at[edges[at].argsort()]
+            current, named, found = -1, {}, []
+            for edge, source in zip(edges[at].tolist(), sources[at].tolist(), strict=True):
+                if source != current:
+                    current, named = source, self._look_again(source)
+                found.append(named.get(edge) or (REF, edge - int(graph.offsets[source])))
+            steps[at] = found
+        return steps[:, 0], steps[:, 1]
+
+    def _look_again(self, node: int) -> dict[int, tuple[int, int]]:
+        """The steps of a node's edges, from matching its attributes to the objects walked."""
+        graph, obj = self._graph, self._graph.objects[node]
+        first = int(graph.offsets[node])
+        if items := self._item_edges(node):
+            named = [*references.attribute_references(obj), *references.member_references(obj)]
+        else:
+            named = references.named_references(obj)
+        steps_to: dict[int, deque[str]] = defaultdict(deque)
+        for step, child in named:
+            steps_to[id(child)].append(step)
+        targets = graph.targets[first + items : graph.offsets[node + 1]].tolist()
+        return {
+            edge: self._labels.parse(steps.popleft())
+            for edge, target in enumerate(targets, first + items)
+            if (steps := steps_to.get(id(graph.objects[target])))
+        }
+
+    def text(self, packed: int) -> str:
+        graph, label, position = self._graph, packed >> 32, (packed & 0xFFFFFFFF) - 1
+        if label == INDEX:
+            return f"[{position}]"
+        if label in (STR_ITEM, INT_ITEM):
+            return f"[{references.literal(graph.objects[position])}]"
+        if label == OTHER_ITEM:
+            first = graph.offsets[graph.offsets.searchsorted(np.int32(position), "right") - 1]
+            key = graph.objects[graph.targets[position + 1]]
+            return references.item_step(key, (position - int(first)) // 2)
+        return self._labels.all[label].text(position)
+
+    def starred(self, packed: int) -> str:
+        return self._labels.all[packed >> 32].starred()
+
+
+def _style(cls: type, facts: TypeFacts) -> tuple[int, list[str]]:
+    """How a type's edges are named, and the steps of an instance that has every attribute."""
+    if facts.mode & DESCRIBED or not facts.mode & (SEQUENCE | DICT | TRAVERSE):
+        return _UNKNOWN, []
+    if facts.mode & DICT:
+        return _AS_DICT, []
+    if facts.mode == SEQUENCE and (fields := _tuple_fields(cls)):
+        return _BY_TABLE, fields
+    if facts.mode & SEQUENCE or cls is deque:
+        return INDEX, []
+    if issubclass(cls, (set, frozenset)):
+        return MEMBER, []
+    if classes.native_base(cls) is not object:
+        return _UNKNOWN, []
+    names = []
+    for owner in list(classes.layout_bases(cls))[:-1]:
+        slots = classes.members(owner)
+        if len(slots) != word_at(id(owner) + OBJECT_HEADER):  # one was deleted from the class
+            return _UNKNOWN, []
+        names += (references.member_step(cls, name, slots[name]) for name in sorted(slots))
+    names += (references.attribute_step(cls, name) for name in instances.shared_names(cls))
+    return _BY_TABLE, names
+
+
+def _tuple_fields(cls: type) -> list[str]:
+    fields = classes.lookup(cls, "_fields")
+    if type(fields) is not tuple or not all(type(name) is str for name in fields):
+        return []
+    getters = (classes.qualname(type(classes.lookup(cls, name))) for name in fields)
+    return [f".{name}" for name in fields] if all(g == "_tuplegetter" for g in getters) else []

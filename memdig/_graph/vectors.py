@@ -1,0 +1,98 @@
+"""Small array routines that the graph code shares."""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from .codes import Ints, Nodes, Sizes
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+NO_NODES: Nodes = np.zeros(0, np.int32)
+
+
+class Memo(dict[K, V], Generic[K, V]):
+    """A function's results; `map(memo.__getitem__, keys)` runs at C speed for repeated keys."""
+
+    def __init__(self, function: Callable[[K], V]) -> None:
+        self._function = function
+
+    def __missing__(self, key: K) -> V:
+        value = self[key] = self._function(key)
+        return value
+
+
+def as_nodes(buffer: Any) -> Nodes:
+    return np.frombuffer(buffer, np.int32)
+
+
+def as_sizes(buffer: Any) -> Sizes:
+    return np.frombuffer(buffer, np.int64)
+
+
+def where(mask: Any) -> Nodes:
+    return mask.nonzero()[0].astype(np.int32)  # type: ignore[no-any-return]
+
+
+def spans(starts: Ints, lengths: Ints) -> Nodes:
+    """The ranges from each start, of each length, end to end."""
+    ends = lengths.cumsum(dtype=np.int32)
+    joined: Nodes = (starts - ends + lengths).astype(np.int32, copy=False).repeat(lengths)
+    joined += np.arange(len(joined), dtype=np.int32)
+    return joined
+
+
+def rows_of(offsets: Nodes, nodes: Ints) -> tuple[Nodes, Nodes]:
+    """The places of these nodes' entries in a list that `offsets` divides, and their counts."""
+    starts = offsets[nodes]
+    lengths = offsets[nodes + 1] - starts
+    return spans(starts, lengths), lengths
+
+
+def owners_of(offsets: Nodes, places: Ints) -> Nodes:
+    """The node that each place belongs to, in a list that `offsets` divides."""
+    return (offsets.searchsorted(places, "right") - 1).astype(np.int32)
+
+
+def sum_by(groups: Ints, values: Ints, count: int) -> Sizes:
+    """Exact up to 8 PiB a group."""
+    return np.bincount(groups, values, count).astype(np.int64)
+
+
+def run_starts(ordered: Any) -> Nodes:
+    """Where each run of equal values begins."""
+    is_first = np.ones(len(ordered), bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:])
+    return where(is_first)
+
+
+def rank_in_run(ordered: Any) -> Nodes:
+    """For each value, how many equal ones come just before it."""
+    places = np.arange(len(ordered), dtype=np.int32)
+    return places - ordered.searchsorted(ordered).astype(np.int32)  # type: ignore[no-any-return]
+
+
+def distinct(values: Any) -> Any:
+    """Like `np.unique`, which is slow to start and, on some versions, slow on many values."""
+    ordered = np.sort(values)
+    return ordered[run_starts(ordered)]
+
+
+def positions_in(ordered: Ints, values: Ints) -> Nodes:
+    """Where each value is in a sorted array, or -1."""
+    if not len(ordered):
+        return np.full(len(values), -1, np.int32)
+    places = np.minimum(ordered.searchsorted(values), len(ordered) - 1).astype(np.int32)
+    places[ordered[places] != values] = -1
+    return places
+
+
+def mix(hashes: Any, values: Any) -> Any:
+    """Fold values into unsigned 64-bit hashes, the same way in every process."""
+    mixed = values.astype(np.uint64)
+    mixed ^= hashes
+    mixed *= np.uint64(0x9E3779B97F4A7C15)
+    mixed ^= mixed >> np.uint64(29)
+    return mixed

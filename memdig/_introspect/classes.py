@@ -1,0 +1,123 @@
+"""Facts about a class, read through `type`'s own descriptors so that no metaclass code runs."""
+
+import ctypes
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from types import MemberDescriptorType
+from typing import Any
+
+_OF_TYPE = vars(type)
+
+mro: Callable[[type], tuple[type, ...]] = _OF_TYPE["__mro__"].__get__
+namespace: Callable[[type], Mapping[str, Any]] = _OF_TYPE["__dict__"].__get__
+flags: Callable[[type], int] = _OF_TYPE["__flags__"].__get__
+basic_size: Callable[[type], int] = _OF_TYPE["__basicsize__"].__get__
+item_size: Callable[[type], int] = _OF_TYPE["__itemsize__"].__get__
+dict_offset: Callable[[type], int] = _OF_TYPE["__dictoffset__"].__get__
+weakref_offset: Callable[[type], int] = _OF_TYPE["__weakrefoffset__"].__get__
+qualname: Callable[[type], str] = _OF_TYPE["__qualname__"].__get__
+_base: Callable[[type], type] = _OF_TYPE["__base__"].__get__
+_is_subclass: Callable[[type, type], bool] = _OF_TYPE["__subclasscheck__"]
+
+INLINE_VALUES = 1 << 2 if sys.version_info >= (3, 13) else 0
+MANAGED_WEAKREF = 1 << 3
+MANAGED_DICT = 1 << 4
+HEAP_TYPE = 1 << 9
+HAS_GC = 1 << 14
+
+MISSING: Any = object()
+
+_TRAVERSE_SLOT = 71  # Py_tp_traverse, fixed by the stable ABI
+_get_slot = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int)(
+    ("PyType_GetSlot", ctypes.pythonapi)
+)
+_PYTHON_TRAVERSE = _get_slot(id(type("Probe", (), {})), _TRAVERSE_SLOT)
+
+
+def inherits(cls: type, base: type) -> bool:
+    return _is_subclass(base, cls)
+
+
+def is_a(obj: object, base: type) -> bool:
+    """`isinstance` that does not ask the object, so proxies can neither lie nor wake."""
+    return _is_subclass(base, type(obj))
+
+
+def module_name(cls: type) -> str:
+    try:
+        name = _OF_TYPE["__module__"].__get__(cls)
+    except AttributeError:
+        return ""
+    return name if type(name) is str else ""
+
+
+def library(cls: type) -> str:
+    return module_name(cls).partition(".")[0]
+
+
+def dotted_name(cls: type) -> str:
+    """ "numpy.ndarray"; built-in types go without their module."""
+    module, name = module_name(cls), str.__str__(qualname(cls))
+    return name if module in ("builtins", "") else f"{module}.{name}"
+
+
+def lookup(cls: type, name: str) -> Any:
+    """What the class or a base defines under `name`, unbound, or MISSING."""
+    for owner in mro(cls):
+        if (found := namespace(owner).get(name, MISSING)) is not MISSING:
+            return found
+    return MISSING
+
+
+def is_descriptor(value: object) -> bool:
+    return lookup(type(value), "__get__") is not MISSING
+
+
+def is_python_class(cls: type) -> bool:
+    """Whether a `class` statement made it, rather than an extension module."""
+    return bool(_get_slot(id(cls), _TRAVERSE_SLOT) == _PYTHON_TRAVERSE)
+
+
+def layout_bases(cls: type) -> Iterator[type]:
+    """The class, then each base that its memory layout extends, down to `object`."""
+    while cls is not None:
+        yield cls
+        cls = _base(cls)
+
+
+def native_base(cls: type) -> type:
+    """The nearest class of the layout that is written in C."""
+    return next(base for base in layout_bases(cls) if not is_python_class(base))
+
+
+def is_standard(cls: type) -> bool:
+    """Whether the class comes with Python."""
+    name = library(cls)
+    if name == "builtins":  # also what Rust extensions say when they name no module
+        return not flags(cls) & HEAP_TYPE
+    return name in sys.stdlib_module_names
+
+
+def members(cls: type) -> dict[str, MemberDescriptorType]:
+    """The slots or C struct members that this very class adds. Reading one runs no code."""
+    return {
+        value.__name__: value
+        for value in list(namespace(cls).values())
+        if type(value) is MemberDescriptorType and value.__objclass__ is cls
+    }
+
+
+def data_attributes(cls: type) -> dict[str, object]:
+    """The data held by a class and its bases, where these are users' own."""
+    found: dict[str, object] = {}
+    for owner in reversed(mro(cls)):
+        if is_standard(owner) or not is_python_class(owner):
+            continue
+        for name, value in list(namespace(owner).items()):
+            if type(name) is not str or name.startswith(("__", "_abc_")):
+                continue
+            if is_descriptor(value):
+                found.pop(name, None)
+            else:
+                found[name] = value
+    return found

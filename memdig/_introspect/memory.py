@@ -1,0 +1,96 @@
+"""Reading this process's own memory, and asking what kind of memory an address is in."""
+
+import bisect
+import ctypes
+import os
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+from numpy.typing import NDArray
+
+WORD = ctypes.sizeof(ctypes.c_void_p)
+OBJECT_HEADER = object.__basicsize__
+
+_WORDS = ctypes.cast(WORD, ctypes.POINTER(ctypes.c_ssize_t))
+_ALL_WORDS = SimpleNamespace(
+    __array_interface__={
+        "version": 3,
+        "data": (WORD, True),
+        "shape": (sys.maxsize // WORD,),
+        "typestr": np.dtype(np.intp).str,
+    }
+)
+_SHARED_FILES = ("/dev/shm/", "/dev/zero", "/memfd:", "/SYSV", "[anon_shmem")
+
+
+def word_at(address: int) -> int:
+    """The word at an aligned address, which must be inside an object that the caller holds."""
+    return int(_WORDS[address // WORD - 1])
+
+
+def words_at(addresses: NDArray[np.int64]) -> NDArray[np.int64]:
+    """`word_at` for many addresses."""
+    places = addresses // WORD - 1
+    # Never bound to a name: a debugger that printed this array would crash.
+    return np.asarray(_ALL_WORDS)[places].astype(np.int64, copy=False)
+
+
+def try_read(address: int, size: int) -> bytes | None:
+    """Up to a few kB from any address, or None if it cannot be read.
+
+    The kernel does the reading, through a pipe, so a bad address is an error and not a crash.
+    """
+    if os.name != "posix" or not 0 < address <= sys.maxsize - size:
+        return None
+    reader, writer = os.pipe()
+    try:
+        written = os.write(writer, (ctypes.c_char * size).from_address(address))
+        return os.read(reader, size) if written == size else None
+    except OSError:
+        return None
+    finally:
+        os.close(reader)
+        os.close(writer)
+
+
+def try_words(address: int, count: int) -> list[int] | None:
+    data = try_read(address, count * WORD)
+    return None if data is None else memoryview(data).cast("n").tolist()
+
+
+def is_static(address: int) -> bool:
+    """Whether an address is in a loaded library's own code or data."""
+    if os.name != "posix":
+        return False
+    found = (ctypes.c_void_p * 4)()
+    return bool(ctypes.CDLL(None).dladdr(ctypes.c_void_p(address), found))
+
+
+class AddressSpace:
+    """The process's mappings, where the system lists them. They are read on first use."""
+
+    def __init__(self) -> None:
+        self._lines: list[str] | None = None
+
+    def kind_at(self, address: int) -> str | None:
+        """ "heap", "shared", "mapped" or "nothing"; None where the system does not say."""
+        lines = self._mappings()
+        if not lines:
+            return "nothing" if os.name == "posix" and try_read(address, 1) is None else None
+        after = bisect.bisect(lines, address, key=lambda line: int(line.partition("-")[0], 16))
+        span, permissions, _, _, inode, *path = lines[after - 1].split(maxsplit=5)
+        if not after or address >= int(span.partition("-")[2], 16):
+            return "nothing"
+        if permissions.endswith("s") and (not path or path[0].startswith(_SHARED_FILES)):
+            return "shared"
+        return "heap" if inode == "0" else "mapped"
+
+    def _mappings(self) -> list[str]:
+        if self._lines is None:
+            try:
+                with open("/proc/self/maps", encoding="latin-1", newline="\n") as listing:
+                    self._lines = listing.readlines()
+            except OSError:
+                self._lines = []
+        return self._lines

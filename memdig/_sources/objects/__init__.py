@@ -1,0 +1,1 @@
+"""Live objects as a source of measurements."""
