@@ -1,4 +1,7 @@
-"""How much memory an object really holds, which part is big, and whether it grew."""
+"""How much memory an object really holds, which part is big, and whether it grew.
+
+(PYTEST_DONT_REWRITE: without this word, pytest warns when it starts after memdig was imported.)
+"""
 
 # Names load on first use, because pytest imports this package at every start, for its plugin.
 # A public name is listed three times: for type checkers, in `_HOMES` and in `__all__`.
@@ -11,10 +14,13 @@ from ._version import VERSION as __version__
 if TYPE_CHECKING:
     from ._adapters import register
     from ._api import dig, find_arrays, sizeof
+    from ._api_compare import SizeComparison, compare_sizes
     from ._api_reports import Diff, combine, diff, load
     from ._contents import Contents
     from ._diff_records import Change
     from ._errors import InexactWarning, MemdigError
+    from ._magic import load_ipython_extension
+    from ._mdp import dig_node, get_node_size, get_node_size_str
     from ._records import ArrayInfo, Finding, Node, Stats, Storage
     from ._report import Report
     from ._scan import scan
@@ -23,6 +29,12 @@ if TYPE_CHECKING:
     from ._units import format_size, parse_size
 
 _HOMES = {
+    "SizeComparison": "._api_compare",
+    "compare_sizes": "._api_compare",
+    "dig_node": "._mdp",
+    "get_node_size": "._mdp",
+    "get_node_size_str": "._mdp",
+    "load_ipython_extension": "._magic",
     "Contents": "._contents",
     "dig": "._api",
     "find_arrays": "._api",
@@ -61,15 +73,21 @@ __all__ = [
     "Node",
     "Report",
     "ShrinkResult",
+    "SizeComparison",
     "Stats",
     "Storage",
     "__version__",
     "combine",
+    "compare_sizes",
     "diff",
     "dig",
+    "dig_node",
     "find_arrays",
     "format_size",
+    "get_node_size",
+    "get_node_size_str",
     "load",
+    "load_ipython_extension",
     "parse_size",
     "register",
     "scan",

@@ -1,0 +1,412 @@
+/* Shortest paths and dominators, over flat arrays that graph.py has built. */
+#include "speedups.h"
+
+typedef struct {
+    Py_buffer views[3];
+    const int32_t *offsets, *targets;
+    const uint8_t *costs;
+    int32_t count;
+} Graph;
+
+static void
+release_graph(Graph *graph)
+{
+    for (int at = 0; at < 3; at++) {
+        PyBuffer_Release(&graph->views[at]);
+    }
+}
+
+/* Takes over the views. Returns -1, with an error set, if they do not fit together. */
+static int
+open_graph(Graph *graph)
+{
+    graph->offsets = graph->views[0].buf;
+    graph->targets = graph->views[1].buf;
+    graph->costs = graph->views[2].buf;
+    graph->count = (int32_t)(graph->views[0].len / (Py_ssize_t)sizeof(int32_t)) - 1;
+    Py_ssize_t edges = graph->views[2].len;
+    if (graph->count < 1 || graph->offsets[graph->count] != edges
+        || graph->views[1].len != edges * (Py_ssize_t)sizeof(int32_t)) {
+        PyErr_SetString(PyExc_ValueError, "offsets, targets and costs do not match");
+        return -1;
+    }
+    return 0;
+}
+
+static PyObject *
+filled_column(Py_ssize_t count, int byte)
+{
+    PyObject *column = new_column(count, sizeof(int32_t));
+    if (column != NULL) {
+        memset(INT32S(column), byte, count * sizeof(int32_t));
+    }
+    return column;
+}
+
+#define UNSET 0xFF /* every int32 becomes -1 */
+
+static int32_t *
+scratch(size_t count)
+{
+    int32_t *memory = PyMem_Calloc(count + 1, sizeof(int32_t));
+    if (memory == NULL) {
+        PyErr_NoMemory();
+    }
+    return memory;
+}
+
+/* ---- shortest paths ---- */
+
+typedef struct {
+    const Graph *graph;
+    int32_t *order, *parents, *edges;
+    int32_t found;
+    /* The nodes that have late edges, in the order they were expanded. */
+    int32_t *waiting, waiting_count;
+    int32_t *expanding;
+} Search;
+
+static inline int
+reach(Search *search, int32_t node, int32_t edge)
+{
+    int32_t target = search->graph->targets[edge];
+    if (target == 0 || search->parents[target] >= 0) {
+        return 0;
+    }
+    search->parents[target] = node;
+    search->edges[target] = edge;
+    search->order[search->found++] = target;
+    return 1;
+}
+
+/* Expands a node, and at once whatever its free edges reach. */
+static inline void
+expand(Search *search, int32_t first)
+{
+    const Graph *graph = search->graph;
+    int32_t count = 0;
+    search->expanding[count++] = first;
+    for (int32_t at = 0; at < count; at++) {
+        int32_t node = search->expanding[at];
+        int has_late = 0;
+        for (int32_t edge = graph->offsets[node]; edge < graph->offsets[node + 1]; edge++) {
+            uint8_t cost = graph->costs[edge];
+            if (cost > STEP) {
+                has_late |= cost != CUT;
+            }
+            else if (reach(search, node, edge) && cost == FREE) {
+                search->expanding[count++] = graph->targets[edge];
+            }
+        }
+        if (has_late) {
+            search->waiting[search->waiting_count++] = node;
+        }
+    }
+}
+
+static void
+take_late_edges(Search *search)
+{
+    const Graph *graph = search->graph;
+    for (int32_t at = 0; at < search->waiting_count; at++) {
+        int32_t node = search->waiting[at];
+        for (int32_t edge = graph->offsets[node]; edge < graph->offsets[node + 1]; edge++) {
+            if (graph->costs[edge] == LATE || graph->costs[edge] == BACKING) {
+                reach(search, node, edge);
+            }
+        }
+    }
+    search->waiting_count = 0;
+}
+
+PyObject *
+memdig_shortest_paths(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    Graph graph;
+    if (!PyArg_ParseTuple(args, "y*y*y*", &graph.views[0], &graph.views[1], &graph.views[2])) {
+        return NULL;
+    }
+    PyObject *order = NULL, *parents = NULL, *edges = NULL, *result = NULL;
+    Search search = {.graph = &graph, .found = 1};
+    if (open_graph(&graph) < 0 || !(order = filled_column(graph.count, 0))
+        || !(parents = filled_column(graph.count, UNSET))
+        || !(edges = filled_column(graph.count, UNSET))
+        || !(search.waiting = scratch(graph.count)) || !(search.expanding = scratch(graph.count))) {
+        goto done;
+    }
+    search.order = INT32S(order);
+    search.parents = INT32S(parents);
+    search.edges = INT32S(edges);
+
+    int32_t early = 0;
+    for (int32_t at = 0; at < search.found; at++) {
+        if (INTERRUPTED(at)) {
+            goto done;
+        }
+        int32_t node = search.order[at];
+        if (node == 0 || graph.costs[search.edges[node]] != FREE) {
+            expand(&search, node);
+        }
+        if (at + 1 == search.found) {
+            early = early ? early : search.found;
+            take_late_edges(&search);
+        }
+    }
+    if (PyByteArray_Resize(order, search.found * (Py_ssize_t)sizeof(int32_t)) == 0) {
+        result = Py_BuildValue("OOOi", order, parents, edges, early);
+    }
+done:
+    PyMem_Free(search.waiting);
+    PyMem_Free(search.expanding);
+    Py_XDECREF(order);
+    Py_XDECREF(parents);
+    Py_XDECREF(edges);
+    release_graph(&graph);
+    return result;
+}
+
+/* ---- dominators: Lengauer and Tarjan's algorithm with path compression ---- */
+
+/* All but `numbers` are indexed by depth-first number. */
+typedef struct {
+    int32_t count;
+    int32_t *numbers, *vertices, *parents, *semis, *labels, *ancestors, *idoms, *buckets;
+    int32_t *source_offsets, *sources;
+} Forest;
+
+static int
+number_depth_first(const Graph *graph, Forest *forest)
+{
+    int32_t *next_edges = forest->semis; /* not yet in use */
+    memset(forest->numbers, UNSET, graph->count * sizeof(int32_t));
+    forest->numbers[0] = 0;
+    forest->parents[0] = -1;
+    forest->count = 1;
+    next_edges[0] = graph->offsets[0];
+    size_t turn = 0;
+    for (int32_t current = 0; current >= 0; turn++) {
+        if (INTERRUPTED(turn)) {
+            return -1;
+        }
+        int32_t edge = next_edges[current], stop = graph->offsets[forest->vertices[current] + 1];
+        while (edge < stop && (graph->costs[edge] == CUT || forest->numbers[graph->targets[edge]] >= 0)) {
+            edge++;
+        }
+        if (edge == stop) {
+            current = forest->parents[current];
+            continue;
+        }
+        next_edges[current] = edge + 1;
+        int32_t target = graph->targets[edge], number = forest->count++;
+        forest->numbers[target] = number;
+        forest->vertices[number] = target;
+        forest->parents[number] = current;
+        next_edges[number] = graph->offsets[target];
+        current = number;
+    }
+    return 0;
+}
+
+/* Lists each vertex's predecessors that come after it. An earlier one can only lower its
+   semidominator to itself, so that is done here and the edge is not stored. */
+static int
+list_sources(const Graph *graph, Forest *forest)
+{
+    int32_t *offsets = forest->source_offsets;
+    memcpy(forest->semis, forest->parents, forest->count * sizeof(int32_t));
+    for (int filling = 0; filling < 2; filling++) {
+        for (int32_t node = 0; node < graph->count; node++) {
+            if (INTERRUPTED(node)) {
+                return -1;
+            }
+            int32_t source = forest->numbers[node];
+            for (int32_t edge = graph->offsets[node]; source >= 0 && edge < graph->offsets[node + 1]; edge++) {
+                if (graph->costs[edge] == CUT) {
+                    continue;
+                }
+                int32_t target = forest->numbers[graph->targets[edge]];
+                if (source <= target) {
+                    forest->semis[target] = Py_MIN(forest->semis[target], source);
+                }
+                else if (filling) {
+                    forest->sources[--offsets[target]] = source;
+                }
+                else {
+                    offsets[target]++;
+                }
+            }
+        }
+        if (!filling) {
+            for (int32_t vertex = 1; vertex <= forest->count; vertex++) {
+                offsets[vertex] += offsets[vertex - 1];
+            }
+            if (!(forest->sources = scratch(offsets[forest->count]))) {
+                return -1;
+            }
+            if (offsets[forest->count] == 0) {
+                break;
+            }
+        }
+    }
+    return 0;
+}
+
+/* The vertex of least semidominator above this one, among those from `linked` on. The way back
+   down is kept by reversing the ancestor links, so that a deep chain needs no stack. */
+static inline int32_t
+least_semi(Forest *forest, int32_t vertex, int32_t linked)
+{
+    int32_t *ancestors = forest->ancestors, *labels = forest->labels, lower = -1;
+    while (ancestors[vertex] >= linked) {
+        int32_t above = ancestors[vertex];
+        ancestors[vertex] = lower;
+        lower = vertex;
+        vertex = above;
+    }
+    while (lower >= 0) {
+        int32_t next = ancestors[lower];
+        if (forest->semis[labels[vertex]] < forest->semis[labels[lower]]) {
+            labels[lower] = labels[vertex];
+        }
+        ancestors[lower] = ancestors[vertex];
+        vertex = lower;
+        lower = next;
+    }
+    return labels[vertex];
+}
+
+static int
+find_idoms(Forest *forest)
+{
+    int32_t *semis = forest->semis, *idoms = forest->idoms, *buckets = forest->buckets;
+    memcpy(forest->ancestors, forest->parents, forest->count * sizeof(int32_t));
+    for (int32_t vertex = 0; vertex < forest->count; vertex++) {
+        forest->labels[vertex] = vertex;
+        buckets[vertex] = 0;
+    }
+    for (int32_t vertex = forest->count - 1; vertex > 0; vertex--) {
+        if (INTERRUPTED(vertex)) {
+            return -1;
+        }
+        int32_t parent = forest->parents[vertex], semi = semis[vertex];
+        for (int32_t at = forest->source_offsets[vertex]; at < forest->source_offsets[vertex + 1]; at++) {
+            int32_t candidate = semis[least_semi(forest, forest->sources[at], vertex + 1)];
+            semi = Py_MIN(semi, candidate);
+        }
+        semis[vertex] = semi;
+        if (semi == parent) {
+            idoms[vertex] = parent;
+        }
+        else { /* while a vertex waits in a bucket, its idom is the link to the next */
+            idoms[vertex] = buckets[semi];
+            buckets[semi] = vertex;
+        }
+        for (int32_t waiting = buckets[parent], next; waiting != 0; waiting = next) {
+            next = idoms[waiting];
+            int32_t best = least_semi(forest, waiting, vertex);
+            idoms[waiting] = semis[best] < parent ? best : parent;
+        }
+        buckets[parent] = 0;
+    }
+    for (int32_t vertex = 1; vertex < forest->count; vertex++) {
+        if (idoms[vertex] != semis[vertex]) {
+            idoms[vertex] = idoms[idoms[vertex]];
+        }
+    }
+    return 0;
+}
+
+/* Fills `owners`. The other result columns serve as scratch space until their turn. */
+static int
+find_owners(const Graph *graph, PyObject *const columns[5])
+{
+    int32_t count = graph->count, *owners = INT32S(columns[0]);
+    Forest forest = {
+        .numbers = owners,
+        .buckets = owners,
+        .vertices = INT32S(columns[1]),
+        .parents = INT32S(columns[2]),
+        .source_offsets = INT32S(columns[3]),
+        .semis = INT32S(columns[4]),
+    };
+    int status = -1;
+    if (number_depth_first(graph, &forest) == 0 && list_sources(graph, &forest) == 0
+        && (forest.labels = scratch(count)) && (forest.ancestors = scratch(count))
+        && (forest.idoms = scratch(count)) && find_idoms(&forest) == 0) {
+        memset(owners, UNSET, count * sizeof(int32_t));
+        for (int32_t vertex = 1; vertex < forest.count; vertex++) {
+            owners[forest.vertices[vertex]] = forest.vertices[forest.idoms[vertex]];
+        }
+        status = 0;
+    }
+    PyMem_Free(forest.sources);
+    PyMem_Free(forest.labels);
+    PyMem_Free(forest.ancestors);
+    PyMem_Free(forest.idoms);
+    return status;
+}
+
+static void
+lay_out_tree(int32_t count, const int32_t *order, int32_t reached, PyObject *const columns[5])
+{
+    const int32_t *owners = INT32S(columns[0]);
+    int32_t *starts = INT32S(columns[1]), *stops = INT32S(columns[2]);
+    int32_t *offsets = INT32S(columns[3]), *children = INT32S(columns[4]);
+    memset(starts, 0, count * sizeof(int32_t));
+    memset(stops, 0, count * sizeof(int32_t));
+    memset(offsets, 0, (count + 1) * sizeof(int32_t));
+
+    int32_t *descendants = starts; /* each is read just before its start replaces it */
+    for (int32_t at = reached - 1; at > 0; at--) {
+        descendants[owners[order[at]]] += descendants[order[at]] + 1;
+        offsets[owners[order[at]]]++;
+    }
+    starts[0] = 0;
+    stops[0] = 1;
+    for (int32_t at = 1; at < reached; at++) {
+        int32_t node = order[at], size = descendants[node] + 1;
+        starts[node] = stops[owners[node]];
+        stops[node] = starts[node] + 1;
+        stops[owners[node]] += size;
+    }
+    for (int32_t node = 1; node <= count; node++) {
+        offsets[node] += offsets[node - 1];
+    }
+    for (int32_t at = reached - 1; at > 0; at--) {
+        children[--offsets[owners[order[at]]]] = order[at];
+    }
+}
+
+PyObject *
+memdig_dominators(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    Graph graph;
+    Py_buffer order;
+    if (!PyArg_ParseTuple(args, "y*y*y*y*", &graph.views[0], &graph.views[1], &graph.views[2], &order)) {
+        return NULL;
+    }
+    PyObject *columns[5] = {NULL}, *result = NULL;
+    if (open_graph(&graph) < 0) {
+        goto done;
+    }
+    for (int at = 0; at < 5; at++) {
+        if (!(columns[at] = filled_column(graph.count + (at == 3), 0))) {
+            goto done;
+        }
+    }
+    if (find_owners(&graph, columns) < 0) {
+        goto done;
+    }
+    int32_t reached = (int32_t)(order.len / (Py_ssize_t)sizeof(int32_t));
+    lay_out_tree(graph.count, order.buf, reached, columns);
+    if (PyByteArray_Resize(columns[4], (reached - 1) * (Py_ssize_t)sizeof(int32_t)) == 0) {
+        result = PyTuple_Pack(5, columns[0], columns[1], columns[2], columns[3], columns[4]);
+    }
+done:
+    for (int at = 0; at < 5; at++) {
+        Py_XDECREF(columns[at]);
+    }
+    PyBuffer_Release(&order);
+    release_graph(&graph);
+    return result;
+}

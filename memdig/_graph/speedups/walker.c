@@ -1,0 +1,581 @@
+/* Expands plain objects. What to do with each type is decided in Python, and asked once. */
+#include "speedups.h"
+
+#if defined(__GNUC__)
+#define PREFETCH(address) __builtin_prefetch(address)
+#else
+#define PREFETCH(address) ((void)0)
+#endif
+
+#define GOLDEN 0x9E3779B97F4A7C15ULL
+#define FIRST_SLOTS 256
+#define FIRST_PLANS 64
+#define LOOK_AHEAD 8
+
+typedef struct {
+    PyTypeObject *type; /* NULL in an empty slot; the planner keeps it alive */
+    PyObject *measure;
+    int64_t fixed_bytes;
+    int32_t number;
+    int mode;
+} Plan;
+
+/* A bytearray that grows, so that Python takes it over without a copy. */
+typedef struct {
+    PyObject *bytes;
+    Py_ssize_t used;
+} Column;
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *objects; /* a list; an object's place in it is its node */
+    PyObject *plan_for;
+    PyObject *is_namespace;
+    PyObject *name_key;
+    int keep_edges;
+
+    /* Open addressing, at most half full. A slot holds a node plus one, or zero. */
+    uint32_t *slots;
+    size_t slot_mask;
+
+    Plan *plans;
+    size_t plan_mask, plan_count;
+    Plan root_plan;
+
+    Py_ssize_t first_ordinary, expanded;
+    PyObject *own_class; /* of the object being traversed */
+    Column sizes, types, offsets, targets;
+} Walker;
+
+static const Plan STOP = {NULL, NULL, 0, OUTSIDE, 0};
+
+static inline int
+append(Column *column, const void *value, Py_ssize_t size)
+{
+    Py_ssize_t room = PyByteArray_GET_SIZE(column->bytes);
+    if (column->used + size > room && PyByteArray_Resize(column->bytes, room + room / 4 + 1024) < 0) {
+        return -1;
+    }
+    memcpy(PyByteArray_AS_STRING(column->bytes) + column->used, value, size);
+    column->used += size;
+    return 0;
+}
+
+/* Objects in one page get neighbouring slots, and step alike when they collide. Objects made
+   together are walked together, so the table is mostly read from the cache. */
+static inline uint32_t *
+slot_for(const Walker *self, uintptr_t address)
+{
+    uint64_t page = (uint64_t)(address >> 12) * GOLDEN;
+    size_t at = (size_t)(page >> 32) + ((address >> 4) & 0xFF);
+    size_t stride = (size_t)(page >> 11) | 1;
+    for (;; at += stride) {
+        uint32_t *slot = &self->slots[at & self->slot_mask];
+        if (*slot == 0 || (uintptr_t)PyList_GET_ITEM(self->objects, *slot - 1) == address) {
+            return slot;
+        }
+    }
+}
+
+static int
+grow_slots(Walker *self)
+{
+    size_t count = (self->slot_mask + 1) * 2;
+    PyMem_Free(self->slots); /* first, to lower the peak: the list is enough to rebuild it */
+    self->slots = PyMem_Calloc(count, sizeof(uint32_t));
+    if (self->slots == NULL) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    self->slot_mask = count - 1;
+    for (Py_ssize_t node = 0; node < PyList_GET_SIZE(self->objects); node++) {
+        *slot_for(self, (uintptr_t)PyList_GET_ITEM(self->objects, node)) = (uint32_t)node + 1;
+    }
+    return 0;
+}
+
+static int
+too_large(void)
+{
+    PyErr_SetString(PyExc_MemoryError, "memdig cannot walk 2**31 objects or references");
+    return -1;
+}
+
+/* The object's node, new or not; or -1 with an error set. It runs no Python code. */
+static inline int32_t
+node_of(Walker *self, PyObject *object)
+{
+    uint32_t *slot = slot_for(self, (uintptr_t)object);
+    if (*slot != 0) {
+        return (int32_t)(*slot - 1);
+    }
+    Py_ssize_t node = PyList_GET_SIZE(self->objects);
+    if (node == INT32_MAX - 1) {
+        return too_large();
+    }
+    if (PyList_Append(self->objects, object) < 0) {
+        return -1;
+    }
+    *slot = (uint32_t)node + 1;
+    if ((size_t)node * 2 > self->slot_mask && grow_slots(self) < 0) {
+        return -1;
+    }
+    return (int32_t)node;
+}
+
+static inline int
+follow(Walker *self, PyObject *child)
+{
+    int32_t node = node_of(self, child);
+    if (node < 0) {
+        return -1;
+    }
+    return self->keep_edges ? append(&self->targets, &node, sizeof node) : 0;
+}
+
+static int
+follow_referent(PyObject *child, void *walker)
+{
+    Walker *self = walker;
+    return child == NULL || child == self->own_class ? 0 : follow(self, child);
+}
+
+static int
+read_plan(PyObject *tuple, Plan *plan)
+{
+    PyObject *measure;
+    long long fixed_bytes;
+    int number;
+    if (!PyArg_Parse(tuple, "(iiLO)", &number, &plan->mode, &fixed_bytes, &measure)) {
+        return -1;
+    }
+    plan->number = number;
+    plan->fixed_bytes = fixed_bytes;
+    plan->measure = measure == Py_None ? NULL : Py_NewRef(measure);
+    return 0;
+}
+
+static inline Plan *
+plan_slot(Plan *plans, size_t mask, const PyTypeObject *type)
+{
+    size_t at = (size_t)(((uint64_t)(uintptr_t)type * GOLDEN) >> 32);
+    while (plans[at & mask].type != type && plans[at & mask].type != NULL) {
+        at++;
+    }
+    return &plans[at & mask];
+}
+
+static int
+grow_plans(Walker *self)
+{
+    size_t mask = self->plan_mask * 2 + 1;
+    Plan *plans = PyMem_Calloc(mask + 1, sizeof(Plan));
+    if (plans == NULL) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    for (size_t at = 0; at <= self->plan_mask; at++) {
+        if (self->plans[at].type != NULL) {
+            *plan_slot(plans, mask, self->plans[at].type) = self->plans[at];
+        }
+    }
+    PyMem_Free(self->plans);
+    self->plans = plans;
+    self->plan_mask = mask;
+    return 0;
+}
+
+static const Plan *
+ask_for_plan(Walker *self, PyTypeObject *type)
+{
+    if (self->plan_count * 2 > self->plan_mask && grow_plans(self) < 0) {
+        return NULL;
+    }
+    Py_INCREF(type);
+    PyObject *answer = PyObject_CallOneArg(self->plan_for, (PyObject *)type);
+    Plan *plan = plan_slot(self->plans, self->plan_mask, type);
+    if (answer == NULL || read_plan(answer, plan) < 0) {
+        plan = NULL;
+    }
+    else {
+        plan->type = type;
+        self->plan_count++;
+    }
+    Py_XDECREF(answer);
+    Py_DECREF(type);
+    return plan;
+}
+
+/* Whether a dict is a module's globals; -1 with an error set. */
+static int
+is_globals(Walker *self, PyObject *dict)
+{
+    Py_ssize_t position = 0;
+    PyObject *key;
+    if (!PyDict_Next(dict, &position, &key, NULL) || key != self->name_key) {
+        return 0;
+    }
+    PyObject *answer = PyObject_CallOneArg(self->is_namespace, dict);
+    if (answer == NULL) {
+        return -1;
+    }
+    int verdict = answer == Py_True;
+    Py_DECREF(answer);
+    return verdict;
+}
+
+static inline const Plan *
+plan_of(Walker *self, Py_ssize_t node, PyObject *object)
+{
+    if (node < self->first_ordinary) {
+        return node == 0 ? &self->root_plan : &STOP;
+    }
+    if (PyDict_CheckExact(object)) {
+        int verdict = is_globals(self, object);
+        if (verdict != 0) {
+            return verdict < 0 ? NULL : &STOP;
+        }
+    }
+    const Plan *plan = plan_slot(self->plans, self->plan_mask, Py_TYPE(object));
+    return plan->type != NULL ? plan : ask_for_plan(self, Py_TYPE(object));
+}
+
+static inline int
+record_size(Walker *self, const Plan *plan, PyObject *object)
+{
+    int64_t size = plan->fixed_bytes;
+    if (plan->measure == NULL) {
+        /* it is all fixed */
+    }
+    else if (PyUnicode_CheckExact(object) && PyUnicode_IS_COMPACT_ASCII(object)) {
+        size += (int64_t)sizeof(PyASCIIObject) + PyUnicode_GET_LENGTH(object) + 1;
+#if PY_VERSION_HEX < 0x030C0000
+        if (((PyASCIIObject *)object)->wstr != NULL) {
+            size += (PyUnicode_GET_LENGTH(object) + 1) * (int64_t)sizeof(wchar_t);
+        }
+#endif
+    }
+    else {
+        PyObject *measured = PyObject_Vectorcall(plan->measure, &object, 1, NULL);
+        if (measured == NULL) {
+            return -1;
+        }
+        Py_ssize_t value = PyLong_AsSsize_t(measured);
+        Py_DECREF(measured);
+        if (value == -1 && PyErr_Occurred()) {
+            return -1;
+        }
+        size += value;
+    }
+    if (append(&self->sizes, &size, sizeof size) < 0) {
+        return -1;
+    }
+    return append(&self->types, &plan->number, sizeof plan->number);
+}
+
+/* Python code, and so another thread, can run only at the check for Ctrl-C. The length and items
+   are read afresh each turn, and PyDict_Next checks its bounds, so a change there is harmless. */
+static inline int
+follow_children(Walker *self, int mode, PyObject *object)
+{
+    if ((mode & SEQUENCE) && (PyList_Check(object) || PyTuple_Check(object))) {
+        for (Py_ssize_t at = 0; at < Py_SIZE(object); at++) {
+            PyObject **items = PySequence_Fast_ITEMS(object);
+            if (at + LOOK_AHEAD < Py_SIZE(object)) {
+                PREFETCH(items[at + LOOK_AHEAD]);
+            }
+            if ((items[at] != NULL && follow(self, items[at]) < 0) || INTERRUPTED(at)) {
+                return -1;
+            }
+        }
+    }
+    else if ((mode & DICT) && PyDict_Check(object)) {
+        PyObject *key, *value;
+        for (Py_ssize_t position = 0, turn = 0; PyDict_Next(object, &position, &key, &value); turn++) {
+            if (follow(self, value) < 0 || follow(self, key) < 0 || INTERRUPTED(turn)) {
+                return -1;
+            }
+        }
+    }
+    traverseproc traverse = Py_TYPE(object)->tp_traverse;
+    if ((mode & TRAVERSE) && traverse != NULL && PyObject_IS_GC(object)) {
+        self->own_class = (PyObject *)Py_TYPE(object);
+        if (traverse(object, follow_referent, self) != 0 && PyErr_Occurred()) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+static int
+append_node(PyObject *list, Py_ssize_t node)
+{
+    PyObject *number = PyLong_FromSsize_t(node);
+    int status = number == NULL ? -1 : PyList_Append(list, number);
+    Py_XDECREF(number);
+    return status;
+}
+
+static inline int
+expand(Walker *self, Py_ssize_t node, PyObject *arrays, PyObject *described)
+{
+    if (node + LOOK_AHEAD < PyList_GET_SIZE(self->objects)) {
+        PREFETCH(PyList_GET_ITEM(self->objects, node + LOOK_AHEAD));
+    }
+    PyObject *object = PyList_GET_ITEM(self->objects, node);
+    const Plan *plan = plan_of(self, node, object);
+    if (plan == NULL || record_size(self, plan, object) < 0) {
+        return -1;
+    }
+    int mode = plan->mode;
+    if (mode != 0) {
+        if (((mode & ARRAY) && append_node(arrays, node) < 0)
+            || ((mode & DESCRIBED) && append_node(described, node) < 0)
+            || follow_children(self, mode, object) < 0) {
+            return -1;
+        }
+    }
+    if (!self->keep_edges) {
+        return 0;
+    }
+    Py_ssize_t edges = self->targets.used / (Py_ssize_t)sizeof(int32_t);
+    int32_t offset = (int32_t)edges;
+    return edges >= INT32_MAX ? too_large() : append(&self->offsets, &offset, sizeof offset);
+}
+
+static int
+require_table(const Walker *self)
+{
+    if (self->slots == NULL) {
+        PyErr_SetString(PyExc_RuntimeError, "the walk is over");
+        return -1;
+    }
+    return 0;
+}
+
+static PyObject *
+walker_run(PyObject *op, PyObject *Py_UNUSED(ignored))
+{
+    Walker *self = (Walker *)op;
+    PyObject *arrays = PyList_New(0), *described = PyList_New(0), *result = NULL;
+    if (arrays == NULL || described == NULL || require_table(self) < 0) {
+        goto done;
+    }
+    for (; self->expanded < PyList_GET_SIZE(self->objects); self->expanded++) {
+        if (INTERRUPTED(self->expanded) || expand(self, self->expanded, arrays, described) < 0) {
+            goto done;
+        }
+    }
+    result = PyTuple_Pack(2, arrays, described);
+done:
+    Py_XDECREF(arrays);
+    Py_XDECREF(described);
+    return result;
+}
+
+static PyObject *
+walker_add(PyObject *op, PyObject *list)
+{
+    Walker *self = (Walker *)op;
+    if (!PyList_Check(list)) {
+        return PyErr_Format(PyExc_TypeError, "add takes a list");
+    }
+    PyObject *nodes = require_table(self) < 0 ? NULL : new_column(PyList_GET_SIZE(list), sizeof(int32_t));
+    if (nodes == NULL) {
+        return NULL;
+    }
+    for (Py_ssize_t at = 0; at < PyList_GET_SIZE(list); at++) {
+        if ((INT32S(nodes)[at] = node_of(self, PyList_GET_ITEM(list, at))) < 0) {
+            Py_DECREF(nodes);
+            return NULL;
+        }
+    }
+    return nodes;
+}
+
+static PyObject *
+walker_start(PyObject *op, PyObject *args)
+{
+    Walker *self = (Walker *)op;
+    PyObject *root, *plan, *excluded;
+    if (!PyArg_ParseTuple(args, "OOO", &root, &plan, &excluded) || require_table(self) < 0) {
+        return NULL;
+    }
+    Py_CLEAR(self->root_plan.measure);
+    if (read_plan(plan, &self->root_plan) < 0 || node_of(self, root) < 0) {
+        return NULL;
+    }
+    PyObject *nodes = walker_add(op, excluded);
+    if (nodes == NULL) {
+        return NULL;
+    }
+    Py_DECREF(nodes);
+    self->first_ordinary = PyList_GET_SIZE(self->objects);
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+walker_find(PyObject *op, PyObject *argument)
+{
+    Walker *self = (Walker *)op;
+    Py_buffer view;
+    if (require_table(self) < 0 || PyObject_GetBuffer(argument, &view, PyBUF_C_CONTIGUOUS) < 0) {
+        return NULL;
+    }
+    const int64_t *addresses = view.buf;
+    Py_ssize_t count = view.len / (Py_ssize_t)sizeof(int64_t);
+    PyObject *nodes = new_column(count, sizeof(int32_t));
+    for (Py_ssize_t at = 0; nodes != NULL && at < count; at++) {
+        INT32S(nodes)[at] = (int32_t)*slot_for(self, (uintptr_t)addresses[at]) - 1;
+    }
+    PyBuffer_Release(&view);
+    return nodes;
+}
+
+static PyObject *
+walker_addresses(PyObject *op, PyObject *argument)
+{
+    Walker *self = (Walker *)op;
+    Py_buffer view;
+    if (PyObject_GetBuffer(argument, &view, PyBUF_C_CONTIGUOUS) < 0) {
+        return NULL;
+    }
+    const int32_t *nodes = view.buf;
+    Py_ssize_t count = view.len / (Py_ssize_t)sizeof(int32_t);
+    PyObject *addresses = new_column(count, sizeof(int64_t));
+    for (Py_ssize_t at = 0; addresses != NULL && at < count; at++) {
+        PyObject *object = PyList_GetItem(self->objects, nodes[at]);
+        if (object == NULL) {
+            Py_CLEAR(addresses);
+        }
+        else {
+            INT64S(addresses)[at] = (int64_t)(uintptr_t)object;
+        }
+    }
+    PyBuffer_Release(&view);
+    return addresses;
+}
+
+static PyObject *
+walker_results(PyObject *op, PyObject *Py_UNUSED(ignored))
+{
+    Walker *self = (Walker *)op;
+    Column *columns[] = {&self->sizes, &self->types, &self->offsets, &self->targets};
+    PyObject *results = PyTuple_New(4);
+    for (int at = 0; results != NULL && at < 4; at++) {
+        PyObject *empty = new_column(0, 1);
+        if (empty == NULL || PyByteArray_Resize(columns[at]->bytes, columns[at]->used) < 0) {
+            Py_XDECREF(empty);
+            Py_CLEAR(results);
+        }
+        else { /* handed over, so that it is freed as soon as Python is done with it */
+            PyTuple_SET_ITEM(results, at, columns[at]->bytes);
+            *columns[at] = (Column){empty, 0};
+        }
+    }
+    return results;
+}
+
+static PyObject *
+walker_forget(PyObject *op, PyObject *Py_UNUSED(ignored))
+{
+    Walker *self = (Walker *)op;
+    PyMem_Free(self->slots);
+    self->slots = NULL;
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+walker_objects(PyObject *op, void *Py_UNUSED(closure))
+{
+    return Py_NewRef(((Walker *)op)->objects);
+}
+
+static PyObject *
+walker_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
+{
+    PyObject *plan_for, *is_namespace;
+    int keep_edges;
+    if (!PyArg_ParseTuple(args, "OOp", &plan_for, &is_namespace, &keep_edges)) {
+        return NULL;
+    }
+    Walker *self = (Walker *)type->tp_alloc(type, 0);
+    if (self == NULL) {
+        return NULL;
+    }
+    self->plan_for = Py_NewRef(plan_for);
+    self->is_namespace = Py_NewRef(is_namespace);
+    self->keep_edges = keep_edges;
+    self->slot_mask = FIRST_SLOTS - 1;
+    self->plan_mask = FIRST_PLANS - 1;
+    int32_t zero = 0;
+    if (!(self->slots = PyMem_Calloc(FIRST_SLOTS, sizeof(uint32_t)))
+        || !(self->plans = PyMem_Calloc(FIRST_PLANS, sizeof(Plan)))
+        || !(self->name_key = PyUnicode_InternFromString("__name__"))
+        || !(self->objects = PyList_New(0))
+        || !(self->sizes.bytes = new_column(0, 1))
+        || !(self->types.bytes = new_column(0, 1))
+        || !(self->offsets.bytes = new_column(0, 1))
+        || !(self->targets.bytes = new_column(0, 1))
+        || append(&self->offsets, &zero, sizeof zero) < 0) {
+        Py_DECREF(self);
+        return PyErr_NoMemory();
+    }
+    /* Otherwise each collection during a dig would go through every object walked. */
+    PyObject_GC_UnTrack(self->objects);
+    return (PyObject *)self;
+}
+
+static void
+walker_dealloc(PyObject *op)
+{
+    Walker *self = (Walker *)op;
+    for (size_t at = 0; self->plans != NULL && at <= self->plan_mask; at++) {
+        Py_XDECREF(self->plans[at].measure);
+    }
+    PyMem_Free(self->plans);
+    PyMem_Free(self->slots);
+    Py_XDECREF(self->root_plan.measure);
+    Py_XDECREF(self->objects);
+    Py_XDECREF(self->plan_for);
+    Py_XDECREF(self->is_namespace);
+    Py_XDECREF(self->name_key);
+    Py_XDECREF(self->sizes.bytes);
+    Py_XDECREF(self->types.bytes);
+    Py_XDECREF(self->offsets.bytes);
+    Py_XDECREF(self->targets.bytes);
+    PyTypeObject *type = Py_TYPE(op);
+    type->tp_free(op);
+    Py_DECREF(type);
+}
+
+static PyMethodDef methods[] = {
+    {"add", walker_add, METH_O, NULL},
+    {"addresses", walker_addresses, METH_O, NULL},
+    {"find", walker_find, METH_O, NULL},
+    {"forget", walker_forget, METH_NOARGS, NULL},
+    {"results", walker_results, METH_NOARGS, NULL},
+    {"run", walker_run, METH_NOARGS, NULL},
+    {"start", walker_start, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};
+
+static PyGetSetDef getters[] = {
+    {"objects", walker_objects, NULL, NULL, NULL},
+    {NULL, NULL, NULL, NULL, NULL},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, walker_new},
+    {Py_tp_dealloc, walker_dealloc},
+    {Py_tp_methods, methods},
+    {Py_tp_getset, getters},
+    {0, NULL},
+};
+
+PyType_Spec memdig_walker_spec = {
+    .name = "memdig._graph._speedups.Walker",
+    .basicsize = sizeof(Walker),
+    .flags = Py_TPFLAGS_DEFAULT,
+    .slots = slots,
+};

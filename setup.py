@@ -1,0 +1,16 @@
+"""Only the optional C accelerator is declared here; the metadata is in setup.cfg."""
+
+from setuptools import Extension, setup
+
+FOLDER = "memdig/_graph/speedups"
+
+setup(
+    ext_modules=[
+        Extension(
+            "memdig._graph._speedups",
+            sources=[f"{FOLDER}/{name}.c" for name in ("module", "walker", "graphs")],
+            depends=[f"{FOLDER}/speedups.h"],
+            optional=True,
+        )
+    ]
+)
