@@ -1,4 +1,7 @@
-"""The pytest plugin. Every pytest run loads this file, so it imports the rest only when used."""
+"""The pytest plugin. Every pytest run loads this file, so it imports the rest only when used.
+
+PYTEST_DONT_REWRITE
+"""
 
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any

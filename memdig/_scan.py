@@ -34,8 +34,7 @@ def scan(
             return Report._of(_measure_prefixed(source, request))
         return Report._of(_measure_file(name, request))
     except (InputError, OSError, EOFError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(f"cannot scan {name!r}: {reason}") from None
+        raise InputError(f"cannot scan {name!r}: {formats.cause(error)}") from None
 
 
 def recognises(source: FilePath) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from .._errors import InputError, MemdigError
 from .._version import VERSION
-from . import check, diff, show
+from . import check, diff, show, shrink
 from .streams import close_stdout, discard_stdout, emit, note
 from .targets import TARGETS_HELP
 
@@ -20,6 +20,7 @@ _COMMANDS = {
     "show": (show, "report how big something is, and which part is big"),
     "diff": (diff, "compare two targets by path"),
     "check": (check, "fail if something is over a limit or grew over a baseline"),
+    "shrink": (shrink, "rewrite an HDF5 file smaller, with shuffle and gzip"),
 }
 
 _EPILOG = f"""\

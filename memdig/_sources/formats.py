@@ -60,6 +60,11 @@ def file_format(path: str) -> Format:
     raise InputError(next(reasons, unknown))
 
 
+def cause(error: Exception) -> str:
+    """An error's reason, without the number and file name that an OSError adds."""
+    return getattr(error, "strerror", None) or str(error)
+
+
 def require_h5py() -> None:
     try:
         import h5py  # noqa: F401

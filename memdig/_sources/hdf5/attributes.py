@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import h5py
-from h5py import h5a, h5r
+from h5py import h5, h5a, h5r
 
 from ..._records import FrozenDict
 from ..plain import decode, plain
@@ -14,13 +14,14 @@ from .walk import address
 
 def attribute_names(object_id: Any) -> list[bytes]:
     """In the order they were made, if the file kept it, and otherwise by name."""
-    ranked: list[tuple[int, bytes]] = []
-
-    def record(name: bytes, info: Any) -> None:
-        ranked.append((info.corder if info.corder_valid else 0, name))
-
-    h5a.iterate(object_id, record, info=True)
-    return [name for _, name in sorted(ranked)]
+    if not h5a.get_num_attrs(object_id):
+        return []
+    tracked = object_id.get_create_plist().get_attr_creation_order()
+    names: list[bytes] = []
+    h5a.iterate(
+        object_id, names.append, index_type=h5.INDEX_CRT_ORDER if tracked else h5.INDEX_NAME
+    )
+    return names
 
 
 def read_attributes(file: h5py.File, name: bytes, paths: Mapping[int, str]) -> Mapping[str, Any]:

@@ -17,13 +17,14 @@ from . import types
 from .attributes import read_attributes
 from .dataset import Dataset
 from .files import HDF5_ERRORS, locate, open_file, reason
+from .interrupts import interruptible
 from .obstacles import obstacle
 from .regions import pieces
 from .walk import Entry, address, is_broken, walk
 
 
 def measure(path: str, request: Request) -> Measurement:
-    with open_file(path) as file:
+    with interruptible(), open_file(path) as file:
         return _Survey(file, request).listing().measurement(os.path.getsize(path))
 
 

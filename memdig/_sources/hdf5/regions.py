@@ -8,6 +8,7 @@ from typing import Any
 from h5py import h5t
 
 from ..._analysis.stats import Array, slabs
+from .chunk_index import ChunkIndex
 from .dataset import Box, Dataset, box_shape
 
 BOX_BYTES = 1 << 20
@@ -21,15 +22,15 @@ class Regions:
     def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
         self._shape = dataset.shape or ()
-        self._grid = chunk_grid(self._shape, dataset.chunks) if dataset.chunks else ()
-        # Row-major numbers of the written chunks, or None if all of the dataset is written.
-        self._written: list[int] | None = None
-        if not dataset.size:
-            self._written = []
-        elif dataset.chunks:
-            if dataset.id.get_num_chunks() != math.prod(self._grid):
-                self._written = self._written_chunks(dataset.chunks)
-        elif not (dataset.stored_bytes or dataset.is_virtual or dataset.is_external):
+        # The numbers of the written chunks, or None if all of the dataset is written.
+        self._written: Sequence[int] | None = None
+        if dataset.chunks:
+            self._index = ChunkIndex(dataset)
+            if not self._index.is_full:
+                self._written = self._index.numbers()
+        elif not dataset.size or not (
+            dataset.stored_bytes or dataset.is_virtual or dataset.is_external
+        ):
             self._written = []
 
     @property
@@ -56,8 +57,10 @@ class Regions:
             if self.all_written:
                 yield tuple(slice(0, side) for side in self._shape)
             return
+        if not self._dataset.size:
+            return
         most = max(1, min(BOX_BYTES // self._dataset.bytes_of(chunks), MOST_CHUNKS_A_READ))
-        cells = slabs(self._grid, most) if self._written is None else self._runs(most)
+        cells = slabs(self._index.grid, most) if self._written is None else self._runs(most)
         for box in cells:
             yield scaled(box, chunks, self._shape)
 
@@ -68,32 +71,12 @@ class Regions:
             return tuple(slice(0, 1) for _ in self._shape)
         written = self._written or []
         gap = next((at for at, number in enumerate(written) if at != number), len(written))
-        corner = zip(self._cell(gap), chunks, strict=True)
-        return tuple(slice(at * side, at * side + 1) for at, side in corner)
-
-    def _written_chunks(self, chunks: tuple[int, ...]) -> list[int]:
-        numbers = []
-
-        def record(info: Any) -> None:
-            number = 0
-            for offset, side, count in zip(info.chunk_offset, chunks, self._grid, strict=True):
-                if offset // side >= count:
-                    return
-                number = number * count + offset // side
-            numbers.append(number)
-
-        dataset_id = self._dataset.id
-        if hasattr(dataset_id, "chunk_iter"):
-            dataset_id.chunk_iter(record)
-        else:  # HDF5 before 1.12.3
-            for at in range(dataset_id.get_num_chunks()):
-                record(dataset_id.get_chunk_info(at))
-        return sorted(numbers)
+        return tuple(slice(at, at + 1) for at in self._index.offset(gap))
 
     def _runs(self, most: int) -> Iterator[Box]:
         """Join written chunks that are neighbours along the last axis that has several."""
-        axis = max((at for at, count in enumerate(self._grid) if count > 1), default=0)
-        row = self._grid[axis]
+        axis = max((at for at, count in enumerate(self._index.grid) if count > 1), default=0)
+        row = self._index.grid[axis]
 
         def run_of(item: tuple[int, int]) -> tuple[int, int, int]:
             at, number = item
@@ -101,20 +84,8 @@ class Regions:
 
         for _, run in itertools.groupby(enumerate(self._written or ()), run_of):
             numbers = [number for _, number in run]
-            ends = zip(self._cell(numbers[0]), self._cell(numbers[-1]), strict=True)
+            ends = zip(self._index.cell(numbers[0]), self._index.cell(numbers[-1]), strict=True)
             yield tuple(slice(first, last + 1) for first, last in ends)
-
-    def _cell(self, number: int) -> list[int]:
-        cell = []
-        for count in reversed(self._grid):
-            number, at = divmod(number, count)
-            cell.append(at)
-        return cell[::-1]
-
-
-def chunk_grid(shape: Sequence[int], chunks: Sequence[int]) -> tuple[int, ...]:
-    """How many chunks there are along each axis."""
-    return tuple(-(-length // side) for length, side in zip(shape, chunks, strict=True))
 
 
 def scaled(cells: Box, chunks: Sequence[int], shape: Sequence[int]) -> Box:

@@ -1,0 +1,107 @@
+"""Rewriting an HDF5 file smaller. The modules that need h5py are imported on first use."""
+
+import numbers
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from .._api_reports import diff
+from .._errors import InputError
+from .._paths import parse_patterns
+from .._report import Report
+from .._scan import scan
+from .._sources import formats
+from .._sources.formats import FilePath
+from . import destination
+from .plan import Options, Outcome
+from .result import DatasetResult, ShrinkResult
+
+CONVERSIONS = ("float16", "float32")
+
+
+def shrink(
+    source: FilePath,
+    dest: FilePath,
+    *,
+    convert: str | None = None,
+    exclude: str | Iterable[str] = (),
+    level: int = 4,
+    overwrite: bool = False,
+) -> ShrinkResult:
+    """Rewrite an HDF5 file as `dest`, with shuffle and gzip at `level`.
+
+    Nothing is lost unless `convert`, "float32" or "float16", narrows wider float datasets.
+    Datasets that match an `exclude` pattern are copied as they are. `dest` appears whole or not
+    at all, and an existing one is replaced only with `overwrite`.
+    """
+    options = _options(convert, exclude, level)
+    source, dest = formats.file_name(source), formats.file_name(dest)
+    before = _scan_source(source)
+    _require_matches(options, before)
+
+    from .._sources.hdf5.files import open_file
+    from .._sources.hdf5.interrupts import interruptible
+    from .outside import notes_on_other_files
+    from .smallest import write_smallest
+
+    try:
+        destination.check(source, dest, overwrite)
+        with (
+            destination.replacing(source, dest, overwrite) as path,
+            interruptible(),
+            open_file(source) as file,
+        ):
+            warnings = notes_on_other_files(file, before, dest)
+            outcomes, notes = write_smallest(file, path, options, before.logical_bytes)
+            after = scan(path)
+    except (InputError, OSError) as error:
+        raise InputError(f"cannot write {dest!r}: {formats.cause(error)}") from None
+    return ShrinkResult(
+        diff=diff(before, after),
+        datasets=_dataset_results(before, after, outcomes),
+        notes=(*notes, *warnings),
+    )
+
+
+def _options(convert: object, exclude: str | Iterable[str], level: object) -> Options:
+    if convert is not None and not (isinstance(convert, str) and convert in CONVERSIONS):
+        raise InputError(f"convert must be 'float16', 'float32' or None, not {convert!r}")
+    if isinstance(level, bool) or not isinstance(level, numbers.Integral) or level not in range(10):
+        raise InputError(f"level must be a whole number from 0 to 9, not {level!r}")
+    return Options(convert=convert, exclude=parse_patterns(exclude), level=int(level))
+
+
+def _scan_source(source: str) -> Report:
+    try:
+        if (found := formats.file_format(source)) != "hdf5":
+            raise InputError(f"it is a .{found} file, and only HDF5 files can be shrunk")
+    except (InputError, OSError) as error:
+        raise InputError(f"cannot shrink {source!r}: {formats.cause(error)}") from None
+    return scan(Path(source))
+
+
+def _require_matches(options: Options, before: Report) -> None:
+    """A mistyped pattern would let `convert` change the very data that it was meant to protect."""
+    paths = [path for array in before.arrays for path in (array.path, *array.aliases)]
+    for pattern in options.exclude:
+        if not any(map(pattern.covers, paths)):
+            example = f"; paths look like {paths[0]!r}" if paths else ""
+            raise InputError(f"the exclude pattern {pattern.text!r} matches no dataset{example}")
+
+
+def _dataset_results(
+    before: Report, after: Report, outcomes: Mapping[str, Outcome]
+) -> tuple[DatasetResult, ...]:
+    rows = {array.path: array for array in after.arrays}
+    return tuple(
+        DatasetResult(
+            path=old.path,
+            action=outcomes[old.path].action,
+            reason=outcomes[old.path].reason,
+            max_error=outcomes[old.path].max_error,
+            before_bytes=old.held_bytes,
+            after_bytes=rows[old.path].held_bytes,
+            before_dtype=old.dtype,
+            after_dtype=rows[old.path].dtype,
+        )
+        for old in before.arrays
+    )

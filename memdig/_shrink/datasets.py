@@ -1,0 +1,158 @@
+"""Deciding, for each dataset, between compressing, converting and copying it."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import h5py
+import numpy as np
+from h5py import h5o
+
+from .._progress import Progress
+from .._sources.hdf5 import types
+from .._sources.hdf5.dataset import Dataset
+from .._sources.hdf5.files import HDF5_ERRORS, reason
+from .._sources.hdf5.obstacles import obstacle
+from .._sources.hdf5.walk import Entry
+from . import copying
+from .compression import Compression, index_bytes
+from .named_types import NamedTypes, copy_without_attributes
+from .narrowing import Narrowing, choose_narrowing
+from .pipeline import Pipeline
+from .plan import Options, Outcome
+from .result import Action
+from .spool import Spool
+
+_NO_GAIN = "compression would not make it smaller"
+
+
+@dataclass
+class _Job:
+    entry: Entry
+    dataset: Dataset
+    link_options: Any
+    narrowing: Narrowing = field(default_factory=Narrowing)
+    done_bytes: int = 0
+
+
+class DatasetWriter:
+    """Each dataset gets its name in the pipeline's order, so that links keep theirs."""
+
+    def __init__(
+        self,
+        source: h5py.File,
+        dest: h5py.File,
+        named_types: NamedTypes,
+        options: Options,
+        progress: Progress,
+    ) -> None:
+        self._source, self._dest, self._named_types = source, dest, named_types
+        self._options, self._progress = options, progress
+        self._spools: set[Spool] = set()
+        self.outcomes: dict[bytes, Outcome] = {}
+        self.narrowed: dict[bytes, np.dtype[Any]] = {}
+        self.with_references: list[bytes] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for spool in self._spools:
+            spool.close()
+
+    def write(self, entry: Entry, paths: list[str], link_options: Any, pipeline: Pipeline) -> None:
+        """`paths` are all of the dataset's names."""
+        dataset = Dataset(self._source.id, entry.name)
+        job = _Job(entry, dataset, link_options)
+        why_copy = self._why_copy(dataset, paths)
+        if not why_copy:
+            try:
+                job.narrowing = choose_narrowing(dataset, self._options.convert)
+            except HDF5_ERRORS as error:
+                why_copy = f"it cannot be decoded: {reason(error)}"
+        if why_copy:
+            pipeline.then(lambda: self._copy(job, why_copy))
+        elif why_plain := _why_not_compress(dataset, job.narrowing):
+            pipeline.then(lambda: self._write_plain(job, why_plain))
+        else:
+            spool = Spool(os.path.dirname(self._dest.filename), len(dataset.shape or ()))
+            self._spools.add(spool)
+            compression = Compression(dataset, job.narrowing.dtype, self._options.level, spool)
+            type_id = self._named_types.counterpart(dataset.type)
+            compression.start(self._dest.id, type_id, pipeline, lambda n: self._advance(job, n))
+            pipeline.then(lambda: self._conclude(job, compression, spool))
+
+    def _why_copy(self, dataset: Dataset, paths: list[str]) -> str:
+        if any(pattern.covers(path) for pattern in self._options.exclude for path in paths):
+            return "excluded"
+        if dataset.is_virtual or dataset.is_external:
+            return "its values are stored elsewhere"
+        if problem := obstacle(self._source, dataset):
+            return f"it cannot be decoded: {problem}"
+        if types.has_references(dataset.type):
+            return "it holds references"
+        if types.has_variable_length(dataset.type):
+            return "HDF5 cannot compress variable-length data"
+        return ""
+
+    def _conclude(self, job: _Job, compression: Compression, spool: Spool) -> None:
+        dataset, narrowed = job.dataset, job.narrowing.dtype
+        plain_bytes = dataset.stored_bytes if narrowed is None else dataset.size * narrowed.itemsize
+        if compression.problem:
+            self._copy(job, f"it cannot be decoded: {compression.problem}")
+        elif compression.saves_on(plain_bytes) or (narrowed is not None and dataset.chunks):
+            self._link(job, compression.finish(), f"shuffle and gzip {self._options.level}")
+        else:
+            self._write_plain(job, _NO_GAIN)
+        spool.close()
+        self._spools.remove(spool)
+
+    def _write_plain(self, job: _Job, why: str) -> None:
+        if job.narrowing.dtype is None:
+            self._copy(job, why)
+        else:
+            new = copying.copy_narrowed(job.dataset, self._dest.id, job.narrowing.dtype)
+            self._link(job, new, "not compressed")
+
+    def _copy(self, job: _Job, why: str) -> None:
+        dataset, name = job.dataset, job.entry.name
+        if copying.needs_rebuilding(dataset):
+            type_id = self._named_types.counterpart(dataset.type)
+            new = copying.rebuild(dataset, self._dest.id, type_id)
+            h5o.link(new, self._dest.id, name, job.link_options)
+            if types.has_references(dataset.type):
+                self.with_references.append(name)
+        else:
+            copy_without_attributes(self._source.id, name, self._dest.id, name, job.link_options)
+        self._record(job, "copied", why)
+
+    def _link(self, job: _Job, new: Any, how: str) -> None:
+        h5o.link(new, self._dest.id, job.entry.name, job.link_options)
+        if job.narrowing.dtype is None:
+            self._record(job, "compressed", how)
+        else:
+            self.narrowed[job.entry.name] = job.narrowing.dtype
+            self._record(job, "converted", how)
+
+    def _record(self, job: _Job, action: Action, why: str) -> None:
+        error = job.narrowing.max_error if action == "converted" else 0.0
+        why = "; ".join(filter(None, (why, job.narrowing.refusal)))
+        self.outcomes[job.entry.name] = Outcome(action, why, error)
+        self._advance(job, job.dataset.size * job.dataset.item_bytes - job.done_bytes)
+
+    def _advance(self, job: _Job, size: int) -> None:
+        job.done_bytes += size
+        self._progress.advance(size)
+
+
+def _why_not_compress(dataset: Dataset, narrowing: Narrowing) -> str:
+    if dataset.chunks and narrowing.dtype is not None:
+        return ""
+    if not dataset.stored_bytes:
+        return "it stores nothing"
+    rank = len(dataset.shape or ())
+    if not rank:
+        return "a scalar takes no filter"
+    if not dataset.chunks and dataset.stored_bytes <= index_bytes(rank, 1):
+        return _NO_GAIN
+    return ""
