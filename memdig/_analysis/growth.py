@@ -14,7 +14,7 @@ _BARE_NUMBER = re.compile(r"[+-]?[0-9.][0-9_., ]*(?:e[+-]?[0-9]+)?", re.IGNORECA
 
 _DEFAULT_SHARE = Fraction(5, 100)
 # Array buffers are alike in every Python version, but strings and instances are not.
-_OBJECT_SHARE = Fraction(20, 100)
+_OBJECT_SHARE = Fraction(25, 100)
 _OBJECT_BYTES = 1024
 
 

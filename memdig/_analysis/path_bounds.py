@@ -35,11 +35,18 @@ def bounds_under(report: Measurement, pattern: PathPattern) -> Bounds:
         return Bounds.exactly(report.total_bytes)
     nodes = list(all_nodes(report.root))
     arrays = list(report.arrays)
-    if "heap" not in report.by_kind and all(array.type != SUMMARY_TYPE for array in arrays):
+    lists_all = all(array.type != SUMMARY_TYPE for array in arrays)
+    if lists_all and "heap" not in report.by_kind:
         return _in_a_store(nodes, arrays, pattern)
     rows = _rows_under(arrays, [pattern])
     least = max(sum(row.held_bytes for row in rows), _least(report.root, pattern))
-    most = most_reached(report.root, pattern, may_refer=not _only_leaves(nodes, rows, pattern))
+    array_paths = {array.path for array in arrays}
+    most = most_reached(
+        report.root,
+        pattern,
+        may_refer=not _only_leaves(nodes, rows, pattern),
+        may_be_array=lambda path: path in array_paths or not lists_all,
+    )
     if rows or any(pattern.covers(path) for n in nodes for path in (n.path, *n.shared_by)):
         return Bounds(matched=True, least=least, most=max(least, most))
     return Bounds(matched=None if most else False, least=0, most=most)

@@ -4,6 +4,7 @@ The pattern is read along every path that the tree knows of, also the other path
 Wherever the tree leaves it open whether a match reaches something, that is counted.
 """
 
+from collections.abc import Callable
 from functools import cache
 from itertools import accumulate
 
@@ -12,17 +13,19 @@ from .._paths import STEP_STARTS, PathPattern, State
 from .._records import Node
 from .._steps import folded_path, is_fold, split_steps
 
-# From this length on, `Node.shared_by` may have been cut short.
-_FULL_SHARED_BY = 20
+# `Node.shared_by` is made from at most 20 references, and some of those may share a path.
+_FULL_SHARED_BY = 10
 _MOST_ROUNDS = 20
 
 _NOWHERE: State = frozenset()
 _INSIDE: State = frozenset({-1})  # at or under a match
 
 
-def most_reached(root: Node, pattern: PathPattern, *, may_refer: bool) -> int:
+def most_reached(
+    root: Node, pattern: PathPattern, *, may_refer: bool, may_be_array: Callable[[str], bool]
+) -> int:
     """`may_refer` is false if the matches are known to refer to nothing."""
-    reach = _Reach(root, pattern, may_refer)
+    reach = _Reach(root, pattern, may_refer, may_be_array)
     for _ in range(_MOST_ROUNDS):
         known = dict(reach.arrivals)
         most, _ = reach.visit(root)
@@ -32,9 +35,12 @@ def most_reached(root: Node, pattern: PathPattern, *, may_refer: bool) -> int:
 
 
 class _Reach:
-    def __init__(self, root: Node, pattern: PathPattern, may_refer: bool) -> None:
+    def __init__(
+        self, root: Node, pattern: PathPattern, may_refer: bool, may_be_array: Callable[[str], bool]
+    ) -> None:
         self._pattern = pattern
         self._may_refer = may_refer
+        self._may_be_array = may_be_array
         self._step = cache(self._read_step)
         self._steps = cache(split_steps)
         self._folded = cache(folded_path)
@@ -75,7 +81,9 @@ class _Reach:
     def _is_hidden(self, reference: str) -> bool:
         """Whether a reference comes from an omitted part, which a match may share unseen."""
         prefixes = list(accumulate(self._steps(reference)[:-1], initial=""))
-        if not self._listed.isdisjoint((prefixes[-1], self._folded(prefixes[-1]))):
+        # A buffer is shared by arrays themselves, and anything else by what holds the reference.
+        owners = [prefixes[-1], reference] if self._may_be_array(reference) else [prefixes[-1]]
+        if all(path in self._listed or self._folded(path) in self._listed for path in owners):
             return False
         return any(
             self._folded(prefix) in self._pruned and self._goes_on(self._state(prefix))

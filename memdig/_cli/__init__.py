@@ -30,6 +30,7 @@ examples:
   memdig show 'mypackage.models:build()' -o before.json
   memdig diff before.json 'mypackage.models:build()' --format markdown
   memdig check train.py:model --max '50 MB'
+  memdig shrink data.h5 --dest small.h5
 
 {TARGETS_HELP}
 exit status: 0 fine, 1 over budget, 2 bad usage or bad input

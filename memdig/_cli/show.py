@@ -58,7 +58,7 @@ def run(options: argparse.Namespace) -> int:
 
 def _render(report: "Report", options: argparse.Namespace) -> str:
     details = options.attrs or options.sample or options.analyze
-    top = chosen_top(options, wants_all=details and chosen_format(options) == "table")
+    top = chosen_top(options, wants_all=details)
     match chosen_format(options):
         case "tree" if options.top is not None:
             return report.tree(depth=None, cutoff=0, top=top, si=options.si)
@@ -78,7 +78,7 @@ def _render(report: "Report", options: argparse.Namespace) -> str:
 
 
 def _comparison(subject: object, options: argparse.Namespace) -> str:
-    from .._api import compare_sizes
+    from .._api_compare import compare_sizes
 
     table = str(compare_sizes(subject))
     if chosen_format(options) == "markdown":  # indented, it is a code block whatever it holds

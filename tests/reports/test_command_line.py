@@ -244,7 +244,7 @@ def test_bad_input_gets_one_line_and_status_2(cli, line):
     assert Path("train.py").read_text() == SCRIPT
 
 
-@pytest.mark.parametrize("name", ["", "show", "diff", "check"])
+@pytest.mark.parametrize("name", ["", "show", "diff", "check", "shrink"])
 def test_help_has_examples(cli, name):
     status, out, _ = cli(f"{name} --help")
     assert status == 0

@@ -2,6 +2,7 @@ import csv
 import io
 import json
 
+import h5py
 import numpy as np
 import pytest
 from markdown_it import MarkdownIt
@@ -59,6 +60,16 @@ def test_names_stay_text_in_markdown(make):
     # GitHub finds mentions, links and formulas in plain text, but not in code spans.
     plain = "".join(piece.content for piece in pieces if piece.type == "text")
     assert not [risk for risk in ("@", "#", "www.", "$") if risk in plain]
+
+
+@pytest.mark.parametrize("output", ["to_markdown", "to_html"])
+def test_links_attributes_and_value_counts_are_shown(tmp_path, output):
+    with h5py.File(tmp_path / "d.h5", "w") as file:
+        file["g/x"], file["alias"] = np.arange(100) % 2, h5py.SoftLink("/g/x")
+        file["g"].attrs["year"], file["g/x"].attrs["scale"] = 1999, 2.5
+    text = getattr(memdig.scan(tmp_path / "d.h5", attrs=True, sample=True), output)()
+    for expected in ("/alias", "@year = 1999", "@scale = 2.5", "values: 0 "):
+        assert expected in text
 
 
 def test_csv_has_every_array_with_exact_bytes():
