@@ -1,13 +1,17 @@
 """What can be done with reports from any source: compare, join and load them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Integral
 
+from ._analysis.combine import combined
 from ._analysis.diff import compare
 from ._diff_records import Change, Comparison
-from ._errors import InputTypeError
+from ._errors import InputError, InputTypeError
 from ._render import changes
 from ._render.terminal import Text
 from ._report import Report, _check_count
+from ._text_files import FilePath
 
 _PROMPT_ROWS = 10
 _PROMPT_PATH_WIDTH = 44
@@ -39,6 +43,39 @@ class Diff(Comparison):
         _check_count("top", top)
         return Text(changes.tree(self, self._rows(unchanged), top=top, si=si))
 
+    # The other formats are imported on first use, as a report's are.
+
+    def to_markdown(
+        self, *, top: int | None = 20, si: bool = False, unchanged: bool = False
+    ) -> str:
+        """The totals and the changes, for a pull request or a job summary."""
+        from ._render.markdown import diff_markdown
+
+        _check_count("top", top)
+        return diff_markdown(self, self._rows(unchanged), top=top, si=si)
+
+    def to_csv(self, *, unchanged: bool = False) -> str:
+        """One row for each change, with exact bytes."""
+        from ._render.as_csv import diff_csv
+
+        return diff_csv(self, self._rows(unchanged))
+
+    def to_html(
+        self, *, title: str = "Memory diff", si: bool = False, unchanged: bool = False
+    ) -> str:
+        """A page that needs no network, with growth in colour and a searchable table."""
+        from ._render.page.document import diff_page
+
+        every_row = self._rows(unchanged=True)
+        listed = every_row if unchanged else self.changes
+        return diff_page(self, listed, every_row, title=str(title), si=si)
+
+    def to_json(self, *, unchanged: bool = False) -> str:
+        """The totals of both sides and the changes."""
+        from ._render.as_json import diff_json
+
+        return diff_json(self, self._rows(unchanged))
+
     def _rows(self, unchanged: bool) -> tuple[Change, ...]:
         return compare(self.before, self.after, unchanged=True) if unchanged else self.changes
 
@@ -48,6 +85,35 @@ def diff(before: Report, after: Report) -> Diff:
     _require_report("before", before)
     _require_report("after", after)
     return Diff(before=before, after=after, changes=compare(before, after, unchanged=False))
+
+
+def combine(reports: Mapping[str, Report]) -> Report:
+    """Join reports, such as one from each worker. The paths of "a" then start with `['a']`.
+
+    The totals are sums: memory that is in two of the reports counts twice.
+    """
+    if not isinstance(reports, Mapping):
+        raise InputTypeError(
+            f"combine takes a dict of reports by name, not {type(reports).__name__}"
+        )
+    if not reports:
+        raise InputError("combine needs at least one report")
+    named: dict[str, Report] = {}
+    for name, report in reports.items():
+        if not isinstance(name, str | Integral):
+            raise InputTypeError(f"a report's name must be text, not {type(name).__name__}")
+        if str(name) in named:
+            raise InputError(f"two reports are named {str(name)!r}")
+        _require_report(f"the value for {name!r}", report)
+        named[str(name)] = report
+    return Report._of(combined(named))
+
+
+def load(path: FilePath) -> Report:
+    """Open a report that `Report.save` wrote, or a baseline of the pytest plugin."""
+    from ._sources.saved import read_saved
+
+    return Report._of(read_saved(path))
 
 
 def _require_report(name: str, value: object) -> None:

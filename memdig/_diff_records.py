@@ -10,7 +10,8 @@ class Change:
     """One row of a diff. The fields of a side that lacks the path are None.
 
     For an array, the bytes are its `held_bytes`. For any other part, they are the bytes under
-    `path` that are neither array buffers nor in another row.
+    `path` that are neither array buffers nor in another row; such a part is also None on a side
+    whose report left it out for being small.
     """
 
     path: str

@@ -7,6 +7,7 @@ from ._errors import InputError
 from ._records import Measurement
 from ._render import table, tree
 from ._render.terminal import Text
+from ._text_files import FilePath, write_text
 
 _PROMPT_ROWS = 10
 _PROMPT_PATH_WIDTH = 44
@@ -49,6 +50,42 @@ class Report(Measurement):
         if not isinstance(cutoff, int | float) or not 0 <= cutoff <= 1:
             raise InputError(f"cutoff must be a fraction from 0 to 1, such as 0.01, not {cutoff!r}")
         return Text(tree.tree(self, depth=depth, cutoff=cutoff, top=top, si=si))
+
+    # The other formats are imported on first use, to keep the first `dig` quick.
+
+    def to_markdown(self, *, top: int | None = 20, si: bool = False) -> str:
+        """The totals, the `top` largest arrays (None for all) and the findings, as Markdown."""
+        from ._render.markdown import report_markdown
+
+        _check_count("top", top)
+        return report_markdown(self, top=top, si=si)
+
+    def to_csv(self) -> str:
+        """One row for each array, with exact bytes."""
+        from ._render.as_csv import report_csv
+
+        return report_csv(self)
+
+    def to_html(self, *, title: str = "Memory report", si: bool = False) -> str:
+        """A page that needs no network, with a zoomable chart and a searchable table."""
+        from ._render.page.document import report_page
+
+        return report_page(self, title=str(title), si=si)
+
+    def to_json(self) -> str:
+        """The whole report, as `save` writes it."""
+        from ._render.as_json import report_json
+
+        return report_json(self)
+
+    def save(self, path: FilePath) -> None:
+        """Write the report as JSON, for `memdig.load`. If that fails, an old file stays whole."""
+        write_text(path, self.to_json())
+
+    def _repr_html_(self) -> str:
+        from ._render.notebook import notebook_html
+
+        return notebook_html(self)
 
 
 def _check_count(name: str, value: int | None) -> None:

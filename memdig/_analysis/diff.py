@@ -8,12 +8,15 @@ from .._nodes import all_nodes
 from .._records import ArrayInfo, Measurement
 from .._steps import split_steps
 from .diff_other import other_rows
+from .summary_rows import summed_like
 
 
 def compare(before: Measurement, after: Measurement, *, unchanged: bool) -> tuple[Change, ...]:
     """Rows that do not overlap, largest change first. With `unchanged`, they cover every byte."""
     old = {array.path: array for array in before.arrays}
     new = {array.path: array for array in after.arrays}
+    array_paths = old.keys() | new.keys()
+    old, new = summed_like(old, new), summed_like(new, old)
     new_path = _follow_moves(_references(before, old), _references(after, new))
     rows = [
         _array_row(was, now)
@@ -22,7 +25,7 @@ def compare(before: Measurement, after: Measurement, *, unchanged: bool) -> tupl
     ]
     rows += [
         row
-        for row in other_rows(before.root, after.root, new_path, old.keys() | new.keys())
+        for row in other_rows(before.root, after.root, new_path, array_paths)
         if row.delta_bytes or (unchanged and row.after_bytes)
     ]
     return tuple(sorted(rows, key=_rank))

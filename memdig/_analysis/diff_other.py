@@ -102,7 +102,8 @@ def _lay(
     for step in split_steps(path):
         side(place).reached = True
         place = place.children.setdefault(step, _Place())
-    place.holds_array |= node.path in array_paths
+    is_folded_array = node.array_bytes > 0 and not node.children and not node.omitted_count
+    place.holds_array |= is_folded_array or node.path in array_paths
     kept = [child.retained_bytes for child in node.children]
     side(place).add(
         _Side(

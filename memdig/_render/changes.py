@@ -28,6 +28,8 @@ def growth(before: int, after: int, *, si: bool) -> str:
 
 def change_note(row: Change) -> str:
     """What happened to a part besides its size."""
+    if not row.is_array:  # not "added": the other report may have left it out for being small
+        return "outside arrays"
     if row.before_bytes is None:
         status, facts = "added", [show_shape(row.after_shape), row.after_dtype]
     elif row.after_bytes is None:
@@ -40,8 +42,7 @@ def change_note(row: Change) -> str:
         ]
         changed = [f"{was or 'none'} → {now or 'none'}" for was, now in pairs if was != now]
         status, facts = ", ".join(changed), []
-    described = " ".join(filter(None, facts)) if row.is_array else "outside arrays"
-    return ", ".join(filter(None, [status, described]))
+    return ", ".join(filter(None, [status, " ".join(filter(None, facts))]))
 
 
 def size_cells(row: Change, *, si: bool) -> list[str]:
@@ -170,7 +171,7 @@ def _tree_lines(
     tail = [(counted(len(rest), "more path"), sum(g.after - g.before for g in rest), "")]
     tail = tail if rest else []
     if group.row and group.children and (group.row.is_array or group.row.delta_bytes):
-        tail.append(("itself", group.row.delta_bytes, printable(change_note(group.row))))
+        tail.append(("the rest", group.row.delta_bytes, printable(change_note(group.row))))
     for at, child in enumerate(shown, 1):
         corner, rail = ("└─ ", "   ") if at == len(shown) and not tail else ("├─ ", "│  ")
         yield from _tree_lines(child, indent + corner, indent + rail, top, si)

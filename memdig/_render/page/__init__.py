@@ -1,0 +1,1 @@
+"""One self-contained HTML page for a report or a diff: totals, chart, findings and table."""
