@@ -82,9 +82,21 @@ def find(cls: type) -> Describe | None:
             return describe
         if (file := _file_for(base)) and (describe := _match(file.ADAPTERS, base)):
             return describe
+    return _by_shape(cls)
+
+
+def _by_shape(cls: type) -> Describe | None:
+    """Adapters for native classes that have no module to be found by."""
+    describe: Describe | None = None
     if is_cython_view(cls):
-        return _load("numpy").describe_go_between  # type: ignore[no-any-return]
-    return None
+        describe = _load("numpy").describe_go_between
+    elif "torch" in sys.modules and classes.lookup(cls, "_sequence_nr") is not classes.MISSING:
+        describe = _load("torch").autograd_adapter(cls)
+    elif "scipy" in sys.modules and classes.dotted_name(cls) == "SuperLU":
+        describe = _load("scipy").describe_superlu
+    elif "PIL.Image" in sys.modules and classes.dotted_name(cls) == "ImagingCore":
+        describe = _load("pillow").describe_pixels
+    return describe
 
 
 def is_known_small(cls: type) -> bool:

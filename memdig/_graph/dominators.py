@@ -78,6 +78,9 @@ class Dominators:
         start = self._starts[sources]
         keep = (start < self._starts[targets]) | (start >= self._stops[targets])
         keep &= graph.reached(sources) & (graph.costs[edges] != CUT)
+        # Nor is a library's internal reference to something that its object names publicly.
+        is_internal = graph.is_late(sources) & ~graph.is_late(targets)
+        keep &= ~is_internal | (self._owners[targets] != graph.parents[targets])
         edges, sources, targets = edges[keep], sources[keep], targets[keep]
         order = (targets.astype(np.int64) << 32 | graph.ranks[sources]).argsort(kind="stable")
         return edges[order[rank_in_run(targets[order]) < _MOST_REFERENCES]]  # type: ignore[no-any-return]

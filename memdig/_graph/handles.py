@@ -10,7 +10,7 @@ import numpy as np
 
 from .._contents import Contents
 from .._introspect import classes
-from .._introspect.memory import OBJECT_HEADER, WORD, AddressSpace, is_static, words_at
+from .._introspect.memory import OBJECT_HEADER, WORD, AddressSpace, library_at, words_at
 from .codes import Mask, Nodes, Sizes
 
 REASON = "It points to native memory of unknown size; memdig.register can describe it."
@@ -58,6 +58,6 @@ def hiding_memory(
 
 def _is_allocated(pointer: int, space: AddressSpace) -> bool:
     """False for a number that only looks like a pointer, and for a library's static data."""
-    if is_static(pointer):
+    if library_at(pointer) is not None:
         return False
     return space.kind_at(pointer) != "nothing"

@@ -39,15 +39,16 @@ _FIXED = [
     Label(".base"),
     Label(".dtype"),
     Label("<buffer>"),
+    # A container's subclass shows the collector its items again. Such an edge is no new name.
+    Label("<repeat ", ">", folds=True),
     # Steps to a dict's values. The position of the first two is the key's node, of the last the
     # edge; the key is spelled only if the path is needed.
     Label("[", "]"),
     Label("[", "]", folds=True),
     Label("[", "]", folds=True),
 ]
-EMPTY, INDEX, MEMBER, KEY, REF, BASE, DTYPE, BUFFER, STR_ITEM, INT_ITEM, OTHER_ITEM = range(
-    len(_FIXED)
-)
+EMPTY, INDEX, MEMBER, KEY, REF, BASE, DTYPE, BUFFER, REPEAT = range(9)
+STR_ITEM, INT_ITEM, OTHER_ITEM = range(9, len(_FIXED))
 _FIXED_NUMBERS = {label: number for number, label in enumerate(_FIXED[:STR_ITEM])}
 
 

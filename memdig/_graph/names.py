@@ -7,7 +7,7 @@ import numpy as np
 
 from .codes import BACKING, FREE, Ints, Mask, Nodes
 from .graph import Graph
-from .labels import EMPTY, NO_POSITION, REF
+from .labels import EMPTY, NO_POSITION, REPEAT
 from .path_table import PathTable
 from .steps import Steps, pack
 from .vectors import Memo
@@ -53,7 +53,7 @@ class Names:
         self.edge_is_named: Mask = np.zeros(0, bool)
         if len(edges):
             labels, positions, folds = steps.label(edges, sources)
-            self.edge_is_named = labels != REF
+            self.edge_is_named = labels != REPEAT
             parents = np.concatenate([parents, self._entries[sources]])
             self._packed = np.concatenate([self._packed, pack(labels, positions)])
             self._folds = np.concatenate([self._folds, folds])

@@ -22,6 +22,7 @@ from .labels import (
     NO_POSITION,
     OTHER_ITEM,
     REF,
+    REPEAT,
     STR_ITEM,
 )
 from .plans import TypeFacts
@@ -167,7 +168,8 @@ class Steps:
         steps[is_link, 1] = graph.link_positions[links[is_link]]
         if len(at := where(~is_link)):
             at = at[edges[at].argsort()]
-            current, named, found = -1, {}, []
+            current, found = -1, []
+            named: dict[int, tuple[int, int]] = {}
             for edge, source in zip(edges[at].tolist(), sources[at].tolist(), strict=True):
                 if source != current:
                     current, named = source, self._look_again(source)
@@ -186,12 +188,15 @@ class Steps:
         steps_to: dict[int, deque[str]] = defaultdict(deque)
         for step, child in named:
             steps_to[id(child)].append(step)
-        targets = graph.targets[first + items : graph.offsets[node + 1]].tolist()
-        return {
-            edge: self._labels.parse(steps.popleft())
-            for edge, target in enumerate(targets, first + items)
-            if (steps := steps_to.get(id(graph.objects[target])))
-        }
+        targets = graph.targets[first : graph.offsets[node + 1]].tolist()
+        repeated = set(targets[:items])
+        found = {}
+        for position, target in enumerate(targets[items:], items):
+            if steps := steps_to.get(id(graph.objects[target])):
+                found[first + position] = self._labels.parse(steps.popleft())
+            else:
+                found[first + position] = REPEAT if target in repeated else REF, position
+        return found
 
     def text(self, packed: int) -> str:
         graph, label, position = self._graph, packed >> 32, (packed & 0xFFFFFFFF) - 1

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._introspect import instances, ndarrays
+from .._introspect.memory import WORD
 from . import attribute_costs, buffers, handles, visit_described
 from .codes import Mask, Nodes, Sizes
 from .plans import facts_about
@@ -12,6 +13,7 @@ from .survey import Doubt, Scope, Survey
 from .vectors import NO_NODES, as_nodes, as_sizes, where
 from .visit_arrays import ArrayVisitor, claim_borrowed
 
+_SMALLEST_INT = int.__basicsize__ + WORD  # what is allocated, though `__sizeof__` says less
 _UNKNOWN_LAYOUT = "On this interpreter, the storage of instances' attributes is not counted."
 
 
@@ -51,6 +53,8 @@ def walk(root: object, scope: Scope, *, keep_edges: bool) -> Walk:
         types[node] = number
     for node, overhead in survey.overheads:
         sizes[node] += overhead
+    if (number := survey.planner.number_of(int)) >= 0:
+        np.maximum(sizes, _SMALLEST_INT, out=sizes, where=types == number)
     with_dicts, dicts = attribute_costs.charge(survey, sizes, types)
     if not instances.LAYOUT_KNOWN:
         survey.doubts.append(Doubt(0, "estimate", _UNKNOWN_LAYOUT))

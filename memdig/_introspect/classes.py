@@ -1,10 +1,13 @@
 """Facts about a class, read through `type`'s own descriptors so that no metaclass code runs."""
 
 import ctypes
+import functools
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from types import MemberDescriptorType
 from typing import Any
+
+from .memory import library_at
 
 _OF_TYPE = vars(type)
 
@@ -93,9 +96,14 @@ def native_base(cls: type) -> type:
 def is_standard(cls: type) -> bool:
     """Whether the class comes with Python."""
     name = library(cls)
-    if name == "builtins":  # also what Rust extensions say when they name no module
-        return not flags(cls) & HEAP_TYPE
+    if name == "builtins":  # also what an extension's class says if it names no module
+        return _is_in_interpreter(id(cls)) if not flags(cls) & HEAP_TYPE else cls is ExceptionGroup
     return name in sys.stdlib_module_names
+
+
+@functools.cache
+def _is_in_interpreter(static_type: int) -> bool:
+    return library_at(static_type) == library_at(id(object))
 
 
 def members(cls: type) -> dict[str, MemberDescriptorType]:

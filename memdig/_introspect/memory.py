@@ -59,12 +59,13 @@ def try_words(address: int, count: int) -> list[int] | None:
     return None if data is None else memoryview(data).cast("n").tolist()
 
 
-def is_static(address: int) -> bool:
-    """Whether an address is in a loaded library's own code or data."""
+def library_at(address: int) -> int | None:
+    """Where the loaded library whose code or static data is at this address begins."""
     if os.name != "posix":
-        return False
+        return None
     found = (ctypes.c_void_p * 4)()
-    return bool(ctypes.CDLL(None).dladdr(ctypes.c_void_p(address), found))
+    is_found = ctypes.pythonapi["dladdr"](ctypes.c_void_p(address), found)
+    return found[1] if is_found else None
 
 
 class AddressSpace:

@@ -27,8 +27,15 @@ _MOST_PER_CODE = 50
 _HOW_TO_COPY = {
     "numpy": "`.copy()`",
     "torch": "`.clone()`",
-    "pandas": "`.take(range(len(x)))` of the frame or series",
+    "pandas": "`.copy()` of the frame or series",
+    "xarray": "`.copy(deep=True)`",
     "pyarrow": "`.take(range(len(x)))`",
+}
+_HOW_TO_CAST = {
+    "numpy": "`.astype('{}')`",
+    "torch": "`.to(torch.{})`",
+    "pandas": "`.astype('{}')`",
+    "pyarrow": "`.cast('{}')`",
 }
 
 
@@ -94,18 +101,27 @@ def _pinned_buffers(graph: Graph, holdings: Holdings) -> Iterator[_Advice]:
     is_wasted &= ~_needed_by_others(graph, holdings)[stores[firsts]]
     ends = np.append(firsts[1:], len(stores))
     pinned: Counter[tuple[int, ...]] = Counter()
+    in_arrow = set()
     for first, end in zip(firsts[is_wasted].tolist(), ends[is_wasted].tolist(), strict=True):
         # Copying out of a file mapping or shared memory would cost memory, not save it.
         if graph.walk.kind(int(stores[first])) in ("heap", "device"):
-            pinned[tuple(holdings.holders[first:end].tolist())] += int(holdings.store_bytes[first])
+            rows = tuple(holdings.holders[first:end].tolist())
+            pinned[rows] += int(holdings.store_bytes[first])
+            if graph.walk.type_name(stores[first]).startswith("pyarrow."):
+                in_arrow.add(rows)
     for rows, size in pinned.items():
         needs = holdings.nbytes[list(rows)].tolist()
         if UNKNOWN in needs or 2 * sum(needs) > size:
             continue
-        copy = _HOW_TO_COPY.get(_library(graph, holdings, rows[0]), "a copy")
+        library = _library(graph, holdings, rows[0])
+        copy = _HOW_TO_COPY.get(library, "a copy")
+        if library == "pandas" and rows in in_arrow:  # which `.copy()` only shares
+            copy = "`.array.take(range(len(x)))` of the column"
         views, them = "This view", "it"
         if len(rows) > 1:
-            views, them = f"This view, with {len(rows) - 1:,} more,", "each"
+            if library == "pandas" and rows in in_arrow:  # which `.copy()` only shares
+            copy = "`.array.take(range(len(x)))` of the column"
+        views, them = f"This view, with {len(rows) - 1:,} more,", "each"
         message = (
             f"{views} needs {format_size(sum(needs))} but keeps {format_size(size)} alive; "
             f"replace {them} with {copy}."
@@ -157,6 +173,12 @@ def _from_data(
 ) -> Iterator[_Advice]:
     from ..._analysis import data_advice
 
+    # An ndarray that an adapter made up is a fixed part of a native object, such as a tree.
+    data = {
+        row: values
+        for row, values in data.items()
+        if not holdings.is_tabulated[row] or _library(graph, holdings, row) != "numpy"
+    }
     for row, original in data_advice.duplicates(data):
         first = names.path(holdings.nodes[original])
         message = f"It has the same contents as {first}; use that array here instead."
@@ -165,7 +187,7 @@ def _from_data(
         library = _library(graph, holdings, row)
         then = ", then `.copy()` the frame" if library == "pandas" else ""
         if (dtype := data_advice.narrowest_dtype(values, stats.get(row))) is not None:
-            cast = f"`.to(torch.{dtype})`" if library == "torch" else f"`.astype('{dtype}')`"
+            cast = _HOW_TO_CAST.get(library, "a cast to {}").format(dtype)
             saving = values.nbytes - values.size * dtype.itemsize
             message = f"Every value fits {dtype} exactly; store it with {cast}{then}."
             yield _Advice("downcast", row, saving, message, cast)

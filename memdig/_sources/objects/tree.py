@@ -52,12 +52,9 @@ def _other_entries(
     """For each part with more than one way to it, the path table's entries for the other ways."""
     others: dict[int, list[int]] = defaultdict(list)
     if len(references):
-        targets, sources = graph.targets[references], graph.sources(references)
-        useful = positions_in(np.sort([part.node for part in parts]), targets) >= 0
-        # A view and its base both refer to the same cells, and a dict subclass twice to its items.
-        useful &= graph.is_late(targets) | ~graph.is_backing(sources)
-        useful &= names.edge_is_named | (sources != graph.parents[targets])
-        at = where(useful)
+        targets = graph.targets[references]
+        is_part = positions_in(np.sort([part.node for part in parts]), targets) >= 0
+        at = where(is_part & names.edge_is_named)
         entries = names.edge_entries[at].tolist()
         for target, entry in zip(targets[at].tolist(), entries, strict=True):
             others[target].append(entry)

@@ -1,0 +1,140 @@
+"""Set each tool's size for an object beside what the allocator frees when it is deleted.
+
+    python benchmarks/accuracy.py [--tools memdig,pympler,...] [NAME_PREFIX ...]
+
+It needs Linux with glibc 2.33 or later, and exits 1 if memdig is ever wrong without saying so.
+"""
+
+import argparse
+import ctypes
+import gc
+import importlib
+import multiprocessing
+import os
+import pickle
+import re
+import struct
+import sys
+import tracemalloc
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from accuracy_cases import CASES
+from tabulate import tabulate
+
+TOLERANCE = 0.05
+
+# Read at start-up only. They route Python's objects through malloc, and stop allocators and thread
+# pools from holding on to what has been freed.
+SETTINGS = {
+    "PYTHONMALLOC": "malloc",
+    "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0",
+    "_RJEM_MALLOC_CONF": "background_thread:false,dirty_decay_ms:0,muzzy_decay_ms:0",
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1"),
+}
+
+
+class _MallocTotals(ctypes.Structure):
+    _fields_ = (("raw", ctypes.c_ubyte * 80),)
+
+
+def malloc_bytes():
+    """malloc's blocks in use, with Arrow's pool and shared mappings, which go around it."""
+    mallinfo2 = ctypes.CDLL(None).mallinfo2
+    mallinfo2.restype = _MallocTotals
+    *_, mapped, _, _, in_heap, _, _ = struct.unpack("10N", bytes(mallinfo2()))
+    shared = re.findall(r"^(\w+)-(\w+) ...s", Path("/proc/self/maps").read_text(), re.MULTILINE)
+    pool = sys.modules["pyarrow"].total_allocated_bytes() if "pyarrow" in sys.modules else 0
+    return mapped + in_heap + pool + sum(int(end, 16) - int(start, 16) for start, end in shared)
+
+
+def resident_bytes():
+    """For a library with an allocator of its own."""
+    ctypes.CDLL(None).malloc_trim(0)
+    summary = Path("/proc/self/smaps_rollup").read_text()
+    return 1024 * int(re.search(r"Anonymous: +(\d+)", summary)[1])
+
+
+def traced_bytes():
+    """For many small objects, where malloc's bookkeeping would be much of the answer."""
+    return tracemalloc.get_traced_memory()[0]
+
+
+def freed(name):
+    make = CASES[name]
+    account = {"malloc": malloc_bytes, "resident": resident_bytes, "tracemalloc": traced_bytes}
+    if make.oracle == "tracemalloc":
+        tracemalloc.start()
+    subject = make()
+    gc.collect()
+    held = account[make.oracle]()
+    del subject
+    gc.collect()
+    return held - account[make.oracle]()
+
+
+def sized(name, tool):
+    """The tool's size, and what it says of that size: "exact", "estimate" or "incomplete"."""
+    subject, module = CASES[name](), tool if tool != "pympler" else "pympler.asizeof"
+    library = importlib.import_module(module)
+    if tool == "memdig":
+        report = library.dig(subject)
+        claim = "exact" if report.exact else "estimate" if report.complete else "incomplete"
+        return report.total_bytes, claim
+    methods = {
+        "pympler": lambda: library.asizeof(subject),
+        "objsize": lambda: library.get_deep_size(subject),
+        "guppy": lambda: library.hpy().iso(subject).domisize,
+        "pickle": lambda: len(pickle.dumps(subject)),
+    }
+    return methods[tool](), "exact"
+
+
+def apart(function, *arguments):
+    """Call it in a forked process, so that it starts from an untouched heap."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
+        return process.submit(function, *arguments).result()
+
+
+def judge(name, tool, truth):
+    try:
+        size, claim = apart(sized, name, tool)
+    except Exception:
+        return "error", "error"
+    if abs(size - truth) <= TOLERANCE * truth and claim != "incomplete":
+        return "right", f"**{size / truth:.2f}**"
+    if claim == "exact":
+        return "silently wrong", f"{size / truth:.2f}"
+    return "flagged", f"{size / truth:.2f}, flagged"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prefixes", nargs="*", default=[""])
+    parser.add_argument("--tools", default="memdig,pympler,objsize,guppy,pickle")
+    options = parser.parse_args()
+    tools = options.tools.split(",")
+    warnings.simplefilter("ignore")
+    rows, verdicts = [], {tool: [] for tool in tools}
+    for name in (name for name in CASES if name.startswith(tuple(options.prefixes))):
+        for module in CASES[name].imports:
+            importlib.import_module(module)
+        gc.collect()
+        gc.freeze()
+        truth = apart(freed, name)
+        rows.append([name.replace("_", " "), f"{truth / 1e6:.1f} MB"])
+        for tool in tools:
+            verdict, cell = judge(name, tool, truth)
+            verdicts[tool].append(verdict)
+            rows[-1].append(cell)
+    for verdict in ("right", "flagged", "silently wrong", "error"):
+        rows.append([f"**{verdict}**", "", *(verdicts[tool].count(verdict) for tool in tools)])
+    print(tabulate(rows, ["object", "freed", *tools], "github", disable_numparse=True))
+    return bool({"silently wrong", "error"} & set(verdicts.get("memdig", ())))
+
+
+if __name__ == "__main__":
+    if not SETTINGS.items() <= os.environ.items():
+        os.execve(sys.executable, [sys.executable, *sys.argv], {**os.environ, **SETTINGS})
+    sys.exit(main())
