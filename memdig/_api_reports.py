@@ -10,7 +10,7 @@ from ._diff_records import Change, Comparison
 from ._errors import InputError, InputTypeError
 from ._render import changes
 from ._render.terminal import Text
-from ._report import Report, _check_count
+from ._report import Report, _check_count, is_report
 from ._text_files import FilePath
 
 _PROMPT_ROWS = 10
@@ -117,7 +117,7 @@ def load(path: FilePath) -> Report:
 
 
 def _require_report(name: str, value: object) -> None:
-    if not issubclass(type(value), Report):
+    if not is_report(value):
         raise InputTypeError(
             f"{name} must be a Report, not {type(value).__name__}; "
             "make one with memdig.dig, memdig.scan or memdig.load"

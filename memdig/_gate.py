@@ -10,7 +10,7 @@ from ._analysis.path_bounds import Bounds, bounds_under
 from ._diff_records import Comparison
 from ._errors import InexactWarning, InputTypeError, MemdigError
 from ._paths import PathPattern
-from ._report import Report
+from ._report import Report, is_report
 
 
 class BudgetError(MemdigError, AssertionError):
@@ -22,7 +22,7 @@ class BudgetError(MemdigError, AssertionError):
 def measure(subject: object, limits: Limits | None = None) -> tuple[Report, dict[str, Bounds]]:
     """A report of an object or the report given, and the bytes under each limited path."""
     patterns = list(limits.paths) if limits else []
-    if type(subject) is Report:  # isinstance would wake a lazy proxy
+    if is_report(subject):
         return subject, {text: bounds_under(subject, PathPattern(text)) for text in patterns}
     _refuse_stand_in(subject)
     from ._api import dig, dig_under

@@ -3,6 +3,8 @@
 PYTEST_DONT_REWRITE
 """
 
+from __future__ import annotations  # an old pytest lacks these types, and must still start
+
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
 
 # Outcomes ride on test reports as plain data, which is how pytest-xdist gets them from its workers.
 _REPORT_ATTRIBUTE = "memdig_outcomes"
-_UNREPORTED = pytest.StashKey[list[dict[str, Any]]]()
+_UNREPORTED = "_memdig_unreported"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -40,20 +42,20 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.fixture
-def footprint(request: pytest.FixtureRequest) -> "Footprint":
+def footprint(request: pytest.FixtureRequest) -> Footprint:
     """`footprint.check(obj, "name")` fails if `obj` grew over its baseline, kept beside the tests.
 
     Run pytest with --memdig-update to write the baselines.
     """
     from ._footprint.fixture import Footprint
 
-    return Footprint(request.node, request.node.stash.setdefault(_UNREPORTED, []))
+    return Footprint(request.node, vars(request.node).setdefault(_UNREPORTED, []))
 
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
     result = yield
-    if outcomes := item.stash.get(_UNREPORTED, None):
+    if outcomes := vars(item).get(_UNREPORTED):
         setattr(result.get_result(), _REPORT_ATTRIBUTE, outcomes.copy())
         outcomes.clear()
 

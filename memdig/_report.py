@@ -1,7 +1,7 @@
 """The report that users hold: a measurement, and the ways to show and save it."""
 
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Self, TypeGuard
 
 from ._errors import InputError
 from ._records import Measurement
@@ -86,6 +86,11 @@ class Report(Measurement):
         from ._render.notebook import notebook_html
 
         return notebook_html(self)
+
+
+def is_report(value: object) -> TypeGuard[Report]:
+    """Unlike isinstance, this does not wake a lazy proxy."""
+    return issubclass(type(value), Report)
 
 
 def _check_count(name: str, value: int | None) -> None:

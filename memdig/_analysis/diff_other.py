@@ -16,6 +16,7 @@ from .._steps import folded_step, is_fold, split_steps
 # A place gets a row for this share of all the change, or for this many bytes.
 _NOTABLE_SHARE = 0.05
 _NOTABLE_BYTES = 16 * 1024
+_CROWD = 20
 
 # Sets what an array holds besides its buffer apart from the array's own row.
 _BESIDE_BUFFER = "<other>"
@@ -138,7 +139,18 @@ def _settle(place: _Place, path: str, notable: int) -> _Rows:
             rows.append((path + step, child))
         else:
             place.take(child)
-    return _without_pruning_artefacts(place, rows)
+    return _without_crowd(place, _without_pruning_artefacts(place, rows))
+
+
+def _without_crowd(place: _Place, rows: _Rows) -> _Rows:
+    """Hundreds of like rows, as of a dict of long strings, say less than their sum."""
+    if len(rows) <= _CROWD:
+        return rows
+    notable = _NOTABLE_SHARE * sum(abs(row.delta) for _, row in rows)
+    for _, row in rows:
+        if abs(row.delta) < notable:
+            place.take(row)
+    return [(path, row) for path, row in rows if abs(row.delta) >= notable]
 
 
 def _without_pruning_artefacts(place: _Place, rows: _Rows) -> _Rows:

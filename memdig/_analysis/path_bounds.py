@@ -56,8 +56,11 @@ def _only_leaves(nodes: list[Node], rows: list[ArrayInfo], pattern: PathPattern)
     """Whether the matches are all arrays or strings that refer to nothing else."""
     matches = [n for n in nodes if any(map(pattern.covers, (n.path, *n.shared_by)))]
     arrays = sum(node.count for node in matches if node.type == "numpy.ndarray")
+    owners = {id(child): node.count for node in nodes for child in node.children}
     return (
         bool(matches)
+        # A member of a fold that lacks a match of its own may refer to another's part instead.
+        and all(node.count >= owners[id(node)] for node in matches)
         and arrays == len(rows)
         and all(node.type in _LEAF_TYPES and not node.children for node in matches)
         and not any(row.is_view or row.aliases or "object" in (row.dtype or "") for row in rows)

@@ -63,7 +63,7 @@ class _Reach:
             return 0, False
         for child in node.children:
             # A fold's `shared_by` is that of one member. A match may share the others.
-            if child.count > 1 and self._may_refer:
+            if child.count > 1 and (self._may_refer or (child.shared_by and child.children)):
                 self._arrive(child, _INSIDE)
         # What was omitted here may match, or be shared with a match.
         return sum(size for size, _ in below) + node.omitted_bytes, True

@@ -103,7 +103,7 @@ def _baseline(options: argparse.Namespace) -> "Report | None":
             f"the baseline {options.baseline} does not exist; "
             f"make it with: memdig show TARGET --format json -o {options.baseline}"
         )
-    return measured(options.baseline, argparse.Namespace(exclude=[], trust=options.trust))
+    return measured(options.baseline, options)
 
 
 def _measure(options: argparse.Namespace, limits: "Limits") -> "tuple[Report, dict[str, Bounds]]":

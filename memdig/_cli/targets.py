@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from .._errors import InputError
 from .._text_files import file_error, file_name
-from .streams import prints_to_stderr
+from .streams import note, prints_to_stderr
 
 if TYPE_CHECKING:
     from .._report import Report
@@ -65,26 +65,38 @@ def opened(target: str, options: argparse.Namespace) -> Iterator[object]:
             home = os.path.expanduser(named["home"])
             with own_imports(home):
                 subject = named_object(home, named["name"], call=bool(named["call"]))
-                yield _unless_measured(subject, target, options)
+                yield _with_flags_checked(subject, target, options)
         else:
             with own_imports(None) if options.trust else contextlib.nullcontext():
-                yield _unless_measured(_from_file(path, trust=options.trust), target, options)
+                yield _with_flags_checked(_from_file(path, trust=options.trust), target, options)
 
 
-def _unless_measured(subject: object, target: str, options: argparse.Namespace) -> object:
-    """Refuse flags that would have had to apply when a report was made."""
-    from .._report import Report
+def _with_flags_checked(subject: object, target: str, options: argparse.Namespace) -> object:
+    """Some flags come too late for a target that is already a report."""
+    from .._nodes import all_nodes
+    from .._paths import parse_patterns
+    from .._report import is_report
 
-    for flag in ("exclude", "analyze", "sample", "attrs"):
-        if type(subject) is Report and getattr(options, flag, None):
-            raise InputError(f"--{flag} cannot apply to {target}, which is already a report")
+    if not is_report(subject):
+        return subject
+    for pattern in parse_patterns(options.exclude):
+        paths = [array.path for array in subject.arrays]
+        paths += [node.path for node in all_nodes(subject.root)]
+        if any(map(pattern.covers, paths)):
+            raise InputError(
+                f"--exclude cannot take {pattern.text} out of {target}, which is already a report; "
+                "make it again with that flag"
+            )
+    for flag in ("analyze", "sample", "attrs"):
+        if getattr(options, flag, False):
+            note(f"--{flag} adds nothing to {target}, which is already a report")
     return subject
 
 
 def report_of(subject: object, options: argparse.Namespace) -> "Report":
-    from .._report import Report
+    from .._report import is_report
 
-    if type(subject) is Report:
+    if is_report(subject):
         return subject
     from .._api import dig
 

@@ -17,6 +17,7 @@ _SHOWN_NOTES = 50
 _SHOWN_PARTS = 6
 _LONGEST_CODE = 200
 _STATS = ("min", "max", "mean", "std")
+_WORD = re.compile(r"`(?P<code>[^`]+)`(?P<end>[,.;:]?)(?!\S)|\S+")
 _PLAIN_WORD = re.compile(r"""[("'+-]*(?:[^\W_]+(?:['-][^\W_]+|[.,][0-9]+)*%?|[→…×])?[)"',.;:]*""")
 
 
@@ -30,8 +31,13 @@ def code(text: str) -> str:
 
 def prose(text: str) -> str:
     """A sentence that may quote users' text. A backslash would not stop a link or a mention."""
-    words = printable(text).split()
-    return " ".join(word if _PLAIN_WORD.fullmatch(word) else code(word) for word in words)
+    return " ".join(map(_word, _WORD.finditer(printable(text))))
+
+
+def _word(found: re.Match[str]) -> str:
+    if found["code"]:
+        return code(found["code"]) + found["end"]
+    return found[0] if _PLAIN_WORD.fullmatch(found[0]) else code(found[0])
 
 
 def pipe_table(headers: Sequence[str], rows: Iterable[Sequence[str]], align: str) -> str:

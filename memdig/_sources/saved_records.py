@@ -129,7 +129,8 @@ def _tree(rows: Any) -> Node:
     for depth, node in reversed(_each(_node)(rows)):
         if depth > MAX_TREE_DEPTH:
             raise Damage(f"is nested too deeply: over {MAX_TREE_DEPTH} levels")
-        children = sorted(ready.pop(depth + 1, [])[::-1], key=lambda c: -c.retained_bytes)
+        in_file_order = ready.pop(depth + 1, [])[::-1]
+        children = sorted(in_file_order, key=lambda child: -child.retained_bytes)
         if any(level > depth for level in ready):
             raise Damage("skips a depth")
         ready.setdefault(depth, []).append(replace(node, children=tuple(children)))

@@ -126,6 +126,13 @@ def test_check_against_a_baseline(cli):
         assert "(1000,) → (2000,)" in out
 
 
+def test_a_baseline_must_exclude_what_the_target_does(cli):
+    cli("show train.py:model -o all.json")
+    cli("show train.py:model --exclude *weights* -o part.json")
+    assert cli("check train.py:grown() --exclude *weights* --baseline part.json")[0] == 0
+    assert cli("check train.py:grown() --exclude *weights* --baseline all.json")[0] == 2
+
+
 def test_reading_a_mapped_file_in_is_growth(cli):
     np.save("x.npy", np.zeros(100_000))
     memdig.dig(np.load("x.npy", mmap_mode="r")).save("mapped.json")

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import memdig
+from memdig._analysis.baseline import condensed
 
 
 def changed(before, after):
@@ -65,6 +66,12 @@ def test_a_growing_dict_of_strings_is_one_row(few, many):
     assert (first.path, first.is_array) == (".text.vocabulary", False)
     assert first.delta_bytes == pytest.approx(diff.delta_bytes, rel=0.01)
     assert len(diff.changes) <= 2
+
+
+def test_many_long_strings_are_one_row_and_one_huge_string_its_own():
+    after = words(400, 30_000) | {"huge": "x" * 5_000_000}
+    diff = changed({"texts": words(10, 30_000)}, {"texts": after})
+    assert [change.path for change in diff.changes] == ["['texts']", "['texts']['huge']"]
 
 
 @pytest.mark.parametrize(("few", "many"), [(4, 6), (6, 4), (5, 50), (1, 5)])
@@ -150,6 +157,26 @@ def test_any_two_objects_add_up(first, second):
 @given(st.lists(_PLANS, max_size=7), st.lists(_PLANS, min_size=1, max_size=4))
 def test_appending_never_shows_something_shrinking(start, more):
     assert all(c.delta_bytes >= 0 for c in changed(build(start), build(start + more)).changes)
+
+
+def as_baseline(obj):
+    return memdig.Report._of(condensed(memdig.dig(obj)))
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.lists(_PLANS, min_size=1, max_size=4), st.sampled_from([1, 4, 30]))
+def test_a_baseline_differs_from_its_object_only_by_what_is_new(plans, repeats):
+    def make():
+        return {f"part{at}": build([plans] * repeats) for at in range(repeats % 7)}
+
+    baseline = as_baseline(make())
+    assert memdig.diff(baseline, memdig.dig(make())).changes == ()
+    assert memdig.diff(memdig.dig(make()), baseline).changes == ()
+    grown = make() | {"log": "x" * 10_000_000}
+    for after in (memdig.dig(grown), as_baseline(grown)):
+        first, *others = memdig.diff(baseline, after).changes
+        assert (first.path, first.after_bytes) == ("['log']", sys.getsizeof(grown["log"]))
+        assert sum(abs(change.delta_bytes) for change in others) < 500  # the key, and its slot
 
 
 def test_the_tree_sums_changes_by_path():

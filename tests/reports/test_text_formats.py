@@ -43,6 +43,12 @@ def test_markdown_is_a_table_of_the_largest_arrays():
     assert "5 more, 120.0 KiB" in text
 
 
+def test_code_in_a_finding_is_a_code_span():
+    report = memdig.dig([np.zeros(100_000)[:1]])
+    assert " `.copy()`." in report.to_markdown()
+    assert " <code>.copy()</code>." in report.to_html()
+
+
 def test_markdown_locates_bytes_outside_arrays():
     text = memdig.dig({"log": "x" * 100_000, "w": np.zeros(3)}).to_markdown()
     assert markdown_rows(text)[1][:3] == ["['log']", "str", "97.7 KiB"]

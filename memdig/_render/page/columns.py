@@ -24,11 +24,12 @@ def array_columns(report: Measurement, *, si: bool) -> list[Column]:
     mixed = len(report.by_kind) > 1
     columns = [
         _column("path", [array.path for array in arrays], show_path, "path"),
-        _column("shape", [a.shape for a in arrays], show_shape, "text", lambda s: (prod(s), s)),
+        _column("shape", [a.shape for a in arrays], show_shape, "shape", lambda s: (prod(s), s)),
         _column("dtype", [array.dtype for array in arrays], printable, "text"),
         _bytes("held", [array.held_bytes for array in arrays], si),
-        _bytes("elements", [array.nbytes for array in arrays], si, missing="unknown"),
     ]
+    if any(array.nbytes != array.held_bytes for array in arrays):
+        columns.append(_bytes("elements", [a.nbytes for a in arrays], si, missing="unknown"))
     if any(array.stats for array in arrays):
         for name in ("min", "max", "mean", "std"):
             values = [getattr(array.stats, name, None) for array in arrays]

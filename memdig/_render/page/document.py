@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Sequence
 from html import escape
 from importlib import resources
@@ -84,9 +85,10 @@ def _totals(lines: list[str], exact: bool) -> str:
 
 def _finding(finding: Finding, lead: str, si: bool) -> str:
     saves = f", saves {format_size(finding.saving_bytes, si=si)}" if finding.saving_bytes else ""
+    message = re.sub("`([^`]+)`", r"<code>\1</code>", _text(finding.message))
     return (
         f"<li>{lead}<strong>{_text(finding.code)}</strong> at "
-        f"<code>{_text(show_path(finding.path))}</code>{saves}: {_text(finding.message)}</li>"
+        f"<code>{_text(show_path(finding.path))}</code>{saves}: {message}</li>"
     )
 
 

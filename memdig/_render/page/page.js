@@ -65,7 +65,7 @@ function setUpTable(columns) {
   const table = byId("table");
   const body = table.tBodies[0];
   const order = Array.from(columns[0].rows.keys());
-  const searched = columns.filter((column) => column.style === "path" || column.style === "text");
+  const searched = columns.filter(({ style }) => style !== "number" && style !== "delta");
   let matches = order;
 
   function showMore() {
