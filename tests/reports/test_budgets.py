@@ -71,7 +71,7 @@ def test_one_member_of_a_fold_passes_only_on_an_upper_bound():
 
 def test_sharing_that_a_fold_hides_is_not_missed():
     items = [{"w": np.zeros(10), "log": ["x" * (100_000 + at)]} for at in range(8)]
-    items[3]["w"] = items[5]["log"]
+    items[3]["w"] = items[5]
     with pytest.raises(BudgetError, match="between"):
         assert_footprint(memdig.dig(items), paths={"[*]['w']": "50 kB"})
 
