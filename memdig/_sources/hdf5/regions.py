@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from h5py import h5t
+from h5py import h5s, h5t
 
 from ..._analysis.stats import Array, slabs
 from .chunk_index import ChunkIndex
@@ -24,6 +24,7 @@ class Regions:
         self._shape = dataset.shape or ()
         # The numbers of the written chunks, or None if all of the dataset is written.
         self._written: Sequence[int] | None = None
+        self._mapped = _mapped_rows(dataset) if dataset.is_virtual and dataset.size else None
         if dataset.chunks:
             self._index = ChunkIndex(dataset)
             if not self._index.is_full:
@@ -54,7 +55,9 @@ class Regions:
         """Cover what is written without cutting a chunk. Unchunked data is one box."""
         chunks = self._dataset.chunks
         if not chunks:
-            if self.all_written:
+            if self._mapped is not None:
+                yield from self._mapped
+            elif self.all_written:
                 yield tuple(slice(0, side) for side in self._shape)
             return
         if not self._dataset.size:
@@ -68,7 +71,10 @@ class Regions:
         """One element that holds the fill value. Ask only if there is one."""
         chunks = self._dataset.chunks
         if not chunks:
-            return tuple(slice(0, 1) for _ in self._shape)
+            first = self._mapped[0][0] if self._mapped else None
+            row = first.stop if first and not first.start else 0
+            corner = [0 if axis else row for axis in range(len(self._shape))]
+            return tuple(slice(at, at + 1) for at in corner)
         written = self._written or []
         gap = next((at for at, number in enumerate(written) if at != number), len(written))
         return tuple(slice(at, at + 1) for at in self._index.offset(gap))
@@ -86,6 +92,21 @@ class Regions:
             numbers = [number for _, number in run]
             ends = zip(self._index.cell(numbers[0]), self._index.cell(numbers[-1]), strict=True)
             yield tuple(slice(first, last + 1) for first, last in ends)
+
+
+def _mapped_rows(dataset: Dataset) -> list[Box] | None:
+    """The runs of rows that a virtual dataset takes from its sources, or None if any row may be."""
+    if not dataset.shape or h5s.UNLIMITED in dataset.id.get_space().get_simple_extent_dims(True):
+        return None
+    spaces = map(dataset.plist.get_virtual_vspace, range(dataset.plist.get_virtual_count()))
+    runs: list[slice] = []
+    for first, last in sorted(filter(None, (space.get_select_bounds() for space in spaces))):
+        start, stop = first[0], min(last[0] + 1, dataset.shape[0])
+        if runs and start <= runs[-1].stop:
+            runs[-1] = slice(runs[-1].start, max(runs[-1].stop, stop))
+        elif start < stop:
+            runs.append(slice(start, stop))
+    return [(rows, *(slice(0, side) for side in dataset.shape[1:])) for rows in runs]
 
 
 def scaled(cells: Box, chunks: Sequence[int], shape: Sequence[int]) -> Box:
