@@ -13,7 +13,7 @@ import numpy as np
 
 from .._contents import Contents
 from .._introspect import classes, instances, ndarrays
-from .._introspect.references import attribute_step, literal
+from .._introspect.references import attribute_references, literal
 
 SMALL = tuple(
     f"pandas.{name}"
@@ -34,11 +34,6 @@ def _is_from(obj: object, library: str, *names: str) -> bool:
         classes.qualname(cls) in names and classes.library(cls) == library
         for cls in classes.mro(type(obj))
     )
-
-
-def _other_attributes(obj: object, *skipped: str) -> list[tuple[str, object]]:
-    own = instances.attributes(obj).items()
-    return [(attribute_step(type(obj), name), value) for name, value in own if name not in skipped]
 
 
 def _stored_arrays(values: object) -> list[Any]:
@@ -123,7 +118,7 @@ def _scaffolding(manager: Any) -> int:
         if type(part) is np.ndarray:
             size += sys.getsizeof(part)
         elif type(part) in _PLAIN or ".internals" in classes.module_name(type(part)):
-            size += instances.own_bytes(part)
+            size += sys.getsizeof(part) if type(part) in _PLAIN else instances.own_bytes(part)
             fresh = {id(item): item for item in gc.get_referents(part) if id(item) not in seen}
             seen.update(fresh)
             parts += (item for item in fresh.values() if not classes.is_a(item, type))
@@ -153,7 +148,7 @@ def _frame(frame: object) -> Contents:
             *((steps[place], rows[place]) for place in sorted(rows)),
             (".index", index),
             (".columns", columns),
-            *_other_attributes(frame, "_mgr", "_item_cache"),
+            *attribute_references(frame, without=["_mgr", "_item_cache"]),
         ],
         internals=_references(manager),
         overhead=_scaffolding(manager),
@@ -167,7 +162,11 @@ def _series(series: object) -> Contents:
     row = _column(values, 0, len(values), ".iloc")
     return replace(
         row,
-        children=[*row.children, (".index", manager.axes[0]), *_other_attributes(series, "_mgr")],  # type: ignore[list-item]
+        children=[
+            *row.children,
+            (".index", manager.axes[0]),
+            *attribute_references(series, without=["_mgr"]),
+        ],  # type: ignore[list-item]
         internals=_references(manager),
         overhead=_scaffolding(manager),
         sealed=True,
@@ -176,13 +175,13 @@ def _series(series: object) -> Contents:
 
 def _index(index: object) -> Contents:
     parts = instances.attributes(index)
-    internals = _other_attributes(index, "_data")
+    internals = attribute_references(index, without=["_data"])
     if "_codes" in parts:
         children = [(f".codes[{at}]", codes) for at, codes in enumerate(parts["_codes"])]
         children += [(f".levels[{at}]", level) for at, level in enumerate(parts["_levels"])]
         # The cached levels are views of those above.
         cache = {k: v for k, v in parts.get("_cache", {}).items() if k != "levels"}
-        internals = _other_attributes(index, "_cache")
+        internals = attribute_references(index, without=["_cache"])
         internals += [(f"._cache[{name!r}]", value) for name, value in cache.items()]
         return Contents(children=children, internals=internals, sealed=True)
     if "_data" not in parts:  # a range

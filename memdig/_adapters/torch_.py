@@ -11,7 +11,7 @@ import torch
 from .._contents import Buffer, Contents
 from .._introspect import classes, instances
 from .._introspect.ndarrays import Array, byte_range
-from .._introspect.references import attribute_references, attribute_step, is_name
+from .._introspect.references import attribute_references, attribute_steps, is_name
 from .native import ndarray_over
 from .torch_storage import memory_of
 
@@ -117,7 +117,7 @@ def _module(module: object) -> Contents:
             children += [
                 (_member_step(cls, registry, at, name), part) for at, (name, part) in named
             ]
-    children += [(attribute_step(cls, name), value) for name, value in others.items()]
+    children += zip(attribute_steps(cls, others), others.values(), strict=True)
     return Contents(children=children, overhead=overhead, sealed=True)
 
 

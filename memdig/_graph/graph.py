@@ -5,7 +5,7 @@ import numpy as np
 from . import set_order
 from .codes import BACKING, CUT, FREE, STEP, Costs, Ints, Mask, Nodes
 from .kernels import active
-from .vectors import NO_NODES, as_nodes, owners_of, rows_of, sum_by, where
+from .vectors import CHUNK, NO_NODES, as_nodes, owners_of, rows_of, sum_by, where
 from .walk import Walk
 
 
@@ -62,7 +62,9 @@ class Graph:
         *found, self.early_count = active.shortest_paths(self.offsets, self.targets, self.costs)
         self.order, self.parents, self.parent_edges = map(as_nodes, found)
         self.ranks = np.full(self.count, -1, np.int32)
-        self.ranks[self.order] = np.arange(len(self.order), dtype=np.int32)
+        for start in range(0, len(self.order), CHUNK):
+            nodes = self.order[start : start + CHUNK]
+            self.ranks.put(nodes, np.arange(start, start + len(nodes), dtype=np.int32))
 
     def cut(self, edges: Ints) -> None:
         if len(edges):
@@ -83,8 +85,8 @@ class Graph:
         """The cost of the last edge of each node's path."""
         if not len(self.costs):
             return np.full(len(nodes), STEP, np.uint8)
-        edges = self.parent_edges[nodes]
-        costs: Costs = self.costs[edges]
+        edges = self.parent_edges.take(nodes)
+        costs: Costs = self.costs.take(edges)
         costs[edges < 0] = STEP
         return costs
 

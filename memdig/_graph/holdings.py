@@ -7,7 +7,16 @@ from .._records import KINDS
 from .buffers import BYTES_LIKE, data_length
 from .codes import BACKING, Mask, Nodes, Sizes
 from .graph import Graph
-from .vectors import distinct, positions_in, rows_of, run_starts, sum_by, where
+from .vectors import (
+    chunked,
+    distinct,
+    positions_in,
+    rows_of,
+    run_lengths,
+    run_starts,
+    sum_by,
+    where,
+)
 
 UNKNOWN = -1
 
@@ -41,7 +50,7 @@ class Holdings:
         is_array = np.zeros(graph.count, bool)
         is_array[graph.walk.ndarrays] = True
         is_array[list(graph.walk.survey.tabulated)] = True
-        nodes: Nodes = graph.order[is_array[graph.order]]
+        nodes: Nodes = graph.order[chunked(is_array.take, graph.order)]
         hidden = np.zeros(len(nodes), bool)
         at, above = np.arange(len(nodes)), nodes
         while len(at := at[(behind := graph.is_backing(above))]):
@@ -89,11 +98,11 @@ class Holdings:
     def _data_bytes(self, nodes: Nodes) -> Sizes:
         graph, survey = self._graph, self._graph.walk.survey
         sizes = np.where(nodes >= graph.walk.first_buffer, graph.sizes[nodes], 0)
-        known = np.full(graph.count, UNKNOWN, np.int64) if len(nodes) else sizes
-        known[self.nodes[~self.is_tabulated]] = self.nbytes[~self.is_tabulated]
         owners = where(self._owns_data[nodes])
-        sizes[owners] = known[nodes[owners]]
-        if len(hidden := owners[sizes[owners] == UNKNOWN]):
+        # Rows are in the order of their ranks, and most owners are rows.
+        rows = positions_in(graph.ranks[self.nodes], graph.ranks[nodes[owners]])
+        sizes[owners] = self.nbytes[rows]
+        if len(hidden := owners[(rows < 0) | self.is_tabulated[rows]]):
             sizes[hidden] = list(map(ndarrays.nbytes_of, survey.pick(nodes[hidden])))
         for number in graph.planner.numbers_of(*BYTES_LIKE):
             at = where(graph.types[nodes] == number)
@@ -105,7 +114,7 @@ class Holdings:
         sizes, firsts = self.store_bytes, self.first_pairs
         if len(firsts) == len(sizes):
             return sizes
-        counts = np.diff(firsts, append=len(sizes))
+        counts = run_lengths(firsts, len(sizes))
         nbytes = self.nbytes[self.holders]
         is_whole = (nbytes == sizes) * (2 - self.is_view[self.holders])
         claims = np.where(self.nodes[self.holders] == self.stores, 3, is_whole)

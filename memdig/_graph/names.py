@@ -7,31 +7,35 @@ import numpy as np
 
 from .codes import BACKING, FREE, Ints, Mask, Nodes
 from .graph import Graph
-from .labels import EMPTY, NO_POSITION, REPEAT
+from .labels import EMPTY, INDEX, NO_POSITION, REPEAT
 from .path_table import PathTable
 from .steps import Steps, pack
-from .vectors import Memo
+from .vectors import CHUNK, chunked, distinct, where
 
-_CHUNK = 1 << 17
 _CLIMB_TOGETHER = 64
 _LONGEST_STARRED = 64
 
 
 class Arrivals:
-    """The last step of every node's shortest path."""
+    """The last step of every node's shortest path. It is nonsense for a node that has no path."""
 
     def __init__(self, graph: Graph, steps: Steps) -> None:
         self.labels = np.full(graph.count, EMPTY, np.int32)
         self.positions = np.full(graph.count, NO_POSITION, np.int32)
         self.folds: Mask = np.zeros(graph.count, bool)
-        for start in range(1, len(graph.order), _CHUNK):  # in pieces, to bound the temporaries
-            nodes = graph.order[start : start + _CHUNK]
+        all_reached = len(graph.order) == graph.count
+        for start in range(1, len(graph.order), CHUNK):
+            nodes = (
+                slice(start, start + CHUNK) if all_reached else graph.order[start : start + CHUNK]
+            )
             found = steps.label(graph.parent_edges[nodes], graph.parents[nodes])
             self.labels[nodes], self.positions[nodes], self.folds[nodes] = found
 
     def likeness(self, nodes: Ints) -> Any:
         """Equal for steps that read the same once like siblings are folded."""
-        return pack(self.labels[nodes], np.where(self.folds[nodes], -2, self.positions[nodes]) + 1)
+        return pack(
+            self.labels.take(nodes), (self.positions.take(nodes) + 2) * ~self.folds.take(nodes)
+        )
 
 
 class Names:
@@ -42,7 +46,8 @@ class Names:
     ) -> None:
         self._steps = steps
         sources = graph.sources(edges)
-        needed = graph.order[_with_ancestors(graph, np.concatenate([nodes, sources]))[graph.order]]
+        is_needed = _with_ancestors(graph, np.concatenate([nodes, sources]))
+        needed = graph.order[chunked(is_needed.take, graph.order)]
         self._entries = np.zeros(graph.count, np.int32)
         self._entries[needed] = np.arange(len(needed), dtype=np.int32)
         parents = self._entries[graph.parents[needed]]
@@ -58,8 +63,13 @@ class Names:
             self._packed = np.concatenate([self._packed, pack(labels, positions)])
             self._folds = np.concatenate([self._folds, folds])
             self._costs = np.concatenate([self._costs, graph.costs[edges]])
-        texts = list(map(Memo(steps.text).__getitem__, self._packed.tolist()))
-        self.table = PathTable(array("i", parents.tobytes()), texts)
+        # An index stays a number until its path is asked for.
+        codes = (-self._packed).astype(np.int32)
+        others = where(self._packed >> 32 != INDEX)
+        unique = distinct(self._packed[others])
+        codes[others] = unique.searchsorted(self._packed[others])
+        texts = list(map(steps.text, unique.tolist()))
+        self.table = PathTable(array("i", parents.tobytes()), array("i", codes.tobytes()), texts)
 
     def entries(self, nodes: Ints) -> Nodes:
         return self._entries[nodes]
@@ -84,7 +94,7 @@ class Names:
                 return "*"
             folds = self._folds[entry]
             steps.append(
-                self._steps.starred(int(self._packed[entry])) if folds else self.table.steps[entry]
+                self._steps.starred(int(self._packed[entry])) if folds else self.table.step(entry)
             )
             entry = self.table.parents[entry]
         return "".join(reversed(steps))
@@ -98,7 +108,7 @@ def _with_ancestors(graph: Graph, nodes: Ints) -> Mask:
         marked[fresh] = True
         nodes = graph.parents[fresh]
         if len(nodes) < graph.count // _CLIMB_TOGETHER:
-            nodes = np.unique(nodes)
+            nodes = distinct(nodes)
     # A long chain is climbed quicker one node at a time.
     is_marked, parents = marked.data, graph.parents.data
     for node in nodes.tolist():

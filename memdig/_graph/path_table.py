@@ -7,11 +7,18 @@ _KEPT_AT_EACH_END = 20
 
 
 class PathTable:
-    """Plain data. Entry 0 is the root, and every other entry comes after its parent."""
+    """Plain data. Entry 0 is the root, and every other entry comes after its parent.
 
-    def __init__(self, parents: Sequence[int], steps: Sequence[str]) -> None:
-        self.parents, self.steps = parents, steps
+    An entry's code is the place of its step in `texts`, or `~i` for the step `[i]`.
+    """
+
+    def __init__(self, parents: Sequence[int], codes: Sequence[int], texts: Sequence[str]) -> None:
+        self.parents, self._codes, self._texts = parents, codes, texts
         self._deep: list[tuple[int, int, bytes]] | None = None
+
+    def step(self, entry: int) -> str:
+        code = self._codes[entry]
+        return self._texts[code] if code >= 0 else f"[{~code}]"
 
     def path(self, entry: int) -> str:
         if self._deep is None or self._deep[entry][0] <= _LONGEST_PATH:
@@ -25,11 +32,11 @@ class PathTable:
         return self.path(head) + middle + "".join(self._last_steps(entry, _KEPT_AT_EACH_END))
 
     def _last_steps(self, entry: int, most: int) -> list[str]:
-        parents, steps, found = self.parents, self.steps, []
+        found: list[str] = []
         while entry and len(found) < most:
-            if steps[entry]:
-                found.append(steps[entry])
-            entry = parents[entry]
+            if step := self.step(entry):
+                found.append(step)
+            entry = self.parents[entry]
         return found[::-1]
 
     def _summarise(self) -> list[tuple[int, int, bytes]]:
@@ -37,9 +44,9 @@ class PathTable:
         from hashlib import blake2b
 
         summaries = [(0, 0, b"")]
-        for entry in range(1, len(self.steps)):
+        for entry in range(1, len(self._codes)):
             depth, head, digest = summaries[self.parents[entry]]
-            if step := self.steps[entry]:
+            if step := self.step(entry):
                 depth += 1
                 head = entry if depth <= _KEPT_AT_EACH_END else head
                 digest = blake2b(digest + step.encode(errors="replace"), digest_size=8).digest()

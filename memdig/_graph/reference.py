@@ -58,6 +58,13 @@ class Walker:
             found.append(node)
         return found
 
+    def add_referents(self, objects: list[Any]) -> Any:
+        """`add` for objects that a node handed back by `run` has its own references to.
+
+        The accelerator then need not look among the items that only their container refers to.
+        """
+        return self.add(objects)
+
     def start(self, root: object, plan: Plan, excluded: list[Any]) -> None:
         """Make `root` node 0, with a plan of its own, and leave the excluded objects out."""
         self.add([root, *excluded])
@@ -111,7 +118,7 @@ class Walker:
         return first is _NAME_KEY and self._is_namespace(mapping)
 
     def find(self, addresses: Sizes) -> Any:
-        """The node at each address, or -1."""
+        """The node at each address, or -1. It is for objects that instances refer to."""
         return array("i", [self._nodes.get(address, -1) for address in addresses.tolist()])
 
     def addresses(self, nodes: Nodes) -> Any:
@@ -189,10 +196,11 @@ def shortest_paths(offsets: Nodes, targets: Nodes, costs: Costs) -> tuple[Any, A
 
 
 def dominators(
-    offsets: Nodes, targets: Nodes, costs: Costs, order: Nodes
+    offsets: Nodes, targets: Nodes, costs: Costs, order: Nodes, ranks: Nodes, parents: Nodes
 ) -> tuple[Any, Any, Any, Any, Any]:
     """The dominator tree of the nodes in `order`, which are those that node 0 reaches.
 
+    `ranks` and `parents` come from `shortest_paths`; only the accelerator needs them.
     Returns each node's immediate dominator (or -1); the start and stop of its subtree in a
     preorder numbering; and its children, kept in `order`, as offsets into a list.
     """

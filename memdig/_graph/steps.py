@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from .._introspect import classes, instances, references
-from .._introspect.memory import OBJECT_HEADER, word_at
 from .codes import DESCRIBED, DICT, FREE, SEQUENCE, TRAVERSE, Ints, Mask, Nodes
 from .graph import Graph
 from .labels import (
@@ -32,6 +31,7 @@ SMALLEST_FOLD = 5
 
 _UNKNOWN, _BY_TABLE, _AS_DICT = -1, -2, -3
 _RECORD_EDGES = 256
+_MOST_RECORD_KEYS = 100_000
 
 
 def pack(labels: Ints, positions: Ints) -> Any:
@@ -55,6 +55,9 @@ class Steps:
             [styles, starts, lengths, strides], np.int32
         )
         self._table = np.array(table, np.int32)
+        self._with_dicts = np.sort(graph.walk.instances_with_dicts)
+        self._first_equal_key: dict[object, int] = {}
+        self._folding_labels: Mask = np.zeros(0, bool)
         # Subclasses of containers, which have other edges after those to their items.
         self._mixed = [
             number
@@ -65,19 +68,39 @@ class Steps:
     def label(self, edges: Nodes, sources: Nodes) -> tuple[Nodes, Nodes, Mask]:
         """Each edge's label and position, and whether it has enough like siblings to fold."""
         graph = self._graph
-        starts, types = graph.offsets[sources], graph.types[sources]
-        degrees = graph.offsets[sources + 1] - starts
+        starts, types = graph.offsets.take(sources), graph.types.take(sources)
+        degrees = graph.offsets[1:].take(sources) - starts
         positions = edges - starts
-        labels = self._styles[types]
+        labels = self._styles.take(types)
         for number in self._mixed:
             self._mark_non_items(number, where(types == number), sources, positions, labels)
 
+        if labels.min(initial=0) < 0:
+            self._resolve(edges, sources, types, degrees, labels, positions)
+        if len(self._with_dicts):
+            at = where(graph.costs.take(edges) == FREE)
+            labels[at], positions[at] = EMPTY, NO_POSITION
+        if new := self._labels.all[len(self._folding_labels) :]:
+            self._folding_labels = np.append(self._folding_labels, [label.folds for label in new])
+        folds = self._folding_labels.take(labels)
+        folds &= degrees >= SMALLEST_FOLD * self._strides.take(types)
+        return labels, positions, folds
+
+    def _resolve(
+        self,
+        edges: Nodes,
+        sources: Nodes,
+        types: Nodes,
+        degrees: Nodes,
+        labels: Nodes,
+        positions: Nodes,
+    ) -> None:
+        """Fill in the labels that the source's type alone does not give."""
+        graph = self._graph
         if len(at := where(labels == _BY_TABLE)):
             regular = degrees[at] == self._lengths[types[at]]
-            if len(with_dicts := graph.walk.instances_with_dicts):
-                has_dict = np.zeros(graph.count, bool)
-                has_dict[with_dicts] = True
-                regular &= ~has_dict[sources[at]]
+            if len(self._with_dicts):
+                regular &= positions_in(self._with_dicts, sources[at]) < 0
             labels[at] = _UNKNOWN
             at = at[regular]
             labels[at] = self._table[self._starts[types[at]] + positions[at]]
@@ -86,15 +109,10 @@ class Steps:
             labels[at], positions[at] = self._in_dicts(
                 edges[at], sources[at], positions[at], degrees[at]
             )
-        if len(graph.walk.instances_with_dicts):
-            at = where(graph.costs[edges] == FREE)
-            labels[at], positions[at] = EMPTY, NO_POSITION
+        if len(self._with_dicts):
+            labels[graph.costs.take(edges) == FREE] = EMPTY
         if len(at := where(labels == _UNKNOWN)):
             labels[at], positions[at] = self._one_by_one(edges[at], sources[at])
-
-        folds = np.array([label.folds for label in self._labels.all])[labels]
-        folds &= degrees >= SMALLEST_FOLD * self._strides[types]
-        return labels, positions, folds
 
     def _mark_non_items(
         self, number: int, at: Nodes, sources: Nodes, positions: Nodes, labels: Nodes
@@ -114,11 +132,11 @@ class Steps:
     ) -> tuple[Nodes, Nodes]:
         graph = self._graph
         to_key = (positions & 1).astype(bool) | (positions + 1 >= degrees)
-        keys = graph.targets[edges + ~to_key]
+        keys = graph.targets.take(edges + ~to_key)
         by_key_type = np.full(len(graph.planner.facts) + 1, OTHER_ITEM, np.int32)
         by_key_type[graph.planner.number_of(str)] = STR_ITEM
         by_key_type[graph.planner.number_of(int)] = INT_ITEM
-        labels = by_key_type[graph.types[keys]]
+        labels = by_key_type.take(graph.types.take(keys))
         labels[to_key] = KEY
         if len(edges) >= SMALLEST_FOLD:
             self._merge_equal_keys(
@@ -131,12 +149,11 @@ class Steps:
 
     def _merge_equal_keys(self, keys: Nodes, in_records: Mask) -> None:
         """Make `['name']` the same step in each of many records, though its key is a new object."""
-        used = np.zeros(self._graph.count, bool)
-        used[keys[in_records]] = True
-        nodes = where(used)
-        first: dict[object, int] = {}
+        nodes, first = distinct(keys[in_records]), self._first_equal_key
+        if len(first) > _MOST_RECORD_KEYS:  # these are data, not the names of fields
+            return
         same = list(map(first.setdefault, self._graph.walk.survey.pick(nodes), nodes.tolist()))
-        if len(first) < len(nodes):
+        if same != nodes.tolist():
             keys[in_records] = np.array(same, np.int32)[nodes.searchsorted(keys[in_records])]
 
     def _as_attributes(self, sources: Nodes, labels: Nodes, positions: Nodes) -> None:
@@ -156,7 +173,7 @@ class Steps:
     def _attribute(self, cls: type, packed: int) -> tuple[int, int]:
         if packed >> 32 == STR_ITEM:
             name = self._graph.objects[(packed & 0xFFFFFFFF) - 1]
-            return self._labels.parse(references.attribute_step(cls, name))
+            return self._labels.parse(references.attribute_steps(cls, [name])[0])
         return self._labels.parse(references.DICT_STEP + self.text(packed))
 
     def _one_by_one(self, edges: Nodes, sources: Nodes) -> tuple[Nodes, Nodes]:
@@ -230,11 +247,11 @@ def _style(cls: type, facts: TypeFacts) -> tuple[int, list[str]]:
         return _UNKNOWN, []
     names = []
     for owner in list(classes.layout_bases(cls))[:-1]:
-        slots = classes.members(owner)
-        if len(slots) != word_at(id(owner) + OBJECT_HEADER):  # one was deleted from the class
+        slots = classes.members(owner) if instances.slot_count(owner) else {}
+        if len(slots) != instances.slot_count(owner):  # one was deleted from the class
             return _UNKNOWN, []
         names += (references.member_step(cls, name, slots[name]) for name in sorted(slots))
-    names += (references.attribute_step(cls, name) for name in instances.shared_names(cls))
+    names += references.attribute_steps(cls, instances.shared_names(cls))
     return _BY_TABLE, names
 
 

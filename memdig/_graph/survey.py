@@ -100,11 +100,10 @@ class Survey:
             sources = array("i", [node]) * len(items)
             self.links.add(sources, targets, cost, label, range(len(items)))
 
-    def link_pairs(self, nodes: list[int], children: list[Any], cost: int, label: int) -> None:
-        """Walk on from each node to its one child."""
-        targets = self.walker.add(children)
+    def link_pairs(self, sources: Nodes, targets: Nodes, cost: int, label: int) -> None:
+        """Join each source to its one target."""
         if self.keep_edges:
-            self.links.add(array("i", nodes), targets, cost, label)
+            self.links.add(array("i", sources.tobytes()), targets, cost, label)
 
     def addresses(self, nodes: Nodes) -> Sizes:
         return as_sizes(self.walker.addresses(nodes))

@@ -10,6 +10,9 @@ from .codes import Ints, Nodes, Sizes
 K = TypeVar("K")
 V = TypeVar("V")
 
+# Long arrays are worked on in pieces this long, so that temporaries stay small and in the cache.
+CHUNK = 1 << 15
+
 NO_NODES: Nodes = np.zeros(0, np.int32)
 
 
@@ -22,6 +25,19 @@ class Memo(dict[K, V], Generic[K, V]):
     def __missing__(self, key: K) -> V:
         value = self[key] = self._function(key)
         return value
+
+
+def chunked(function: Callable[..., Any], *columns: Any) -> Any:
+    """`function(*columns)`, for a function that treats each position on its own."""
+    length = len(columns[0])
+    if length <= CHUNK:
+        return function(*columns)
+    for start in range(0, length, CHUNK):
+        piece = function(*(column[start : start + CHUNK] for column in columns))
+        if not start:
+            result = np.empty(length, piece.dtype)
+        result[start : start + CHUNK] = piece
+    return result
 
 
 def as_nodes(buffer: Any) -> Nodes:
@@ -46,8 +62,11 @@ def spans(starts: Ints, lengths: Ints) -> Nodes:
 
 def rows_of(offsets: Nodes, nodes: Ints) -> tuple[Nodes, Nodes]:
     """The places of these nodes' entries in a list that `offsets` divides, and their counts."""
-    starts = offsets[nodes]
-    lengths = offsets[nodes + 1] - starts
+    starts = chunked(offsets.take, nodes)
+    lengths = chunked(offsets[1:].take, nodes)
+    lengths -= starts
+    if len(nodes) == 1:
+        return np.arange(starts[0], starts[0] + lengths[0], dtype=np.int32), lengths
     return spans(starts, lengths), lengths
 
 
@@ -56,9 +75,13 @@ def owners_of(offsets: Nodes, places: Ints) -> Nodes:
     return (offsets.searchsorted(places, "right") - 1).astype(np.int32)
 
 
-def sum_by(groups: Ints, values: Ints, count: int) -> Sizes:
-    """Exact up to 8 PiB a group."""
-    return np.bincount(groups, values, count).astype(np.int64)
+def sum_by(groups: Ints, values: Ints | None, count: int) -> Sizes:
+    """Each group's sum of values, or without values its count. Exact up to 8 PiB a group."""
+    step, sums = max(CHUNK, count), np.zeros(count)
+    for start in range(0, len(groups), step):
+        weights = None if values is None else values[start : start + step]
+        sums += np.bincount(groups[start : start + step], weights, count)
+    return sums.astype(np.int64)
 
 
 def run_starts(ordered: Any) -> Nodes:
@@ -66,6 +89,12 @@ def run_starts(ordered: Any) -> Nodes:
     is_first = np.ones(len(ordered), bool)
     np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:])
     return where(is_first)
+
+
+def run_lengths(starts: Nodes, total: int) -> Nodes:
+    lengths = np.empty_like(starts)
+    lengths[:-1], lengths[-1:] = starts[1:], total
+    return lengths - starts
 
 
 def rank_in_run(ordered: Any) -> Nodes:
@@ -85,7 +114,7 @@ def positions_in(ordered: Ints, values: Ints) -> Nodes:
     if not len(ordered):
         return np.full(len(values), -1, np.int32)
     places = np.minimum(ordered.searchsorted(values), len(ordered) - 1).astype(np.int32)
-    places[ordered[places] != values] = -1
+    places[ordered.take(places) != values] = -1
     return places
 
 

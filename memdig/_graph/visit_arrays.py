@@ -1,19 +1,18 @@
 """Walks on from ndarrays, a batch at a time: to their bases, dtypes and object cells."""
 
 from collections.abc import Iterator
-from itertools import compress, repeat
-from operator import is_not
+from typing import Any
 
 import numpy as np
 
 from .._contents import BORROWED
 from .._introspect import classes, ndarrays
+from .._introspect.memory import type_addresses
 from .._introspect.ndarrays import Array
-from .codes import BACKING, STEP
+from .codes import BACKING, STEP, Ints, Nodes, Sizes
 from .labels import BASE, DTYPE, Label
 from .survey import Claim, Survey
-
-_SELF_EXPLAINING_BASES = {id(np.ndarray), id(bytes), id(bytearray)}
+from .vectors import as_nodes, distinct, where
 
 
 class ArrayVisitor:
@@ -21,34 +20,38 @@ class ArrayVisitor:
         self._survey = survey
         self._spare_cells: dict[int, int] = {}
 
-    def visit(self, nodes: list[int]) -> None:
-        survey = self._survey
-        survey.ndarrays.extend(nodes)
-        arrays = list(map(survey.objects.__getitem__, nodes))
-        self._visit_dtypes(nodes, arrays)
-        bases = list(map(ndarrays.base_of, arrays))
-        has_base = list(map(is_not, bases, repeat(None)))
-        if any(has_base):
-            views, lenders = list(compress(nodes, has_base)), list(compress(bases, has_base))
-            survey.link_pairs(views, lenders, BACKING, BASE)
-            if not _SELF_EXPLAINING_BASES.issuperset(map(id, map(type, lenders))):
-                for node, lender in zip(views, lenders, strict=True):
-                    if id(type(lender)) not in _SELF_EXPLAINING_BASES:
-                        claim_borrowed(survey, node)
-
-    def _visit_dtypes(self, nodes: list[int], arrays: list[Array]) -> None:
-        dtypes = list(map(ndarrays.dtype_of, arrays))
-        by_id = dict(zip(map(id, dtypes), dtypes, strict=True))
-        unusual = {key for key, dtype in by_id.items() if dtype.isbuiltin != 1 or dtype.hasobject}
-        if not unusual:
+    def visit(self, batch: list[int]) -> None:
+        survey, nodes = self._survey, np.array(batch, np.int32)
+        survey.ndarrays.frombytes(nodes.tobytes())
+        addresses = survey.addresses(nodes)
+        self._visit_dtypes(nodes, addresses)
+        bases = ndarrays.base_addresses(addresses)
+        if not bases.any():
             return
-        for node, values, dtype in zip(nodes, arrays, dtypes, strict=True):
-            if id(dtype) not in unusual:
-                continue
-            if dtype.isbuiltin != 1 or dtype.kind == "T":
-                self._survey.link_pairs([node], [dtype], BACKING, DTYPE)
-            if dtype.hasobject and self._should_list_cells(values):
-                self._visit_cells(node, ndarrays.without_repeats(values))
+        views, bases = nodes[bases != 0], bases[bases != 0]
+        targets = survey.find(bases).copy()
+        if len(new := where(targets < 0)):
+            lenders = list(map(ndarrays.base_of, survey.pick(views[new])))
+            targets[new] = as_nodes(survey.walker.add_referents(lenders))
+        survey.link_pairs(views, targets, BACKING, BASE)
+        types = type_addresses(survey.addresses(targets))
+        is_unusual = (types != id(np.ndarray)) & (types != id(bytes))
+        for node in views[is_unusual].tolist():
+            claim_borrowed(survey, node)
+
+    def _visit_dtypes(self, nodes: Nodes, addresses: Sizes) -> None:
+        survey = self._survey
+        dtypes, which = dtypes_of(survey, nodes, addresses)
+        is_own = np.array([dtype.isbuiltin != 1 or dtype.kind == "T" for dtype in dtypes])
+        if is_own.any():
+            own = [dtype for dtype, is_so in zip(dtypes, is_own, strict=True) if is_so]
+            targets = np.zeros(len(dtypes), np.int32)
+            targets[is_own] = as_nodes(survey.walker.add_referents(own))
+            survey.link_pairs(nodes[is_own[which]], targets[which[is_own[which]]], BACKING, DTYPE)
+        if any(has_objects := [dtype.hasobject for dtype in dtypes]):
+            for node in nodes[np.array(has_objects)[which]].tolist():
+                if self._should_list_cells(values := survey.objects[node]):
+                    self._visit_cells(node, ndarrays.without_repeats(values))
 
     def _should_list_cells(self, values: Array) -> bool:
         """An owner lists its cells. A view lists its own too, to name them as its user would.
@@ -75,6 +78,17 @@ class ArrayVisitor:
             elif cells.size:
                 label = Label(f"{field}[", "]", folds=True, shape=(0, *cells.shape[1:]))
                 survey.link_items(node, cells.ravel().tolist(), STEP, survey.labels.number(label))
+
+
+def dtypes_of(survey: Survey, nodes: Nodes, addresses: Sizes) -> tuple[list[np.dtype[Any]], Ints]:
+    """The different dtype objects of these arrays, in the order met, and which each array has."""
+    pointers = ndarrays.dtype_addresses(addresses)
+    unique = distinct(pointers)
+    which = unique.searchsorted(pointers)
+    firsts = np.empty(len(unique), np.int32)
+    firsts[which[::-1]] = np.arange(len(nodes))[::-1]
+    order = firsts.argsort()
+    return list(map(ndarrays.dtype_of, survey.pick(nodes[firsts[order]]))), order.argsort()[which]
 
 
 def _object_fields(path: str, values: Array) -> Iterator[tuple[str, Array]]:

@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import MemberDescriptorType
 from typing import Any
 
@@ -70,6 +70,16 @@ def lookup(cls: type, name: str) -> Any:
         if (found := namespace(owner).get(name, MISSING)) is not MISSING:
             return found
     return MISSING
+
+
+def lookup_all(cls: type, names: Iterable[str]) -> dict[str, Any]:
+    """`lookup` for many names, with an entry for each one that is defined."""
+    wanted, found = set(names), {}
+    for owner in reversed(mro(cls)) if wanted else ():
+        defined = namespace(owner)
+        if not wanted.isdisjoint(defined):
+            found.update({name: defined[name] for name in wanted if name in defined})
+    return found
 
 
 def is_descriptor(value: object) -> bool:

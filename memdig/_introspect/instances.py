@@ -63,6 +63,11 @@ def header_bytes(cls: type) -> int:
     return size
 
 
+def slot_count(python_class: type) -> int:
+    """How many `__slots__` this very class added when it was made."""
+    return word_at(id(python_class) + OBJECT_HEADER)
+
+
 def _shared_keys(cls: type) -> int:
     if LAYOUT_KNOWN and classes.flags(cls) & classes.HEAP_TYPE:
         return word_at(id(cls) + _CLASS_KEYS)
@@ -157,9 +162,9 @@ def attributes(obj: object) -> dict[str, Any]:
     cls = type(obj)
     names = shared_names(cls)
     held = gc.get_referents(obj) if names else []
-    found, behind_descriptors = {}, []
+    found, behind_descriptors, defaults = {}, [], classes.lookup_all(cls, names)
     for name in names:
-        default = classes.lookup(cls, name)
+        default = defaults.get(name, classes.MISSING)
         if default is not classes.MISSING and classes.is_descriptor(default):
             behind_descriptors.append(name)
             continue
@@ -178,8 +183,8 @@ def attributes(obj: object) -> dict[str, Any]:
 
 
 def own_bytes(obj: object) -> int:
-    """The size of an object of a library's own class, without anything that it refers to."""
+    """An object's size without its attributes' storage, or anything else that it refers to."""
     cls = type(obj)
     native = classes.native_base(cls)
     measure = classes.lookup(native if classes.is_standard(native) else object, "__sizeof__")
-    return int(measure(obj)) + header_bytes(cls) + values_bytes(cls)
+    return int(measure(obj)) + header_bytes(cls)

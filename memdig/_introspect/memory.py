@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 WORD = ctypes.sizeof(ctypes.c_void_p)
 OBJECT_HEADER = object.__basicsize__
 
+_WORD_BITS = WORD.bit_length() - 1
 _WORDS = ctypes.cast(WORD, ctypes.POINTER(ctypes.c_ssize_t))
 _ALL_WORDS = SimpleNamespace(
     __array_interface__={
@@ -31,9 +32,14 @@ def word_at(address: int) -> int:
 
 def words_at(addresses: NDArray[np.int64]) -> NDArray[np.int64]:
     """`word_at` for many addresses."""
-    places = addresses // WORD - 1
+    places = (addresses >> _WORD_BITS) - 1
     # Never bound to a name: a debugger that printed this array would crash.
     return np.asarray(_ALL_WORDS)[places].astype(np.int64, copy=False)
+
+
+def type_addresses(addresses: NDArray[np.int64]) -> NDArray[np.int64]:
+    """`id(type(x))` for held objects."""
+    return words_at(addresses + (OBJECT_HEADER - WORD))
 
 
 def try_read(address: int, size: int) -> bytes | None:

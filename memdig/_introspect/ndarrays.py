@@ -22,7 +22,9 @@ nbytes_of: Callable[[Array], int] = _OF_NDARRAY["nbytes"].__get__
 shape_of: Callable[[Array], tuple[int, ...]] = _OF_NDARRAY["shape"].__get__
 
 # Fields of the C struct, which numpy's ABI fixes. Reading them takes a whole batch at once.
-_DATA_FIELD, _BASE_FIELD, _FLAGS_FIELD = (OBJECT_HEADER + at * WORD for at in (0, 4, 6))
+_DATA_FIELD, _BASE_FIELD, _DTYPE_FIELD, _FLAGS_FIELD = (
+    OBJECT_HEADER + at * WORD for at in (0, 4, 5, 6)
+)
 _OWNS_DATA = 4
 
 RELEASED: Any = object()
@@ -34,7 +36,15 @@ def ownership(addresses: NDArray[np.int64]) -> tuple[NDArray[np.bool_], NDArray[
     flags = words_at(addresses + _FLAGS_FIELD)
     if sys.byteorder == "big" and WORD == 8:
         flags >>= 32
-    return (flags & _OWNS_DATA) != 0, words_at(addresses + _BASE_FIELD) != 0
+    return (flags & _OWNS_DATA) != 0, base_addresses(addresses) != 0
+
+
+def base_addresses(addresses: NDArray[np.int64]) -> NDArray[np.int64]:
+    return words_at(addresses + _BASE_FIELD)
+
+
+def dtype_addresses(addresses: NDArray[np.int64]) -> NDArray[np.int64]:
+    return words_at(addresses + _DTYPE_FIELD)
 
 
 def data_addresses(addresses: NDArray[np.int64]) -> NDArray[np.int64]:

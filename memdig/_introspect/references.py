@@ -5,7 +5,7 @@ import keyword
 import math
 import unicodedata
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Container, Iterator
 from types import CellType, TracebackType
 from typing import Any
 
@@ -56,14 +56,17 @@ def is_name(text: str) -> bool:
     return text.isascii() or unicodedata.is_normalized("NFKC", text)
 
 
-def attribute_step(cls: type, name: str) -> str:
-    """The step to an entry of an instance's `__dict__`."""
-    defined = classes.lookup(cls, name)
-    hidden = defined is not classes.MISSING and any(
-        classes.lookup(type(defined), method) is not classes.MISSING
-        for method in ("__set__", "__delete__")
-    )
-    return f".{name}" if is_name(name) and not hidden else f"{DICT_STEP}[{name!r}]"
+def attribute_steps(cls: type, names: Collection[str]) -> list[str]:
+    """The steps to entries of an instance's `__dict__`."""
+    hidden = {
+        name
+        for name, defined in classes.lookup_all(cls, names).items()
+        if classes.lookup_all(type(defined), ("__set__", "__delete__"))
+    }
+    return [
+        f".{name}" if is_name(name) and name not in hidden else f"{DICT_STEP}[{name!r}]"
+        for name in names
+    ]
 
 
 def member_step(cls: type, name: str, member: object) -> str:
@@ -71,15 +74,16 @@ def member_step(cls: type, name: str, member: object) -> str:
     return f".{name}" if visible else f"<slot {name}>"
 
 
-def attribute_references(obj: object) -> Iterator[tuple[str, Any]]:
-    cls = type(obj)
-    for name, value in instances.attributes(obj).items():
-        yield attribute_step(cls, name), value
+def attribute_references(obj: object, *, without: Container[str] = ()) -> list[tuple[str, Any]]:
+    own = {name: value for name, value in instances.attributes(obj).items() if name not in without}
+    return list(zip(attribute_steps(type(obj), own), own.values(), strict=True))
 
 
 def member_references(obj: object) -> Iterator[tuple[str, Any]]:
     cls = type(obj)
     for owner in classes.layout_bases(cls):
+        if owner is object or (classes.is_python_class(owner) and not instances.slot_count(owner)):
+            continue
         getters: dict[str, Any] = classes.members(owner)
         if type(owner) is type:
             getters |= {name: vars(owner)[name] for name in _PLAIN_GETTERS.get(owner, ())}

@@ -346,6 +346,46 @@ find_owners(const Graph *graph, PyObject *const columns[5])
     return status;
 }
 
+/* Most object graphs are shallow. There it is quickest to start from the shortest-path tree, and
+   move each node up to its common ancestor with each node that refers to it, until none moves.
+   Returns 1 if that settles within a budget of steps, 0 if not, and -1 if interrupted. */
+static int
+settle_owners(const Graph *graph, const int32_t *ranks, int32_t *owners)
+{
+    int64_t budget = 16 * ((int64_t)graph->offsets[graph->count] + graph->count);
+    for (int moved = 1; moved;) {
+        moved = 0;
+        for (int32_t node = 0; node < graph->count; node++) {
+            if (INTERRUPTED(node)) {
+                return -1;
+            }
+            for (int32_t edge = graph->offsets[node]; ranks[node] >= 0 && edge < graph->offsets[node + 1]; edge++) {
+                int32_t target = graph->targets[edge], owner = owners[target], other = node;
+                budget--;
+                if (owner <= 0 || graph->costs[edge] == CUT) {
+                    continue;
+                }
+                for (; owner != other && owner != 0; budget--) {
+                    if (ranks[owner] > ranks[other]) {
+                        owner = owners[owner];
+                    }
+                    else {
+                        other = owners[other];
+                    }
+                }
+                if (owner != owners[target]) {
+                    owners[target] = owner;
+                    moved = 1;
+                }
+                if (budget < 0) {
+                    return 0;
+                }
+            }
+        }
+    }
+    return 1;
+}
+
 static void
 lay_out_tree(int32_t count, const int32_t *order, int32_t reached, PyObject *const columns[5])
 {
@@ -381,8 +421,9 @@ PyObject *
 memdig_dominators(PyObject *Py_UNUSED(module), PyObject *args)
 {
     Graph graph;
-    Py_buffer order;
-    if (!PyArg_ParseTuple(args, "y*y*y*y*", &graph.views[0], &graph.views[1], &graph.views[2], &order)) {
+    Py_buffer order, ranks, parents;
+    if (!PyArg_ParseTuple(args, "y*y*y*y*y*y*", &graph.views[0], &graph.views[1], &graph.views[2],
+                          &order, &ranks, &parents)) {
         return NULL;
     }
     PyObject *columns[5] = {NULL}, *result = NULL;
@@ -394,7 +435,9 @@ memdig_dominators(PyObject *Py_UNUSED(module), PyObject *args)
             goto done;
         }
     }
-    if (find_owners(&graph, columns) < 0) {
+    memcpy(INT32S(columns[0]), parents.buf, graph.count * sizeof(int32_t));
+    int settled = settle_owners(&graph, ranks.buf, INT32S(columns[0]));
+    if (settled < 0 || (!settled && find_owners(&graph, columns) < 0)) {
         goto done;
     }
     int32_t reached = (int32_t)(order.len / (Py_ssize_t)sizeof(int32_t));
@@ -407,6 +450,8 @@ done:
         Py_XDECREF(columns[at]);
     }
     PyBuffer_Release(&order);
+    PyBuffer_Release(&ranks);
+    PyBuffer_Release(&parents);
     release_graph(&graph);
     return result;
 }

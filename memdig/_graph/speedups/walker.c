@@ -36,7 +36,10 @@ typedef struct {
 
     /* Open addressing, at most half full. A slot holds a node plus one, or zero. */
     uint32_t *slots;
-    size_t slot_mask;
+    size_t slot_mask, slots_used;
+    /* A byte for each node from `all_listed` on: whether it is in the table. See follow_item. */
+    Column listed;
+    Py_ssize_t all_listed;
 
     Plan *plans;
     size_t plan_mask, plan_count;
@@ -77,10 +80,19 @@ slot_for(const Walker *self, uintptr_t address)
     }
 }
 
+static inline void
+list_node(Walker *self, Py_ssize_t node)
+{
+    *slot_for(self, (uintptr_t)PyList_GET_ITEM(self->objects, node)) = (uint32_t)node + 1;
+}
+
 static int
 grow_slots(Walker *self)
 {
-    size_t count = (self->slot_mask + 1) * 2;
+    size_t count = self->slot_mask + 1;
+    while (self->slots_used * 2 >= count) {
+        count *= 2;
+    }
     PyMem_Free(self->slots); /* first, to lower the peak: the list is enough to rebuild it */
     self->slots = PyMem_Calloc(count, sizeof(uint32_t));
     if (self->slots == NULL) {
@@ -88,8 +100,28 @@ grow_slots(Walker *self)
         return -1;
     }
     self->slot_mask = count - 1;
+    const char *listed = PyByteArray_AS_STRING(self->listed.bytes);
     for (Py_ssize_t node = 0; node < PyList_GET_SIZE(self->objects); node++) {
-        *slot_for(self, (uintptr_t)PyList_GET_ITEM(self->objects, node)) = (uint32_t)node + 1;
+        if (node < self->all_listed || listed[node - self->all_listed]) {
+            list_node(self, node);
+        }
+    }
+    return 0;
+}
+
+/* Puts the nodes that follow_item left out into the table. */
+static int
+list_all(Walker *self)
+{
+    Py_ssize_t first = self->all_listed, count = PyList_GET_SIZE(self->objects);
+    self->all_listed = count;
+    self->slots_used = (size_t)count;
+    self->listed.used = 0;
+    if (self->slots_used * 2 > self->slot_mask) {
+        return grow_slots(self);
+    }
+    for (Py_ssize_t node = first; node < count; node++) {
+        list_node(self, node);
     }
     return 0;
 }
@@ -101,6 +133,19 @@ too_large(void)
     return -1;
 }
 
+static inline int32_t
+new_node(Walker *self, PyObject *object, char is_listed)
+{
+    Py_ssize_t node = PyList_GET_SIZE(self->objects);
+    if (node == INT32_MAX - 1) {
+        return too_large();
+    }
+    if (append(&self->listed, &is_listed, 1) < 0 || PyList_Append(self->objects, object) < 0) {
+        return -1;
+    }
+    return (int32_t)node;
+}
+
 /* The object's node, new or not; or -1 with an error set. It runs no Python code. */
 static inline int32_t
 node_of(Walker *self, PyObject *object)
@@ -109,35 +154,37 @@ node_of(Walker *self, PyObject *object)
     if (*slot != 0) {
         return (int32_t)(*slot - 1);
     }
-    Py_ssize_t node = PyList_GET_SIZE(self->objects);
-    if (node == INT32_MAX - 1) {
-        return too_large();
-    }
-    if (PyList_Append(self->objects, object) < 0) {
-        return -1;
-    }
-    *slot = (uint32_t)node + 1;
-    if ((size_t)node * 2 > self->slot_mask && grow_slots(self) < 0) {
-        return -1;
-    }
-    return (int32_t)node;
-}
-
-static inline int
-follow(Walker *self, PyObject *child)
-{
-    int32_t node = node_of(self, child);
+    int32_t node = new_node(self, object, 1);
     if (node < 0) {
         return -1;
     }
-    return self->keep_edges ? append(&self->targets, &node, sizeof node) : 0;
+    *slot = (uint32_t)node + 1;
+    return ++self->slots_used * 2 > self->slot_mask && grow_slots(self) < 0 ? -1 : node;
+}
+
+static inline int
+record_edge(Walker *self, int32_t target)
+{
+    if (target < 0) {
+        return -1;
+    }
+    return self->keep_edges ? append(&self->targets, &target, sizeof target) : 0;
+}
+
+/* An item with a single reference is met only here, if its container is read only once. So it
+   stays out of the table, unless Python code, which can reach it by other means, calls `add`. */
+static inline int
+follow_item(Walker *self, PyObject *item, int read_once)
+{
+    int is_only_here = read_once && Py_REFCNT(item) == 1;
+    return record_edge(self, is_only_here ? new_node(self, item, 0) : node_of(self, item));
 }
 
 static int
 follow_referent(PyObject *child, void *walker)
 {
     Walker *self = walker;
-    return child == NULL || child == self->own_class ? 0 : follow(self, child);
+    return child == NULL || child == self->own_class ? 0 : record_edge(self, node_of(self, child));
 }
 
 static int
@@ -278,21 +325,25 @@ record_size(Walker *self, const Plan *plan, PyObject *object)
 static inline int
 follow_children(Walker *self, int mode, PyObject *object)
 {
+    int read_once = !(mode & TRAVERSE);
     if ((mode & SEQUENCE) && (PyList_Check(object) || PyTuple_Check(object))) {
         for (Py_ssize_t at = 0; at < Py_SIZE(object); at++) {
             PyObject **items = PySequence_Fast_ITEMS(object);
             if (at + LOOK_AHEAD < Py_SIZE(object)) {
                 PREFETCH(items[at + LOOK_AHEAD]);
             }
-            if ((items[at] != NULL && follow(self, items[at]) < 0) || INTERRUPTED(at)) {
+            if ((items[at] != NULL && follow_item(self, items[at], read_once) < 0) || INTERRUPTED(at)) {
                 return -1;
             }
         }
     }
     else if ((mode & DICT) && PyDict_Check(object)) {
+        /* A split dict shares its keys with a class, and its values with an instance. */
+        read_once &= ((PyDictObject *)object)->ma_values == NULL;
         PyObject *key, *value;
         for (Py_ssize_t position = 0, turn = 0; PyDict_Next(object, &position, &key, &value); turn++) {
-            if (follow(self, value) < 0 || follow(self, key) < 0 || INTERRUPTED(turn)) {
+            if (follow_item(self, value, read_once) < 0 || follow_item(self, key, read_once) < 0
+                || INTERRUPTED(turn)) {
                 return -1;
             }
         }
@@ -374,7 +425,7 @@ done:
 }
 
 static PyObject *
-walker_add(PyObject *op, PyObject *list)
+walker_add_referents(PyObject *op, PyObject *list)
 {
     Walker *self = (Walker *)op;
     if (!PyList_Check(list)) {
@@ -391,6 +442,13 @@ walker_add(PyObject *op, PyObject *list)
         }
     }
     return nodes;
+}
+
+static PyObject *
+walker_add(PyObject *op, PyObject *list)
+{
+    Walker *self = (Walker *)op;
+    return require_table(self) < 0 || list_all(self) < 0 ? NULL : walker_add_referents(op, list);
 }
 
 static PyObject *
@@ -482,7 +540,8 @@ walker_forget(PyObject *op, PyObject *Py_UNUSED(ignored))
     Walker *self = (Walker *)op;
     PyMem_Free(self->slots);
     self->slots = NULL;
-    Py_RETURN_NONE;
+    self->listed.used = 0;
+    return PyByteArray_Resize(self->listed.bytes, 0) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 static PyObject *
@@ -513,6 +572,7 @@ walker_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
         || !(self->plans = PyMem_Calloc(FIRST_PLANS, sizeof(Plan)))
         || !(self->name_key = PyUnicode_InternFromString("__name__"))
         || !(self->objects = PyList_New(0))
+        || !(self->listed.bytes = new_column(0, 1))
         || !(self->sizes.bytes = new_column(0, 1))
         || !(self->types.bytes = new_column(0, 1))
         || !(self->offsets.bytes = new_column(0, 1))
@@ -540,6 +600,7 @@ walker_dealloc(PyObject *op)
     Py_XDECREF(self->plan_for);
     Py_XDECREF(self->is_namespace);
     Py_XDECREF(self->name_key);
+    Py_XDECREF(self->listed.bytes);
     Py_XDECREF(self->sizes.bytes);
     Py_XDECREF(self->types.bytes);
     Py_XDECREF(self->offsets.bytes);
@@ -551,6 +612,7 @@ walker_dealloc(PyObject *op)
 
 static PyMethodDef methods[] = {
     {"add", walker_add, METH_O, NULL},
+    {"add_referents", walker_add_referents, METH_O, NULL},
     {"addresses", walker_addresses, METH_O, NULL},
     {"find", walker_find, METH_O, NULL},
     {"forget", walker_forget, METH_NOARGS, NULL},

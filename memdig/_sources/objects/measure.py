@@ -13,6 +13,7 @@ from ..._graph.holdings import UNKNOWN, Holdings
 from ..._graph.names import Arrivals, Names
 from ..._graph.steps import Steps
 from ..._graph.vectors import NO_NODES, Memo, where
+from ..._graph.visit_arrays import dtypes_of
 from ..._introspect import ndarrays
 from ..._records import Measurement, Stats, largest_first, ranked_findings
 from . import notices, savings
@@ -77,10 +78,13 @@ def _bytes_by_kind(graph: Graph, total: int) -> Counter[str]:
 def _rows(
     graph: Graph, holdings: Holdings, names: Names, references: Nodes, stats: dict[int, Stats]
 ) -> ArrayRows:
-    shapes = list(map(ndarrays.shape_of, holdings.ndarrays))
-    dtypes = _dtype_names(list(map(ndarrays.dtype_of, holdings.ndarrays)))
+    survey, nodes = graph.walk.survey, holdings.nodes[~holdings.is_tabulated]
+    # Equal shapes are kept once, as a tuple for each array would keep the collector busy.
+    shapes = list(map(Memo(tuple).__getitem__, map(ndarrays.shape_of, holdings.ndarrays)))
+    found, which = dtypes_of(survey, nodes, survey.addresses(nodes))
+    dtypes = np.array(list(map(_dtype_name, found)), object)[which].tolist()
     if holdings.is_tabulated.any():
-        tabulated, plain = graph.walk.survey.tabulated, zip(shapes, dtypes, strict=True)
+        tabulated, plain = survey.tabulated, zip(shapes, dtypes, strict=True)
         described = [
             (tabulated[node].shape or (), tabulated[node].dtype)
             if node in tabulated
@@ -121,12 +125,6 @@ def _aliases(
     at = where(is_alias)
     at = at[row_of[targets[at]].argsort(kind="stable")]
     return row_of[targets[at]], names.edge_entries[at]
-
-
-def _dtype_names(dtypes: list[np.dtype[Any]]) -> list[str | None]:
-    by_id = dict(zip(map(id, dtypes), dtypes, strict=True))
-    names: dict[int, str | None] = {key: _dtype_name(dtype) for key, dtype in by_id.items()}
-    return list(map(names.__getitem__, map(id, dtypes)))
 
 
 _SIMPLE_NAMES: Memo[str, str] = Memo(lambda code: str(np.dtype(code)))

@@ -12,7 +12,7 @@ from ..._graph.graph import Graph
 from ..._graph.holdings import UNKNOWN, Holdings
 from ..._graph.names import Names
 from ..._graph.steps import SMALLEST_FOLD
-from ..._graph.vectors import rows_of, where
+from ..._graph.vectors import rows_of, run_lengths, where
 from ..._introspect import classes, ndarrays
 from ..._introspect.ndarrays import Array
 from ..._records import KINDS, Finding, Stats
@@ -119,9 +119,7 @@ def _pinned_buffers(graph: Graph, holdings: Holdings) -> Iterator[_Advice]:
             copy = "`.array.take(range(len(x)))` of the column"
         views, them = "This view", "it"
         if len(rows) > 1:
-            if library == "pandas" and rows in in_arrow:  # which `.copy()` only shares
-            copy = "`.array.take(range(len(x)))` of the column"
-        views, them = f"This view, with {len(rows) - 1:,} more,", "each"
+            views, them = f"This view, with {len(rows) - 1:,} more,", "each"
         message = (
             f"{views} needs {format_size(sum(needs))} but keeps {format_size(size)} alive; "
             f"replace {them} with {copy}."
@@ -161,7 +159,7 @@ def _replaceable(graph: Graph, holdings: Holdings) -> Mask:
     replaceable = (holdings.held >= _SMALLEST_PART) & (holdings.held == holdings.nbytes)
     replaceable &= holdings.kinds == KINDS.index("heap")
     replaceable[holdings.holders[_needed_by_others(graph, holdings)[holdings.stores]]] = False
-    counts = np.diff(holdings.first_pairs, append=len(holdings.stores))
+    counts = run_lengths(holdings.first_pairs, len(holdings.stores))
     for row in np.unique(holdings.holders[counts.repeat(counts) > 1]).tolist():
         # The columns of one block are freed together, by copying their frame.
         replaceable[row] &= _library(graph, holdings, row) == "pandas"
