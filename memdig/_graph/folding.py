@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._records import MAX_TREE_DEPTH
-from .codes import Nodes, Sizes
+from .codes import Mask, Nodes, Sizes
 from .dominators import Dominators
 from .graph import Graph
 from .labels import EMPTY
@@ -19,7 +19,9 @@ from .names import Arrivals
 from .steps import SMALLEST_FOLD
 from .vectors import (
     CHUNK,
+    NO_NODES,
     chunked,
+    distinct,
     mix,
     positions_in,
     rank_in_run,
@@ -175,6 +177,7 @@ def _signatures(
 
     Where the path is too long to compare, it is left out, and the lowest bit is set.
     """
+    owners, parents = level.members.take(places), level.part_of.take(places)
     start = mix(parents.astype(np.uint64) << np.uint64(32), graph.types.take(nodes) + 1)
     signatures = mix(start, arrivals.likeness(nodes))
     above = graph.parents.take(nodes)
@@ -210,10 +213,8 @@ def _largest(sizes: Sizes, parents: Nodes, ranks: Nodes, room: int) -> Any:
 
 
 def _record_omitted(
-    level: list[Part], kept: Any, parents: Nodes, counts: Any, sizes: Sizes
+    level: list[Part], omitted: Mask, parents: Nodes, counts: Sizes, sizes: Sizes
 ) -> None:
-    omitted = np.ones(len(parents), bool)
-    omitted[kept] = False
     sums = (
         sum_by(parents[omitted], each[omitted], len(level)).tolist() for each in (counts, sizes)
     )

@@ -94,6 +94,10 @@ class Graph:
         """Whether these nodes are reached only as the memory behind something else."""
         return self.arrival_costs(nodes) == BACKING  # type: ignore[no-any-return]
 
+    def drop_sizes(self) -> None:
+        """Free the sizes once they have been summed, to lower the peak of working memory."""
+        del self.sizes, self.walk.sizes
+
     def bytes_by_type(self) -> dict[str, int]:
         everything = len(self.order) == self.count
         nodes = slice(None) if everything else self.order

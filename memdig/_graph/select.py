@@ -1,12 +1,23 @@
 """Finds the parts of a graph that a path pattern names, by any path and not only the shortest."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 import numpy as np
 
 from .._paths import PathPattern, State
-from .codes import CUT, Nodes
+from .codes import CUT
 from .graph import Graph
 from .steps import Steps, pack
 from .vectors import Memo
+
+
+@dataclass(slots=True)
+class _Visit:
+    """A node's time on the path being tried."""
+
+    depth: int
+    is_over: bool = False
 
 
 class Selector:
@@ -18,16 +29,15 @@ class Selector:
         self._packed = pack(labels, positions).data
         self._texts = Memo(steps.text)
 
-    def matching_edges(self, pattern: PathPattern) -> tuple[Nodes, set[int]]:
-        """The last edge of each matching path, and the nodes on the way to them.
+    def matches(self, pattern: PathPattern) -> Iterator[tuple[int, dict[int, _Visit]]]:
+        """The last edge of each matching path, with the nodes on the way there.
 
         A path never passes through a node twice, or `.child.*` would lead back to everything.
         """
         graph, packed, texts = self._graph, self._packed, self._texts
         offsets, targets, costs = graph.offsets.data, graph.targets.data, graph.costs.data
         advance: Memo[tuple[State, str], State] = Memo(lambda move: pattern.advance(*move))
-        matches, above = [], set()
-        seen, on_path = {(0, pattern.start)}, {0}
+        seen, on_path = {(0, pattern.start)}, {0: _Visit(0)}
         stack = [(0, pattern.start, iter(range(offsets[0], offsets[1])))]
         while stack:
             node, state, edges = stack[-1]
@@ -37,41 +47,41 @@ class Selector:
                     continue
                 step = texts[packed[edge]]
                 after = advance[state, step]
+                onward = range(offsets[target], offsets[target + 1])
                 if step and pattern.accepts(after):
-                    matches.append(edge)
-                    for ancestor, _, _ in reversed(stack):
-                        if ancestor in above:
-                            break
-                        above.add(ancestor)
-                elif (
-                    after and offsets[target] < offsets[target + 1] and (target, after) not in seen
-                ):
+                    yield edge, on_path
+                elif after and onward and (target, after) not in seen:
                     seen.add((target, after))
-                    on_path.add(target)
-                    stack.append((target, after, iter(range(offsets[target], offsets[target + 1]))))
+                    on_path[target] = _Visit(len(stack))
+                    stack.append((target, after, iter(onward)))
                     break
             else:
-                on_path.remove(node)
+                on_path.pop(node).is_over = True
                 stack.pop()
-        return np.array(matches, np.int32), above
 
     def bytes_under(self, pattern: PathPattern) -> int | None:
         """What the matches reach, each byte once, without going back up; None if none match."""
         graph = self._graph
         if pattern.matches(""):
             return int(graph.sizes[graph.order].sum())
-        edges, above = self.matching_edges(pattern)
-        if not len(edges):
-            return None
         offsets, targets, costs = graph.offsets.data, graph.targets.data, graph.costs.data
-        under = list(set(graph.targets[edges].tolist()))
-        seen = above.union(under)
-        for node in under:
-            for edge in range(offsets[node], offsets[node + 1]):
-                if costs[edge] != CUT and targets[edge] not in seen:
-                    seen.add(targets[edge])
-                    under.append(targets[edge])
-        return int(graph.sizes[under].sum())
+        # A node need not be explored again while whatever stopped the way on is still above us.
+        explored: dict[int, _Visit] = {}
+        for match, on_path in self.matches(pattern):
+            under, stopped_by = [targets[match]], on_path[0]
+            seen = set(under)
+            for node in under:
+                for edge in range(offsets[node], offsets[node + 1]):
+                    if costs[edge] == CUT or (target := targets[edge]) in seen:
+                        continue
+                    stop = on_path.get(target) or explored.get(target)
+                    if stop is None or stop.is_over:
+                        seen.add(target)
+                        under.append(target)
+                    elif stop.depth > stopped_by.depth:
+                        stopped_by = stop
+            explored.update(dict.fromkeys(under, stopped_by))
+        return int(graph.sizes[list(explored)].sum()) if explored else None
 
 
 def exclude_paths(graph: Graph, patterns: tuple[PathPattern, ...]) -> None:
@@ -80,4 +90,5 @@ def exclude_paths(graph: Graph, patterns: tuple[PathPattern, ...]) -> None:
         graph.cut(np.arange(graph.offsets[1]))
     elif patterns:
         selector = Selector(graph)
-        graph.cut(np.concatenate([selector.matching_edges(pattern)[0] for pattern in patterns]))
+        edges = [edge for pattern in patterns for edge, _ in selector.matches(pattern)]
+        graph.cut(np.array(edges, np.int32))

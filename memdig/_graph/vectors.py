@@ -77,6 +77,8 @@ def owners_of(offsets: Nodes, places: Ints) -> Nodes:
 
 def sum_by(groups: Ints, values: Ints | None, count: int) -> Sizes:
     """Each group's sum of values, or without values its count. Exact up to 8 PiB a group."""
+    if len(groups) <= CHUNK:
+        return np.bincount(groups, values, count).astype(np.int64, copy=False)
     step, sums = max(CHUNK, count), np.zeros(count)
     for start in range(0, len(groups), step):
         weights = None if values is None else values[start : start + step]

@@ -35,7 +35,7 @@ class Walk:
 
     @property
     def first_buffer(self) -> int:
-        return len(self.sizes) - len(self.buffers)
+        return len(self.types) - len(self.buffers)
 
     def kind(self, node: int) -> str:
         return self.buffers[node - self.first_buffer].kind if node >= self.first_buffer else "heap"

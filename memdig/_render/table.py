@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 
 from .._records import ArrayInfo, Finding, Measurement, doubts
 from .._units import format_size
+from .annotations import array_annotations, node_annotations
 from .grid import grid
 from .terminal import counted, printable, shorten, show_path, show_shape
 
 _SHOWN_TYPES = 6
 _SHOWN_FINDINGS = 5
 _LINE_WIDTH = 100
+_FEW_BYTES = 16 * 1024
 
 
 def table(report: Measurement, *, top: int | None, si: bool, path_width: int | None) -> str:
@@ -18,9 +20,10 @@ def table(report: Measurement, *, top: int | None, si: bool, path_width: int | N
     parts = []
     if report.arrays:
         parts.append(_array_rows(report, top, si, path_width))
-    if report.by_type and report.array_bytes * 2 < report.total_bytes - report.by_kind.get(
-        "disk", 0
-    ):
+    if annotations := _annotation_lines(report, top):
+        parts.append("\n".join(annotations))
+    other = report.total_bytes - report.array_bytes - report.by_kind.get("disk", 0)
+    if other > (max(report.array_bytes, _FEW_BYTES) if report.arrays else 0) and report.by_type:
         parts.append(_type_rows(report, si))
     parts.append("\n".join(summary_lines(report, si=si)))
     if report.findings:
@@ -149,11 +152,16 @@ def array_note(array: ArrayInfo, *, show_kind: bool) -> str:
 
 
 def _detail_lines(array: ArrayInfo) -> list[str]:
-    lines = [f"  @{name} = {value!r}" for name, value in (array.attrs or {}).items()]
-    if array.value_counts:
-        counts = (f"{value!r} ×{count:,}" for value, count in array.value_counts.items())
-        lines.append(f"  values: {', '.join(counts)}")
-    return [shorten(printable(line), 2 * _LINE_WIDTH) for line in lines]
+    return [shorten(printable(f"  {text}"), 2 * _LINE_WIDTH) for text in array_annotations(array)]
+
+
+def _annotation_lines(report: Measurement, top: int | None) -> list[str]:
+    """A store's links, and the attributes of its groups."""
+    found = node_annotations(report)
+    lines = [f"{show_path(path)} {printable(text)}" for path, text in found[:top]]
+    if len(found) > len(lines):
+        lines.append(f"… {len(found) - len(lines):,} more links and attributes")
+    return lines
 
 
 def _type_rows(report: Measurement, si: bool) -> str:

@@ -36,6 +36,8 @@ def outline(root: Node, *, depth: int | None, cutoff: float, top: int | None) ->
         ][:top]
         if not kept and level:
             return Branch(node, (), 0, 0)
+        if len(kept) == len(node.children) - 1 and not node.omitted_count:
+            kept = list(node.children)  # "1 more" would take the same line
         kept_ids = set(map(id, kept))
         rest = [child for child in node.children if id(child) not in kept_ids]
         return Branch(

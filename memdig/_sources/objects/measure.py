@@ -22,9 +22,12 @@ from .tree import build_tree
 
 
 def measure(graph: Graph, *, analyze: bool) -> Measurement:
+    """It uses the graph up."""
     holdings = Holdings(graph)
     firsts = holdings.first_pairs
     dominators = Dominators(graph, holdings.stores[firsts], holdings.store_bytes[firsts])
+    by_type = graph.bytes_by_type()
+    graph.drop_sizes()
     steps = Steps(graph)
     arrivals = Arrivals(graph, steps)
     parts = fold(graph, dominators, arrivals)
@@ -37,14 +40,14 @@ def measure(graph: Graph, *, analyze: bool) -> Measurement:
     mentioned = np.concatenate([shown, np.array([notice.node for notice in noticed], np.int32)])
     names = Names(graph, steps, arrivals, mentioned, references)
 
-    stats, advice = savings.review(graph, holdings, names, analyze=analyze)
+    stats, advice = savings.review(graph, holdings, names, parts[0].retained, analyze=analyze)
     root = build_tree(graph, parts, names, references)
     return Measurement(
         total_bytes=root.retained_bytes,
         array_bytes=root.array_bytes,
         logical_bytes=sum(holdings.nbytes[holdings.nbytes != UNKNOWN].tolist()),
         by_kind=largest_first(_bytes_by_kind(graph, root.retained_bytes)),
-        by_type=largest_first(graph.bytes_by_type()),
+        by_type=largest_first(by_type),
         arrays=_rows(graph, holdings, names, references, stats),
         findings=ranked_findings([*(notice.finding(names) for notice in noticed), *advice]),
         root=root,

@@ -50,7 +50,7 @@ class _Advice:
 
 
 def review(
-    graph: Graph, holdings: Holdings, names: Names, *, analyze: bool
+    graph: Graph, holdings: Holdings, names: Names, total: int, *, analyze: bool
 ) -> tuple[dict[int, Stats], list[Finding]]:
     """Each row's statistics, if `analyze`, and the savings worth mentioning."""
     advice = list(_pinned_buffers(graph, holdings))
@@ -65,7 +65,7 @@ def review(
         advice += _from_data(graph, holdings, names, readable, stats)
     if not advice:
         return stats, []
-    return stats, _worth_saying(advice, holdings, names, int(graph.sizes[graph.order].sum()))
+    return stats, _worth_saying(advice, holdings, names, total)
 
 
 def _library(graph: Graph, holdings: Holdings, row: int) -> str:
