@@ -113,6 +113,8 @@ class RunningStats:
     def _add_integers(self, block: Array, repeats: int) -> None:
         low, high = int(block.min()), int(block.max())
         self._low, self._high = min(self._low, low), max(self._high, high)
+        if low == high:  # long runs of one value are common in masks and padded data
+            block, repeats = block[:1], repeats * block.size
         origin = 0
         if max(high, -low) > 1 << 53:  # beyond a float64's digits, so subtract first
             origin = low

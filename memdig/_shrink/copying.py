@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from h5py import h5d, h5t
+from h5py import h5d, h5o, h5p, h5t
 
 from .._sources.hdf5 import types
 from .._sources.hdf5.chunk_index import ChunkIndex
@@ -12,6 +12,13 @@ from .._sources.hdf5.regions import Regions
 from .narrowing import fill_value
 from .plan import CannotRewrite
 from .references import References, memory_layout
+
+
+def copy_without_attributes(source: Any, dest: Any, name: bytes, link_options: Any) -> None:
+    """HDF5's own copy, which decodes nothing that it need not."""
+    options = h5p.create(h5p.OBJECT_COPY)
+    options.set_copy_object(h5o.COPY_WITHOUT_ATTR_FLAG)
+    h5o.copy(source, name, dest, name, options, link_options)
 
 
 def needs_rebuilding(dataset: Dataset) -> bool:

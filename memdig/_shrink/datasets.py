@@ -16,7 +16,7 @@ from .._sources.hdf5.obstacles import obstacle
 from .._sources.hdf5.walk import Entry
 from . import copying
 from .compression import Compression, index_bytes
-from .named_types import NamedTypes, copy_without_attributes
+from .named_types import NamedTypes
 from .narrowing import Narrowing, choose_narrowing
 from .pipeline import Pipeline
 from .plan import Options, Outcome
@@ -123,7 +123,7 @@ class DatasetWriter:
             if types.has_references(dataset.type):
                 self.with_references.append(name)
         else:
-            copy_without_attributes(self._source.id, name, self._dest.id, name, job.link_options)
+            copying.copy_without_attributes(self._source.id, self._dest.id, name, job.link_options)
         self._record(job, "copied", why)
 
     def _link(self, job: _Job, new: Any, how: str) -> None:

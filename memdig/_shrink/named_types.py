@@ -2,18 +2,9 @@
 
 from typing import Any
 
-from h5py import h5g, h5o, h5p, h5t
+from h5py import h5g
 
 from .._sources.hdf5.walk import address
-
-
-def copy_without_attributes(
-    source: Any, name: bytes, dest: Any, new_name: bytes, link_options: Any = None
-) -> None:
-    """HDF5's own copy of an object, which decodes nothing that it need not."""
-    options = h5p.create(h5p.OBJECT_COPY)
-    options.set_copy_object(h5o.COPY_WITHOUT_ATTR_FLAG)
-    h5o.copy(source, name, dest, new_name, options, link_options)
 
 
 class NamedTypes:
@@ -32,6 +23,6 @@ class NamedTypes:
         if key not in self._copies:
             if self._group is None:
                 self._group = h5g.create(self._dest, None)
-            copy_without_attributes(type_id, b".", self._group, b"%d" % key)
-            self._copies[key] = h5t.open(self._group, b"%d" % key)
+            self._copies[key] = type_id.copy()
+            self._copies[key].commit(self._group, b"%d" % key)
         return self._copies[key]

@@ -66,6 +66,8 @@ class Summary:
         return row
 
     def _count(self, counts: Counter[Any], block: Array, repeats: int) -> None:
+        if (block == block[0]).all():  # much quicker than sorting
+            block, repeats = block[:1], repeats * block.size
         values, tallies = np.unique(block, return_counts=True)
         if len(values) ** 2 >= self._length:
             self._counts = None

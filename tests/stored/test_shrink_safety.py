@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+import weakref
 
 import h5py
 import numpy as np
@@ -114,11 +115,12 @@ def test_ctrl_c_is_not_lost_while_h5py_frees_an_object():
             sys.setprofile(None)
             signal.getsignal(signal.SIGINT)(signal.SIGINT, frame)
 
+    registry = weakref.WeakValueDictionary()  # h5py keeps one of all its objects
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt), interruptible():
             sys.setprofile(press_ctrl_c_in_callback)
-            h5py.h5s.create_simple((1,))
+            registry["freed at once"] = h5py.h5s.create_simple((1,))
     finally:
         sys.setprofile(None)
         signal.signal(signal.SIGINT, previous)
