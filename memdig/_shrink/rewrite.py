@@ -78,6 +78,10 @@ def _created(source: h5py.File, path: str, version: int) -> Iterator[h5py.File]:
     creation.set_userblock(source.userblock_size)
     access = h5p.create(h5p.FILE_ACCESS)
     access.set_libver_bounds(version, h5f.LIBVER_LATEST)
+    # Data held back in these buffers is written as a dataset closes. If the disk is full then,
+    # h5py cannot raise, and HDF5 crashes later.
+    access.set_sieve_buf_size(0)
+    access.set_cache(0, 0, 0, 1.0)
     dest = h5py.File(h5f.create(os.fsencode(path), h5f.ACC_TRUNC, creation, access))
     try:
         yield dest

@@ -232,6 +232,13 @@ def test_a_damaged_group_makes_the_report_incomplete(path):
     assert (set(rows(report)), set(findings(report, "unmeasured"))) == ({"/fine"}, {"/g"})
 
 
+def test_a_damaged_root_group(path):
+    h5py.File(path, "w").close()
+    path.write_bytes(path.read_bytes().replace(b"HEAP", b"JUNK"))
+    with pytest.raises(memdig.MemdigError, match="root group is damaged"):
+        memdig.scan(path)
+
+
 def test_a_truncated_file(path):
     with h5py.File(path, "w") as file:
         file["x"] = VALUES

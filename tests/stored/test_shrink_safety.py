@@ -24,6 +24,10 @@ def folder(tmp_path, monkeypatch):
     with h5py.File("source.h5", "w") as file:
         file["x"] = np.random.default_rng(0).normal(size=100_000)
         file["noise"] = np.random.default_rng(0).integers(0, 256, 100_000, "u1")
+        # Small values that are written one by one, which HDF5 would buffer.
+        file["a"] = np.dtype("f8")
+        file.create_dataset("b", data=np.arange(100.0), dtype=file["a"])
+        file.create_dataset("c", data=[file.ref] * 9, dtype=h5py.ref_dtype, chunks=(3,))
         for number in range(50):
             file.create_group(f"group{number}").attrs["text"] = "x" * 1000
     (tmp_path / "old.h5").write_bytes(b"precious")
@@ -76,7 +80,7 @@ def test_a_private_source_gets_a_private_copy():
     assert os.stat("new.h5").st_mode & 0o777 == 0o600
 
 
-@pytest.mark.parametrize("limit", [50, 3000, 105_000, 400_000, 830_000])
+@pytest.mark.parametrize("limit", [50, 3000, 60_000, 105_000, 400_000, 830_000])
 def test_a_full_disk(folder, limit):
     import resource
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import h5py
 
+from ..._errors import InputError
 from ..._progress import Progress
 from ..._records import ArrayInfo, Measurement, Storage
 from ..listing import ROOT, Listing
@@ -25,7 +26,11 @@ from .walk import Entry, address, is_broken, walk
 
 def measure(path: str, request: Request) -> Measurement:
     with interruptible(), open_file(path) as file:
-        return _Survey(file, request).listing().measurement(os.path.getsize(path))
+        try:
+            survey = _Survey(file, request)
+        except HDF5_ERRORS as error:
+            raise InputError(f"its root group is damaged: {reason(error)}") from None
+        return survey.listing().measurement(os.path.getsize(path))
 
 
 class _Survey:

@@ -80,7 +80,7 @@ def _array(path: str, parent: str, table: dict[str, Any], file: Path) -> SharedA
         return SharedArray(
             path=path,
             parent=parent,
-            segment=table["shm_name"].lstrip("/"),
+            segment=os.fsdecode(table["shm_name"].lstrip("/").encode()),
             shape=shape,
             # The text of a record type is a Python literal.
             dtype=np.dtype(ast.literal_eval(dtype) if dtype[0] in "[{(" else dtype),
