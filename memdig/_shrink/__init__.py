@@ -53,6 +53,7 @@ def shrink(
             warnings = notes_on_other_files(file, before, dest)
             outcomes, notes = write_smallest(file, path, options, before.logical_bytes)
             after = scan(path)
+            _require_same_datasets(before, after)
     except (InputError, OSError) as error:
         raise InputError(f"cannot write {dest!r}: {formats.cause(error)}") from None
     return ShrinkResult(
@@ -86,6 +87,14 @@ def _require_matches(options: Options, before: Report) -> None:
         if not any(map(pattern.covers, paths)):
             example = f"; paths look like {paths[0]!r}" if paths else ""
             raise InputError(f"the exclude pattern {pattern.text!r} matches no dataset{example}")
+
+
+def _require_same_datasets(before: Report, after: Report) -> None:
+    """A last check, before the new file takes its name, against faults in HDF5's own copying."""
+    shapes = {array.path: array.shape for array in after.arrays}
+    for array in before.arrays:
+        if array.path not in shapes or shapes[array.path] != array.shape:
+            raise InputError(f"HDF5 did not copy {array.path} faithfully")
 
 
 def _dataset_results(

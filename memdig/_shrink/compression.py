@@ -94,6 +94,6 @@ class Compression:
         """The bytes of the fill value, from the new dataset while it holds nothing else."""
         type_id = self._new.get_type()
         dtype = types.raw_type(type_id) if self._narrowed is None else self._narrowed
-        if self._dataset.plist.fill_value_defined() != h5d.FILL_VALUE_USER_DEFINED:
+        if not self._dataset.has_fill_value:
             return np.zeros((), dtype)
         return read_box(self._new, (slice(0, 1),) * self._new.rank, dtype, type_id)

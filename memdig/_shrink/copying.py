@@ -22,7 +22,13 @@ def copy_without_attributes(source: Any, dest: Any, name: bytes, link_options: A
 
 
 def needs_rebuilding(dataset: Dataset) -> bool:
-    """Whether HDF5's own copy would cut its references, or its tie to a named type."""
+    """Whether HDF5's own copy would go wrong.
+
+    It cuts references and ties to named types, and leaves a variable-length fill value pointing
+    into the old file.
+    """
+    if dataset.has_fill_value and types.has_variable_length(dataset.type):
+        return True
     return bool(dataset.type.committed()) or types.has_references(dataset.type)
 
 

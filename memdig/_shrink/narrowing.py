@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from h5py import h5d, h5t
+from h5py import h5t
 
 from .._analysis.stats import Array
 from .._sources.hdf5 import types
@@ -40,7 +40,7 @@ def choose_narrowing(dataset: Dataset, target: str | None) -> Narrowing:
 
 def fill_value(dataset: Dataset) -> Array | None:
     """A float dataset's own fill value, if it has one."""
-    if dataset.plist.fill_value_defined() != h5d.FILL_VALUE_USER_DEFINED:
+    if not dataset.has_fill_value:
         return None
     value = np.zeros(1, types.value_type(dataset.type))
     dataset.plist.get_fill_value(value)

@@ -28,6 +28,10 @@ def types(file):
     bits = h5d.create(file.id, b"bits", h5t.STD_B16BE, h5s.create_simple((9000,)))
     bits.write(h5s.ALL, h5s.ALL, np.arange(9000, dtype=">u2"), h5t.STD_B16BE)
     file["text"] = ["é" * n for n in range(500)]
+    for name, chunks in {"filled": None, "filled in chunks": (2,)}.items():
+        file.create_dataset(name, (9,), h5py.string_dtype(), chunks=chunks, fillvalue="?")[::2] = (
+            "x"
+        )
     file.create_dataset("ragged", (3,), h5py.vlen_dtype("i4"))[1] = [1, 2]
     file["scalar"], file["null"], file["empty"] = 1.5, h5py.Empty("f4"), np.zeros((0, 3))
 
@@ -187,6 +191,7 @@ def test_netcdf_still_reads_it(source, dest):
         file.createVariable("x", "i4", "x")[:] = np.arange(300)
         heat = file.createVariable("heat", "f8", ("time", "x"), fill_value=-9999.9)
         heat[:], heat.units = np.ma.masked_less(RAMP, 3), "K"
+        file.createVariable("name", str, "x")[1] = "é"
         pair = file.createCompoundType(np.dtype([("a", "f4"), ("b", "i4")]), "pair")
         file.createGroup("inner").createVariable("pairs", pair, "x")[:] = np.ones(300, pair.dtype)
         file.createVariable("ragged", file.createVLType("i4", "list"), "x")[2] = np.arange(3)
@@ -195,7 +200,8 @@ def test_netcdf_still_reads_it(source, dest):
     assert h5diff(source, dest) == 0
     shrunk(source, dest, convert="float32", overwrite=True)
     with netCDF4.Dataset(dest) as file:
-        assert list(file.variables) == ["x", "heat", "ragged"]
+        assert list(file.variables) == ["x", "heat", "name", "ragged"]
+        assert file["name"][:2].tolist() == ["", "é"]
         assert file.dimensions["time"].isunlimited()
         assert (file["heat"].dimensions, file["heat"].dtype) == (("time", "x"), "f4")
         assert file["heat"][0, :4].tolist() == [None, None, None, 3]

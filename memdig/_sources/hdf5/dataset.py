@@ -57,6 +57,11 @@ class Dataset:
         return int(self.id.get_storage_size())
 
     @property
+    def has_fill_value(self) -> bool:
+        """Whether it has a fill value of its own, in place of zeros."""
+        return bool(self.plist.fill_value_defined() == h5d.FILL_VALUE_USER_DEFINED)
+
+    @property
     def filter_names(self) -> tuple[str, ...]:
         return tuple(_filter_name(code, name) for code, _, _, name in self.filters)
 
