@@ -145,6 +145,18 @@ def test_nothing_is_lost(source, dest, fill, libver):
     assert h5diff(source, dest) == h5diff(source, copy)
 
 
+@pytest.mark.parametrize("libver", ["earliest", ("v110", "v110")])
+@pytest.mark.parametrize("fill", [types, layouts])
+def test_nothing_is_lost_from_what_is_copied_as_it_is(source, dest, fill, libver):
+    with h5py.File(source, "w", libver=libver) as file:
+        file["bulk"] = RAMP
+        fill(file)
+        others = [f"/{name}" for name in file if name != "bulk"]
+    results = shrunk(source, dest, exclude=others)
+    assert {results[path].action for path in others} == {"copied"}
+    assert content(dest) == content(source)
+
+
 @settings(max_examples=40, derandomize=True, deadline=None)
 @given(st.data())
 def test_any_layout_keeps_its_values_and_extends_with_the_fill_value(tmp_path_factory, data):
