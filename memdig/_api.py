@@ -84,7 +84,7 @@ def _types(given: type | Iterable[type]) -> tuple[type, ...]:
     for cls in types:
         if not isinstance(cls, type):
             raise InputTypeError(f"exclude_types takes classes, not {type(cls).__name__} objects")
-    return types  # type: ignore[return-value]
+    return types
 
 
 def _objects(given: Iterable[object]) -> list[object]:

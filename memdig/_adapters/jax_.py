@@ -9,8 +9,16 @@ from .._introspect.ndarrays import Array
 from .native import ndarray_over
 
 # Descriptions of where and how to compute, which belong to the program.
-_SETTINGS = ("Client", "Device", "DeviceList", "PjitFunction", "PmapFunction", "PyTreeDef")
-_SETTINGS += ("NamedSharding", "PartitionSpec", "Sharding", "SingleDeviceSharding")
+_SETTINGS = (
+    "Client",
+    "Device",
+    "DeviceList",
+    "PartitionSpec",
+    "PjitFunction",
+    "PmapFunction",
+    "PyTreeDef",
+    "Sharding",
+)
 _MODULES = ("jaxlib._jax", "jaxlib._jax.pytree", "jaxlib.xla_extension")
 
 _ARRAY_BYTES = 900  # the C++ objects behind one array, as measured with glibc's malloc

@@ -166,7 +166,7 @@ def _series(series: object) -> Contents:
             *row.children,
             (".index", manager.axes[0]),
             *attribute_references(series, without=["_mgr"]),
-        ],  # type: ignore[list-item]
+        ],
         internals=_references(manager),
         overhead=_scaffolding(manager),
         sealed=True,

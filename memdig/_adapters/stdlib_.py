@@ -9,7 +9,7 @@ from typing import Any
 from .._contents import BORROWED, MAPPING, Buffer, Contents
 from .._introspect import classes, ndarrays
 from .._introspect.instances import LAYOUT_KNOWN
-from .._introspect.memory import OBJECT_HEADER, WORD, word_at
+from .._introspect.memory import OBJECT_HEADER, WORD, object_at, word_at
 from .._introspect.references import attribute_references
 
 _POINTER_TAGS = 3
@@ -92,12 +92,11 @@ def _mmap(mapping: mmap.mmap) -> Contents:
 
 
 def _bytes_io(stream: io.BytesIO) -> Contents:
-    """Its `__sizeof__` leaves out a buffer that it shares with a `bytes` object."""
-    if io.BytesIO.__sizeof__(stream) > classes.basic_size(type(stream)):
-        return Contents()
+    """Its data is a `bytes` object, which it may share; `getvalue` could copy or resize that."""
+    if not LAYOUT_KNOWN:
+        return Contents(unmeasured="BytesIO does not tell how much it holds.")
     try:
-        # Shared, so this hands over the same object and copies nothing.
-        return Contents(backing=[io.BytesIO.getvalue(stream)])
+        return Contents(backing=[object_at(id(stream) + OBJECT_HEADER)])
     except ValueError:  # closed
         return Contents()
 

@@ -28,7 +28,8 @@ class _Pickler(pickle.Pickler):
         if not classes.is_a(obj, np.ndarray) or not _would_be_copied(obj):
             return NotImplemented
         values = ndarrays.plain(obj)
-        rebuild, (_, *arguments), _ = np.empty(0).__reduce__()
+        recipe: Any = np.empty(0).__reduce__()
+        rebuild, (_, *arguments), _ = recipe
         blank = pickle.PickleBuffer(mmap.mmap(-1, values.nbytes, access=mmap.ACCESS_READ))
         state = (1, values.shape, values.dtype, bool(values.flags.fnc), blank)
         return rebuild, (type(obj), *arguments), state

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 
 from .._introspect import instances
-from .codes import Mask, Nodes, Sizes
+from .codes import Mask, Nodes, Sizes, SplitDict
 from .survey import Survey
 from .vectors import NO_NODES, where
 
@@ -26,18 +26,13 @@ def charge(survey: Survey, sizes: Sizes, types: Nodes) -> tuple[Nodes, Nodes]:
             has_values[with_dict] |= _charge_dicts(survey, sizes, types, nodes[with_dict], found)
             owners.append(nodes[with_dict[found >= 0]])
             dicts.append(found[found >= 0])
-            # The names in those dicts are the class's.
-            names = survey.find(np.array(list(map(id, instances.shared_names(cls))), np.int64))
-            sizes[names[names > 0]] = 0
         sizes[nodes[has_values]] += instances.values_bytes(cls)
     return np.concatenate(owners), np.concatenate(dicts)
 
 
 def _charge_dicts(survey: Survey, sizes: Sizes, types: Nodes, owners: Nodes, dicts: Nodes) -> Mask:
     """Size the instances' dicts, and say which only wrap an array of values."""
-    split = np.zeros(len(owners), bool)
-    walked = where((dicts >= 0) & (types[dicts] == survey.planner.number_of(dict)))
-    split[walked] = instances.are_split(survey.addresses(dicts[walked]))
+    split: Mask = (dicts >= 0) & (types[dicts] == survey.planner.number_of(SplitDict))
     sizes[dicts[split]] = instances.EMPTY_DICT_BYTES
     # The walk passes some dicts by: an adapter lists the attributes, or the collector does.
     for at in where(dicts < 0).tolist():

@@ -18,12 +18,18 @@ DICT = 2  # value, key, value, key, ...
 TRAVERSE = 4  # whatever the collector sees, but its own class
 ARRAY = 8  # handed back to Python, as an ndarray
 DESCRIBED = 16  # handed back to Python, for its adapter
+VALUES = 32  # a dict's values alone
 
 # The type number of things that are met but are no part of the object.
 OUTSIDE = 0
 
 # A type's number, its treatment, its fixed bytes, and the C-level `__sizeof__` to add, if any.
 Plan = tuple[int, int, int, Callable[[Any], int] | None]
+
+
+class SplitDict:
+    """Stands for the type of a dict that wraps an instance's values. Its keys are the class's."""
+
 
 # What following an edge adds to a path.
 FREE = 0  # nothing: an instance's own dict

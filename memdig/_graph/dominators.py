@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from . import kernels
 from .codes import BACKING, CUT, FREE, STEP, Ints, Mask, Nodes, Sizes
 from .graph import Graph
-from .kernels import active
 from .vectors import CHUNK, NO_NODES, as_nodes, chunked, rank_in_run, rows_of, where
 
 _MOST_REFERENCES = 20
@@ -13,7 +13,7 @@ _MOST_REFERENCES = 20
 class Dominators:
     def __init__(self, graph: Graph, stores: Nodes, store_bytes: Sizes) -> None:
         self._graph = graph
-        found = active.dominators(
+        found = kernels.active.dominators(
             graph.offsets, graph.targets, graph.costs, graph.order, graph.ranks, graph.parents
         )
         self._owners, self._starts, self._stops, self._offsets, self._children = map(
@@ -107,4 +107,4 @@ class Dominators:
             is_internal = graph.is_late(sources) & ~graph.is_late(targets)
             keep &= ~is_internal | (self._owners[targets] != graph.parents[targets])
         keys = targets[keep].astype(np.int64) << 32 | graph.ranks[sources[keep]]
-        return edges[keep][keys.argsort(kind="stable")]  # type: ignore[no-any-return]
+        return edges[keep][keys.argsort(kind="stable")]

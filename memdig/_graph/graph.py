@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from . import set_order
-from .codes import BACKING, CUT, FREE, STEP, Costs, Ints, Mask, Nodes
-from .kernels import active
+from . import kernels, set_order
+from .codes import BACKING, CUT, FREE, STEP, Costs, Ints, Mask, Nodes, SplitDict
 from .vectors import CHUNK, NO_NODES, as_nodes, owners_of, rows_of, sum_by, where
 from .walk import Walk
 
@@ -26,7 +25,7 @@ class Graph:
         self._free_instance_dicts()
         self._search()
         if self.planner.excludes(dict):
-            is_dict = self.types[self.targets] == self.planner.number_of(dict)
+            is_dict = np.isin(self.types[self.targets], self.planner.numbers_of(dict, SplitDict))
             self.cut(where(is_dict & (self.costs != FREE)))
 
     def _join_links(self) -> None:
@@ -35,9 +34,10 @@ class Graph:
             return
         sources = as_nodes(links.sources)
         order = sources.argsort(kind="stable")
-        offsets = np.full(self.count + 1, self.offsets[-1], np.int32)
+        offsets = np.full(self.count + 1, len(self.targets), np.int32)
         offsets[: len(self.offsets)] = self.offsets
-        self.linked = offsets[sources[order] + 1] + np.arange(len(order), dtype=np.int32)
+        self.linked = offsets[1:].take(sources[order])
+        self.linked += np.arange(len(order), dtype=np.int32)
         self.link_labels = as_nodes(links.labels)[order]
         self.link_positions = as_nodes(links.positions)[order]
         offsets[1:] += np.bincount(sources, minlength=self.count).cumsum(dtype=np.int32)
@@ -59,7 +59,9 @@ class Graph:
             )
 
     def _search(self) -> None:
-        *found, self.early_count = active.shortest_paths(self.offsets, self.targets, self.costs)
+        *found, self.early_count = kernels.active.shortest_paths(
+            self.offsets, self.targets, self.costs
+        )
         self.order, self.parents, self.parent_edges = map(as_nodes, found)
         self.ranks = np.full(self.count, -1, np.int32)
         for start in range(0, len(self.order), CHUNK):

@@ -57,7 +57,7 @@ class Holdings:
             above = graph.parents[above[behind]]
             hidden[at[is_array[above]]] = True
             at, above = at[~is_array[above]], above[~is_array[above]]
-        return nodes[~hidden]  # type: ignore[no-any-return]
+        return nodes[~hidden]
 
     def _measure_rows(self) -> None:
         survey = self._graph.walk.survey

@@ -1,5 +1,6 @@
 """Decides, once for each type, how the walk treats its instances."""
 
+import io
 import sys
 import weakref
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from .._contents import Contents
 from .._introspect import classes, instances
 from .._introspect.memory import OBJECT_HEADER
 from . import handles
-from .codes import ARRAY, DESCRIBED, DICT, OUTSIDE, SEQUENCE, TRAVERSE, Plan
+from .codes import ARRAY, DESCRIBED, DICT, OUTSIDE, SEQUENCE, TRAVERSE, VALUES, Plan, SplitDict
 
 # These belong to the program, not to any object that refers to them.
 _PROGRAM_TYPES = {
@@ -35,6 +36,8 @@ _PROGRAM_TYPES = {
     "type",
     "wrapper_descriptor",
 }
+# Some dicts are only an instance's attributes, so dicts are cut off after the walk instead.
+_NEVER_EXCLUDED = {id(dict), id(SplitDict), id(Contents)}
 _CYTHON_FUNCTION = "cython_function_or_method"
 
 
@@ -69,6 +72,8 @@ def _study(cls: type) -> TypeFacts:
     name = classes.dotted_name(cls)
     if cls is Contents:  # a part that an adapter made up, such as a column
         return TypeFacts(name=name, mode=DESCRIBED, describe=_itself)
+    if cls is SplitDict:
+        return replace(_study(dict), mode=VALUES)
     describe = _adapters.find(cls)
     native = classes.native_base(cls)
     is_foreign = not (describe or classes.is_standard(native) or _adapters.is_known_small(native))
@@ -104,7 +109,8 @@ def _trusted_sizeof(cls: type) -> Any:
     for owner in classes.layout_bases(cls):
         method = classes.namespace(owner).get("__sizeof__")
         is_its_own = type(method) is MethodDescriptorType and method.__objclass__ is owner
-        if is_its_own and (owner is np.ndarray or classes.is_standard(owner)):
+        is_shallow = owner is np.ndarray or (classes.is_standard(owner) and owner is not io.BytesIO)
+        if is_its_own and is_shallow:
             return method
 
 
@@ -164,8 +170,7 @@ class Planner:
 
     def plan_for(self, cls: type) -> Plan:
         facts = facts_about(cls)
-        # Some dicts are only an instance's attributes, so dicts are cut off after the walk.
-        is_excluded = cls is not dict and cls is not Contents and self.excludes(cls)
+        is_excluded = id(cls) not in _NEVER_EXCLUDED and self.excludes(cls)
         if facts.is_program or is_excluded:
             self.number(cls, TypeFacts(name=""))  # only to keep the class alive
             return OUTSIDE, 0, 0, None

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._introspect.instances import is_split
 from .codes import (
     ARRAY,
     CUT,
@@ -18,6 +19,7 @@ from .codes import (
     SEQUENCE,
     STEP,
     TRAVERSE,
+    VALUES,
     Costs,
     Nodes,
     Plan,
@@ -38,8 +40,10 @@ class Walker:
         self,
         plan_for: Callable[[type], Plan],
         is_namespace: Callable[[dict[Any, Any]], bool],
+        split_dict: type,
         keep_edges: bool,
     ) -> None:
+        self._split_dict = split_dict
         self.objects: list[Any] = []
         self._plan_for, self._is_namespace, self._keep_edges = plan_for, is_namespace, keep_edges
         self._plans: dict[int, Plan] = {}
@@ -82,6 +86,8 @@ class Walker:
         while node < count:
             obj = objects[node]
             cls = type(obj)
+            if cls is dict and is_split(obj):
+                cls = self._split_dict
             if node < first_ordinary:
                 plan: Plan | None = _STOP if node else self._root_plan
             elif cls is dict and self._is_globals(obj):
@@ -142,6 +148,8 @@ def _children(obj: Any, cls: type, mode: int) -> Sequence[Any]:
         items = list.copy(obj) if issubclass(cls, list) else tuple(tuple.__iter__(obj))
     elif mode & DICT:
         items = _dict_snapshot(obj)
+    elif mode & VALUES:
+        items = list(dict.values(obj))
     if not mode & TRAVERSE:
         return items
     others = [child for child in gc.get_referents(obj) if child is not cls]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._introspect import classes, instances, references
-from .codes import DESCRIBED, DICT, FREE, SEQUENCE, TRAVERSE, Ints, Mask, Nodes
+from .codes import DESCRIBED, DICT, FREE, OUTSIDE, SEQUENCE, TRAVERSE, VALUES, Ints, Mask, Nodes
 from .graph import Graph
 from .labels import (
     EMPTY,
@@ -29,7 +29,7 @@ from .vectors import Memo, distinct, positions_in, where
 
 SMALLEST_FOLD = 5
 
-_UNKNOWN, _BY_TABLE, _AS_DICT = -1, -2, -3
+_UNKNOWN, _BY_TABLE, _AS_DICT, _AS_SPLIT_DICT = -1, -2, -3, -4
 _RECORD_EDGES = 256
 _MOST_RECORD_KEYS = 100_000
 
@@ -109,6 +109,10 @@ class Steps:
             labels[at], positions[at] = self._in_dicts(
                 edges[at], sources[at], positions[at], degrees[at]
             )
+        if len(at := where(labels == _AS_SPLIT_DICT)):
+            labels[at], positions[at] = self._in_split_dicts(
+                sources[at], positions[at], degrees[at]
+            )
         if len(self._with_dicts):
             labels[graph.costs.take(edges) == FREE] = EMPTY
         if len(at := where(labels == _UNKNOWN)):
@@ -147,6 +151,38 @@ class Steps:
             self._as_attributes(sources, labels, positions)
         return labels, positions
 
+    def _in_split_dicts(
+        self, sources: Nodes, positions: Nodes, degrees: Nodes
+    ) -> tuple[Nodes, Nodes]:
+        """The walk did not follow their keys. Like instances have the same ones, in one order."""
+        dicts = distinct(sources)
+        which = dicts.searchsorted(sources)
+        owners = self._instance_types(dicts).tolist()
+        table: list[tuple[int, int]] = [(REF, 0)]
+
+        def add_steps(layout: tuple[int, tuple[Any, ...]]) -> int:
+            owner, names = layout
+            steps = [f"[{name!r}]" for name in names]
+            if owner != OUTSIDE:
+                steps = references.attribute_steps(self._graph.planner.classes[owner], names)
+            table.extend(map(self._labels.parse, steps))
+            return len(table) - len(steps)
+
+        keys = list(
+            map(Memo(_names_only).__getitem__, map(tuple, self._graph.walk.survey.pick(dicts)))
+        )
+        starts = np.array(list(map(Memo(add_steps).__getitem__, zip(owners, keys, strict=True))))
+        is_unchanged = np.array(list(map(len, keys)))[which] == degrees
+        steps = np.array(table, np.int32)[(starts[which] + positions) * is_unchanged]
+        return steps[:, 0], np.where(is_unchanged, steps[:, 1], positions)
+
+    def _instance_types(self, dicts: Nodes) -> Nodes:
+        """For each dict that is reached as an instance's own, that one's type; else OUTSIDE."""
+        graph = self._graph
+        is_own = graph.arrival_costs(dicts) == FREE
+        is_own &= positions_in(graph.linked, graph.parent_edges[dicts]) < 0
+        return np.where(is_own, graph.types[graph.parents[dicts]], OUTSIDE)
+
     def _merge_equal_keys(self, keys: Nodes, in_records: Mask) -> None:
         """Make `['name']` the same step in each of many records, though its key is a new object."""
         nodes, first = distinct(keys[in_records]), self._first_equal_key
@@ -159,11 +195,9 @@ class Steps:
     def _as_attributes(self, sources: Nodes, labels: Nodes, positions: Nodes) -> None:
         """Rename the steps out of dicts that are reached as an instance's own."""
         graph = self._graph
-        at = where(graph.arrival_costs(sources) == FREE)
-        at = at[positions_in(graph.linked, graph.parent_edges[sources[at]]) < 0]
-        owners = graph.types[graph.parents[sources[at]]]
-        for number in distinct(owners).tolist():
-            mine = at[owners == number]
+        owners = self._instance_types(sources)
+        for number in distinct(owners[owners != OUTSIDE]).tolist():
+            mine = where(owners == number)
             packed = pack(labels[mine], positions[mine])
             unique = distinct(packed)
             cls = graph.planner.classes[number]
@@ -233,6 +267,8 @@ class Steps:
 
 def _style(cls: type, facts: TypeFacts) -> tuple[int, list[str]]:
     """How a type's edges are named, and the steps of an instance that has every attribute."""
+    if facts.mode & VALUES:
+        return _AS_SPLIT_DICT, []
     if facts.mode & DESCRIBED or not facts.mode & (SEQUENCE | DICT | TRAVERSE):
         return _UNKNOWN, []
     if facts.mode & DICT:
@@ -245,7 +281,7 @@ def _style(cls: type, facts: TypeFacts) -> tuple[int, list[str]]:
         return MEMBER, []
     if classes.native_base(cls) is not object:
         return _UNKNOWN, []
-    names = []
+    names: list[str] = []
     for owner in list(classes.layout_bases(cls))[:-1]:
         slots = classes.members(owner) if instances.slot_count(owner) else {}
         if len(slots) != instances.slot_count(owner):  # one was deleted from the class
@@ -253,6 +289,11 @@ def _style(cls: type, facts: TypeFacts) -> tuple[int, list[str]]:
         names += (references.member_step(cls, name, slots[name]) for name in sorted(slots))
     names += references.attribute_steps(cls, instances.shared_names(cls))
     return _BY_TABLE, names
+
+
+def _names_only(keys: tuple[Any, ...]) -> tuple[str, ...]:
+    """Another thread may have given the dict other keys since the walk."""
+    return keys if all(type(key) is str for key in keys) else ()
 
 
 def _tuple_fields(cls: type) -> list[str]:

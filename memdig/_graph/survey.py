@@ -8,8 +8,8 @@ from typing import Any
 
 from .._contents import Contents
 from .._introspect.memory import AddressSpace
-from .codes import Ints, Nodes, Sizes
-from .kernels import active
+from . import kernels
+from .codes import Ints, Nodes, Sizes, SplitDict
 from .labels import NO_POSITION, Labels
 from .plans import Planner, is_namespace
 from .vectors import as_nodes, as_sizes
@@ -68,7 +68,9 @@ class Links:
 class Survey:
     def __init__(self, scope: Scope, *, keep_edges: bool) -> None:
         self.planner = Planner(scope.exclude_types, scope.class_attrs)
-        self.walker = active.Walker(self.planner.plan_for, is_namespace, keep_edges)
+        self.walker = kernels.active.Walker(
+            self.planner.plan_for, is_namespace, SplitDict, keep_edges
+        )
         self.objects = self.walker.objects
         self.keep_edges = keep_edges
         self.labels, self.links = Labels(), Links()

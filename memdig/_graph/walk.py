@@ -41,7 +41,7 @@ class Walk:
         return self.buffers[node - self.first_buffer].kind if node >= self.first_buffer else "heap"
 
     def type_name(self, node: int) -> str:
-        return self.survey.planner.facts[self.types[node]].name
+        return self.survey.planner.facts[int(self.types[node])].name
 
 
 def walk(root: object, scope: Scope, *, keep_edges: bool) -> Walk:

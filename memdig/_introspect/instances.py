@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import classes
-from .memory import OBJECT_HEADER, WORD, word_at, words_at
+from .memory import OBJECT_HEADER, WORD, object_at, word_at, words_at
 
 _MOST_SHARED_KEYS = 30
 _KEYS_USABLE, _KEYS_COUNT, _KEYS_FIRST_ENTRY = 2 * WORD, 3 * WORD, 4 * WORD + 64
@@ -80,10 +80,7 @@ def shared_names(cls: type) -> list[str]:
         return []
     # Entries are only ever appended, and live as long as the class.
     entries = range(keys + _KEYS_FIRST_ENTRY, sys.maxsize, 2 * WORD)
-    return [
-        ctypes.py_object.from_address(entry).value
-        for entry in entries[: word_at(keys + _KEYS_COUNT)]
-    ]
+    return [object_at(entry) for entry in entries[: word_at(keys + _KEYS_COUNT)]]
 
 
 def values_bytes(cls: type) -> int:
@@ -103,7 +100,7 @@ def values_bytes(cls: type) -> int:
     return _whole_words(capacity + 2) + capacity * WORD
 
 
-def _whole_words(size: Any) -> Any:
+def _whole_words(size: int) -> int:
     return (size + WORD - 1) // WORD * WORD
 
 
@@ -137,13 +134,9 @@ def attribute_storage(
     return dicts, words_at(addresses + (_MANAGED_DICT - WORD)) != 0
 
 
-def are_split(dict_addresses: NDArray[np.int64]) -> NDArray[np.bool_]:
-    """Whether held dicts are only wrappers around an instance's array of values."""
-    return np.not_equal(words_at(dict_addresses + _DICT_VALUES), 0)
-
-
 def is_split(wrapper: dict[Any, Any]) -> bool:
-    return bool(word_at(id(wrapper) + _DICT_VALUES))
+    """Whether a dict is only a wrapper around an array of values, whose keys are a class's."""
+    return LAYOUT_KNOWN and word_at(id(wrapper) + _DICT_VALUES) != 0
 
 
 def instance_dict(obj: object) -> dict[Any, Any] | None:

@@ -3,8 +3,10 @@
 import bisect
 import ctypes
 import os
+import struct
 import sys
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +30,11 @@ _SHARED_FILES = ("/dev/shm/", "/dev/zero", "/memfd:", "/SYSV", "[anon_shmem")
 def word_at(address: int) -> int:
     """The word at an aligned address, which must be inside an object that the caller holds."""
     return int(_WORDS[address // WORD - 1])
+
+
+def object_at(address: int) -> Any:
+    """The object that a field of a held object refers to. It raises ValueError for NULL."""
+    return ctypes.py_object.from_address(address).value
 
 
 def words_at(addresses: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -62,7 +69,7 @@ def try_read(address: int, size: int) -> bytes | None:
 
 def try_words(address: int, count: int) -> list[int] | None:
     data = try_read(address, count * WORD)
-    return None if data is None else memoryview(data).cast("n").tolist()
+    return None if data is None else list(struct.unpack(f"{count}n", data))
 
 
 def library_at(address: int) -> int | None:

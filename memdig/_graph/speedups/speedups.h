@@ -12,7 +12,7 @@
 #endif
 
 /* These mirror codes.py. */
-enum { SEQUENCE = 1, DICT = 2, TRAVERSE = 4, ARRAY = 8, DESCRIBED = 16 };
+enum { SEQUENCE = 1, DICT = 2, TRAVERSE = 4, ARRAY = 8, DESCRIBED = 16, VALUES = 32 };
 enum { OUTSIDE = 0 };
 enum { FREE = 0, STEP = 1, LATE = 2, BACKING = 3, CUT = 4 };
 

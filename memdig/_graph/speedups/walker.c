@@ -31,6 +31,7 @@ typedef struct {
     PyObject *objects; /* a list; an object's place in it is its node */
     PyObject *plan_for;
     PyObject *is_namespace;
+    PyObject *split_dict; /* the class that stands for dicts that share their keys */
     PyObject *name_key;
     int keep_edges;
 
@@ -277,14 +278,18 @@ plan_of(Walker *self, Py_ssize_t node, PyObject *object)
     if (node < self->first_ordinary) {
         return node == 0 ? &self->root_plan : &STOP;
     }
-    if (PyDict_CheckExact(object)) {
+    PyTypeObject *type = Py_TYPE(object);
+    if (type == &PyDict_Type && ((PyDictObject *)object)->ma_values != NULL) {
+        type = (PyTypeObject *)self->split_dict;
+    }
+    else if (type == &PyDict_Type) {
         int verdict = is_globals(self, object);
         if (verdict != 0) {
             return verdict < 0 ? NULL : &STOP;
         }
     }
-    const Plan *plan = plan_slot(self->plans, self->plan_mask, Py_TYPE(object));
-    return plan->type != NULL ? plan : ask_for_plan(self, Py_TYPE(object));
+    const Plan *plan = plan_slot(self->plans, self->plan_mask, type);
+    return plan->type != NULL ? plan : ask_for_plan(self, type);
 }
 
 static inline int
@@ -337,13 +342,13 @@ follow_children(Walker *self, int mode, PyObject *object)
             }
         }
     }
-    else if ((mode & DICT) && PyDict_Check(object)) {
+    else if ((mode & (DICT | VALUES)) && PyDict_Check(object)) {
         /* A split dict shares its keys with a class, and its values with an instance. */
         read_once &= ((PyDictObject *)object)->ma_values == NULL;
         PyObject *key, *value;
         for (Py_ssize_t position = 0, turn = 0; PyDict_Next(object, &position, &key, &value); turn++) {
-            if (follow_item(self, value, read_once) < 0 || follow_item(self, key, read_once) < 0
-                || INTERRUPTED(turn)) {
+            if (follow_item(self, value, read_once) < 0
+                || ((mode & DICT) && follow_item(self, key, read_once) < 0) || INTERRUPTED(turn)) {
                 return -1;
             }
         }
@@ -553,9 +558,9 @@ walker_objects(PyObject *op, void *Py_UNUSED(closure))
 static PyObject *
 walker_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
-    PyObject *plan_for, *is_namespace;
+    PyObject *plan_for, *is_namespace, *split_dict;
     int keep_edges;
-    if (!PyArg_ParseTuple(args, "OOp", &plan_for, &is_namespace, &keep_edges)) {
+    if (!PyArg_ParseTuple(args, "OOO!p", &plan_for, &is_namespace, &PyType_Type, &split_dict, &keep_edges)) {
         return NULL;
     }
     Walker *self = (Walker *)type->tp_alloc(type, 0);
@@ -564,6 +569,7 @@ walker_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
     }
     self->plan_for = Py_NewRef(plan_for);
     self->is_namespace = Py_NewRef(is_namespace);
+    self->split_dict = Py_NewRef(split_dict);
     self->keep_edges = keep_edges;
     self->slot_mask = FIRST_SLOTS - 1;
     self->plan_mask = FIRST_PLANS - 1;
@@ -599,6 +605,7 @@ walker_dealloc(PyObject *op)
     Py_XDECREF(self->objects);
     Py_XDECREF(self->plan_for);
     Py_XDECREF(self->is_namespace);
+    Py_XDECREF(self->split_dict);
     Py_XDECREF(self->name_key);
     Py_XDECREF(self->listed.bytes);
     Py_XDECREF(self->sizes.bytes);

@@ -83,7 +83,8 @@ def _rows(
 ) -> ArrayRows:
     survey, nodes = graph.walk.survey, holdings.nodes[~holdings.is_tabulated]
     # Equal shapes are kept once, as a tuple for each array would keep the collector busy.
-    shapes = list(map(Memo(tuple).__getitem__, map(ndarrays.shape_of, holdings.ndarrays)))
+    first_equal: Memo[tuple[int, ...], tuple[int, ...]] = Memo(tuple)
+    shapes = list(map(first_equal.__getitem__, map(ndarrays.shape_of, holdings.ndarrays)))
     found, which = dtypes_of(survey, nodes, survey.addresses(nodes))
     dtypes = np.array(list(map(_dtype_name, found)), object)[which].tolist()
     if holdings.is_tabulated.any():

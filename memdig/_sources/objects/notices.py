@@ -40,7 +40,7 @@ def _doubts(graph: Graph) -> list[Notice]:
     for doubt in graph.walk.survey.doubts:
         if ranks[doubt.node] >= 0:
             alike[doubt.code, graph.walk.type_name(doubt.node), doubt.reason].add(doubt.node)
-    notices = []
+    notices: list[Notice] = []
     for (code, type_name, reason), nodes in alike.items():
         nearest = sorted(nodes, key=ranks.__getitem__)
         message = f"{type_name}: {reason}"

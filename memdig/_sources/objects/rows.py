@@ -59,7 +59,7 @@ class ArrayRows(Sequence[ArrayInfo]):
 
     def _rows(self, rows: Any) -> Iterator[ArrayInfo]:
         path_of = self.paths.path
-        first, last = (self.alias_rows.searchsorted(rows, side) for side in ("left", "right"))  # type: ignore[call-overload]
+        first, last = (self.alias_rows.searchsorted(rows, side) for side in ("left", "right"))
         picked = self.entries, self.types, self.nbytes, self.held, self.kinds, self.is_view
         columns = (np.asarray(c).tolist() for c in (rows, first, last, *(c[rows] for c in picked)))
         for row, start, stop, entry, number, nbytes, held, kind, is_view in zip(

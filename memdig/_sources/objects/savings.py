@@ -156,14 +156,14 @@ def _readable_rows(graph: Graph, holdings: Holdings) -> dict[int, Array]:
 
 def _replaceable(graph: Graph, holdings: Holdings) -> Mask:
     """The rows whose memory would be freed if they were replaced."""
-    replaceable = (holdings.held >= _SMALLEST_PART) & (holdings.held == holdings.nbytes)
+    replaceable = (holdings.nbytes >= _SMALLEST_PART) & (holdings.held >= holdings.nbytes)
     replaceable &= holdings.kinds == KINDS.index("heap")
     replaceable[holdings.holders[_needed_by_others(graph, holdings)[holdings.stores]]] = False
     counts = run_lengths(holdings.first_pairs, len(holdings.stores))
     for row in np.unique(holdings.holders[counts.repeat(counts) > 1]).tolist():
         # The columns of one block are freed together, by copying their frame.
         replaceable[row] &= _library(graph, holdings, row) == "pandas"
-    return replaceable  # type: ignore[no-any-return]
+    return replaceable
 
 
 def _from_data(

@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+from helpers import row
+
+import memdig
+
+jax = pytest.importorskip("jax")
+
+
+@pytest.fixture(autouse=True)
+def on_the_cpu():
+    with jax.default_device(jax.devices("cpu")[0]):
+        yield
+
+
+def test_arrays_have_rows_and_share_with_their_numpy_views():
+    weights = jax.numpy.arange(250_000.0).reshape(500, 500)
+    report = memdig.dig({"w": weights}, analyze=True)
+    found = row(report, "['w']")
+    assert (found.shape, found.dtype, found.held_bytes) == ((500, 500), "float32", 10**6)
+    assert (found.stats.max, weights._npy_value) == (249_999, None)
+    both = memdig.dig([weights, np.asarray(weights)])
+    assert (both.array_bytes, both.exact) == (10**6, True)
+
+
+def test_a_deleted_array_holds_nothing():
+    array = jax.numpy.ones(1000)
+    array.delete()
+    report = memdig.dig(array, analyze=True)
+    assert (report.array_bytes, report.exact) == (0, True)
+
+
+def test_keys_and_settings_raise_no_alarm():
+    array = jax.numpy.ones(2, "bfloat16")
+    things = [jax.random.key(0), array, array.sharding, jax.devices(), jax.jit(abs), jax.nn.relu]
+    assert memdig.dig([*things, jax.tree.structure({"a": 1})], analyze=True).findings == ()

@@ -1,0 +1,45 @@
+import importlib
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+# CI sets this, so that a library or program that failed to install cannot pass as a skip.
+NO_SKIPS = bool(os.environ.get("MEMDIG_NO_SKIPS"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _refuse_skip((yield), allowed=item.get_closest_marker("gpu") is not None)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _refuse_skip((yield), allowed=False)
+
+
+def _refuse_skip(report, allowed):
+    if NO_SKIPS and report.skipped and not allowed:
+        report.outcome = "failed"
+        report.longrepr = f"skipped, which MEMDIG_NO_SKIPS forbids: {report.longrepr}"
+    return report
+
+
+@pytest.fixture
+def use_kernels(monkeypatch):
+    """Switch to "reference" or "_speedups", whichever this process started with."""
+
+    def switch(name):
+        module = importlib.import_module(f"memdig._graph.{name}")
+        monkeypatch.setattr("memdig._graph.kernels.active", module)
+
+    return switch
