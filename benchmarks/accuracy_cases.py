@@ -208,7 +208,7 @@ def pandas_looked_up_levels():
 
 @uses("pandas", oracle="tracemalloc")
 def pandas_many_small_frames():
-    return [sys.modules["pandas"].DataFrame({"a": noise(50), "b": range(50)}) for _ in range(500)]
+    return [sys.modules["pandas"].DataFrame({1: noise(50), 5: range(50)}) for _ in range(500)]
 
 
 @uses("pandas", oracle="tracemalloc")

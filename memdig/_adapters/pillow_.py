@@ -1,10 +1,12 @@
 """Pillow images. One that has been opened but not loaded holds no pixels, and stays so."""
 
+from dataclasses import replace
 from typing import Any
 
 from .._contents import BORROWED, Contents
 from .._introspect import classes, instances
 from .._introspect.memory import WORD, try_words
+from .._introspect.references import attribute_references
 from .native import capsule_pointer
 
 _STRUCT_WORDS = 10
@@ -18,10 +20,8 @@ def _row_bytes(pixels: Any) -> int:
 
 
 def describe_pixels(pixels: Any) -> Contents:
-    height, row_bytes = pixels.size[1], _row_bytes(pixels)
-    kind = BORROWED if getattr(pixels, "readonly", False) else "heap"
-    address = _first_row(pixels, row_bytes) if kind == BORROWED and height > 1 else None
-    return Contents(buffers=[(address, height * row_bytes, kind)], overhead=height * WORD)
+    height = pixels.size[1]
+    return Contents(buffers=[(None, height * _row_bytes(pixels), "heap")], overhead=height * WORD)
 
 
 def _first_row(pixels: Any, row_bytes: int) -> int | None:
@@ -39,11 +39,19 @@ def _image(image: object) -> Contents:
     if classes.qualname(type(pixels)) != "ImagingCore":
         return Contents()
     width, height = pixels.size
-    return Contents(
-        backing=[pixels],
-        shape=(height, width),
-        dtype=pixels.mode,
-        nbytes=height * _row_bytes(pixels),
+    size = height * _row_bytes(pixels)
+    row = Contents(backing=[pixels], shape=(height, width), dtype=pixels.mode, nbytes=size)
+    if not parts.get("_readonly", parts.get("readonly")):
+        return row
+    # It was made over an array, a buffer or a file mapping, and has no pixels of its own.
+    return replace(
+        row,
+        children=attribute_references(image, without=["_im", "im"]),
+        backing=[],
+        buffers=[(_first_row(pixels, _row_bytes(pixels)), size, BORROWED)],
+        overhead=height * WORD,
+        is_view=True,
+        sealed=True,
     )
 
 

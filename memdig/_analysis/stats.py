@@ -25,8 +25,8 @@ def is_numeric(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "biuf"
 
 
-def array_stats(array: Array) -> Stats | None:
-    """Statistics of an array's elements.
+def array_stats(array: Array, mask: Array | None = None) -> Stats | None:
+    """Statistics of an array's elements, without those where `mask` is true.
 
     None if it is not numeric, or is a window that overlaps itself too much to read in good time.
     """
@@ -34,7 +34,12 @@ def array_stats(array: Array) -> Stats | None:
     if not is_numeric(array.dtype):
         return None
     running = RunningStats()
-    if array.size:
+    if mask is not None:
+        if array.size > _OVERLAP_ITEMS and array.nbytes > _OVERLAP_FACTOR * _span(array):
+            return None
+        for slab in slabs(array.shape, _BLOCK_ITEMS):
+            running.add(array[(*slab, ...)][~_plain(mask)[(*slab, ...)]])
+    elif array.size:
         distinct = _in_memory_order(array)
         if distinct.size > _OVERLAP_ITEMS and distinct.nbytes > _OVERLAP_FACTOR * _span(distinct):
             return None

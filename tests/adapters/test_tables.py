@@ -170,8 +170,8 @@ def test_an_arrow_file_mapping_is_mapped(tmp_path):
 def test_the_fix_for_an_arrow_slice():
     head, before = in_arrow_pool(ARROW["slice"])
     [finding] = memdig.dig(head).findings
-    assert "`.take(range(len(x)))`" in finding.message
-    _, after = in_arrow_pool(lambda: ARROW["slice"]().take(range(2)))
+    assert "`.take(list(range(len(x))))`" in finding.message
+    _, after = in_arrow_pool(lambda: ARROW["slice"]().take(list(range(2))))
     assert before - after == pytest.approx(finding.saving_bytes, rel=0.01)
 
 

@@ -120,3 +120,11 @@ def test_data_is_read_only_on_request_and_the_largest_saving_comes_first():
     assert (stats.min, stats.max, row(report, ".text").stats) == (1, 7, None)
     assert (stats.mean, stats.std) == pytest.approx((obj.counts.mean(), obj.counts.std()))
     assert "downcast at .counts, saves 6.7 MiB" in repr(report)
+
+
+def test_statistics_leave_masked_values_out():
+    masked = np.ma.masked_greater(np.arange(300_000).reshape(3, -1) % 1000, 99)
+    report = memdig.dig(masked, analyze=True)
+    stats = row(report, "").stats
+    assert (stats.max, stats.mean, stats.std) == pytest.approx((99, masked.mean(), masked.std()))
+    assert codes(report) == []

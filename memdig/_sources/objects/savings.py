@@ -13,7 +13,7 @@ from ..._graph.holdings import UNKNOWN, Holdings
 from ..._graph.names import Names
 from ..._graph.steps import SMALLEST_FOLD
 from ..._graph.vectors import rows_of, run_lengths, where
-from ..._introspect import classes, ndarrays
+from ..._introspect import classes, instances, ndarrays
 from ..._introspect.ndarrays import Array
 from ..._records import KINDS, Finding, Stats
 from ..._units import format_size
@@ -29,7 +29,7 @@ _HOW_TO_COPY = {
     "torch": "`.clone()`",
     "pandas": "`.copy()` of the frame or series",
     "xarray": "`.copy(deep=True)`",
-    "pyarrow": "`.take(range(len(x)))`",
+    "pyarrow": "`.take(list(range(len(x))))`",
 }
 _HOW_TO_CAST = {
     "numpy": "`.astype('{}')`",
@@ -59,9 +59,15 @@ def review(
         from ..._analysis.stats import array_stats
 
         readable = _readable_rows(graph, holdings)
-        stats = {row: found for row, data in readable.items() if (found := array_stats(data))}
+        stats = {
+            row: found
+            for row, data in readable.items()
+            if (found := array_stats(data, _mask(data)))
+        }
         replaceable = _replaceable(graph, holdings)
-        readable = {row: data for row, data in readable.items() if replaceable[row]}
+        readable = {
+            row: data for row, data in readable.items() if replaceable[row] and _mask(data) is None
+        }
         advice += _from_data(graph, holdings, names, readable, stats)
     if not advice:
         return stats, []
@@ -104,10 +110,12 @@ def _pinned_buffers(graph: Graph, holdings: Holdings) -> Iterator[_Advice]:
     in_arrow = set()
     for first, end in zip(firsts[is_wasted].tolist(), ends[is_wasted].tolist(), strict=True):
         # Copying out of a file mapping or shared memory would cost memory, not save it.
-        if graph.walk.kind(int(stores[first])) in ("heap", "device"):
+        # And a StringDType's text is needed, though it is no part of `nbytes`.
+        store_type = graph.walk.type_name(stores[first])
+        if graph.walk.kind(int(stores[first])) in ("heap", "device") and "DType" not in store_type:
             rows = tuple(holdings.holders[first:end].tolist())
             pinned[rows] += int(holdings.store_bytes[first])
-            if graph.walk.type_name(stores[first]).startswith("pyarrow."):
+            if store_type.startswith("pyarrow."):
                 in_arrow.add(rows)
     for rows, size in pinned.items():
         needs = holdings.nbytes[list(rows)].tolist()
@@ -152,6 +160,17 @@ def _readable_rows(graph: Graph, holdings: Holdings) -> dict[int, Array]:
         if data is not None and ndarrays.is_readable(data, survey.space):
             found[row] = data
     return found
+
+
+def _mask(values: Array) -> Array | None:
+    """A masked array's mask, if it has one."""
+    if all(
+        classes.dotted_name(cls).split(".")[:2] != ["numpy", "ma"]
+        for cls in classes.mro(type(values))
+    ):
+        return None
+    mask = instances.attributes(values).get("_mask")
+    return mask if classes.is_a(mask, np.ndarray) else None
 
 
 def _replaceable(graph: Graph, holdings: Holdings) -> Mask:
