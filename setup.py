@@ -8,7 +8,7 @@ setup(
     ext_modules=[
         Extension(
             "memdig._graph._speedups",
-            sources=[f"{FOLDER}/{name}.c" for name in ("module", "walker", "graphs")],
+            sources=[f"{FOLDER}/{name}.c" for name in ("module", "walker", "graphs", "siblings")],
             depends=[f"{FOLDER}/speedups.h"],
             optional=True,
         )

@@ -57,7 +57,7 @@ def describe_superlu(factors: Any) -> Contents:
                 return Contents(children=cached, overhead=sum(filter(None, sizes)) + permutations)
     return Contents(
         overhead=factors.nnz * 12 + permutations,
-        estimate="Its factors are counted at 12 bytes a nonzero; SuperLU reserves several times that.",
+        estimate="Its factors are counted at 12 bytes a nonzero; SuperLU reserves far more.",
     )
 
 

@@ -83,4 +83,4 @@ def why_others_differ(
             "references deep."
         )
     elif pympler_bytes is not None and is_gap(pympler_bytes, total):
-        yield "pympler counts some shared memory more than once, and gives instances dicts to do so."
+        yield "pympler counts some shared memory more than once, and the dicts it gives instances."

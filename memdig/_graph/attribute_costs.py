@@ -7,7 +7,7 @@ import numpy as np
 from .._introspect import instances
 from .codes import Mask, Nodes, Sizes, SplitDict
 from .survey import Survey
-from .vectors import NO_NODES, where
+from .vectors import CHUNK, NO_NODES, where
 
 _FEW_TYPES = 16
 
@@ -17,16 +17,18 @@ def charge(survey: Survey, sizes: Sizes, types: Nodes) -> tuple[Nodes, Nodes]:
     planner = survey.planner
     numbers = [number for number, facts in enumerate(planner.facts) if facts.has_dict]
     owners, dicts = [NO_NODES], [NO_NODES]
-    for number, nodes in zip(numbers, nodes_by_type(types, numbers), strict=True):
+    for number, all_nodes in zip(numbers, nodes_by_type(types, numbers), strict=True):
         cls = planner.classes[number]
-        pointers, has_values = instances.attribute_storage(cls, survey.addresses(nodes))
-        if pointers.any():
-            with_dict = where(pointers)
-            found = survey.find(pointers[with_dict])
-            has_values[with_dict] |= _charge_dicts(survey, sizes, types, nodes[with_dict], found)
-            owners.append(nodes[with_dict[found >= 0]])
-            dicts.append(found[found >= 0])
-        sizes[nodes[has_values]] += instances.values_bytes(cls)
+        for start in range(0, len(all_nodes), CHUNK):
+            nodes = all_nodes[start : start + CHUNK]
+            pointers, has_values = instances.attribute_storage(cls, survey.addresses(nodes))
+            if pointers.any():
+                at = where(pointers)
+                found = survey.find(pointers[at])
+                has_values[at] |= _charge_dicts(survey, sizes, types, nodes[at], found)
+                owners.append(nodes[at[found >= 0]])
+                dicts.append(found[found >= 0])
+            sizes.put(nodes, sizes.take(nodes) + has_values * instances.values_bytes(cls))
     return np.concatenate(owners), np.concatenate(dicts)
 
 

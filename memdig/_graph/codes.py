@@ -19,6 +19,7 @@ TRAVERSE = 4  # whatever the collector sees, but its own class
 ARRAY = 8  # handed back to Python, as an ndarray
 DESCRIBED = 16  # handed back to Python, for its adapter
 VALUES = 32  # a dict's values alone
+READ_ONCE = 64  # a hint: the walk reaches these referents' slots by no other route
 
 # The type number of things that are met but are no part of the object.
 OUTSIDE = 0

@@ -5,37 +5,24 @@ shape is a few passes over arrays.
 """
 
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._records import MAX_TREE_DEPTH
+from . import kernels
 from .codes import Mask, Nodes, Sizes
 from .dominators import Dominators
 from .graph import Graph
-from .labels import EMPTY
 from .names import Arrivals
 from .steps import SMALLEST_FOLD
-from .vectors import (
-    CHUNK,
-    NO_NODES,
-    chunked,
-    distinct,
-    mix,
-    positions_in,
-    rank_in_run,
-    sum_by,
-    where,
-)
+from .vectors import as_nodes, as_sizes, chunked, rank_in_run, sum_by, where
 
 _DEPTH = MAX_TREE_DEPTH // 2
 _MOST_CHILDREN = 200
 _MOST_PARTS = 3000
 _FEWEST_IN_LEVEL = 50
-_STEPS_COMPARED = 8
 _TANGLE = 1000
-_IS_TANGLED = np.uint64(1)
 
 
 @dataclass(slots=True)
@@ -58,142 +45,119 @@ class Part:
 
 
 @dataclass
-class _Level:
-    """The nodes that one level's parts own. `members[places]` are their owners."""
+class _Groups:
+    """What `group_children` returns, with each group's owner and parent part looked up."""
 
     nodes: Nodes
-    places: Nodes
+    group_of: Nodes
+    firsts: Nodes
+    owners: Nodes
+    parents: Nodes
+    counts: Nodes
     sizes: Sizes
-    members: Nodes
-    part_of: Nodes
+    largest: Sizes
+    tangled: Mask
 
 
 def fold(graph: Graph, dominators: Dominators, arrivals: Arrivals) -> list[Part]:
     """Every part, the root first and parents before their children."""
     members = part_of = np.zeros(1, np.int32)
-    total = int(dominators.retained(members)[0])
-    above = [Part(0, 0, 1, total, int(dominators.retained_in_arrays(members)[0]))]
+    total = int(dominators.retained[0])
+    above = [Part(0, 0, 1, total, int(dominators.retained_in_arrays(members, part_of, 1)[0]))]
     parts = list(above)
     for depth in range(_DEPTH + 1):
-        nodes, places = dominators.children(members)
-        sizes = dominators.retained(nodes)
-        if not sizes.all():
-            nodes, places, sizes = nodes[sizes > 0], places[sizes > 0], sizes[sizes > 0]
-        if not len(nodes):
+        groups = _children(graph, dominators, arrivals, members, part_of, above)
+        if groups is None:
             break
-        groups, firsts, tangled = _group(
-            graph, arrivals, _Level(nodes, places, sizes, members, part_of), total
-        )
-        counts, sizes = sum_by(groups, None, len(firsts)), sum_by(groups, sizes, len(firsts))
-        first_nodes, places = nodes[firsts], places[firsts]
-        owners, parents = members[places], part_of[places]
+        if len(groups.firsts) < len(groups.nodes):
+            _split_off(groups, dominators)
         room = max((_MOST_PARTS - len(parts)) // 2, _FEWEST_IN_LEVEL) if depth < _DEPTH else 0
-        kept = _largest(sizes, parents, graph.ranks[first_nodes], room)
+        kept = _largest(groups.sizes, groups.parents, graph.ranks[groups.firsts], room)
 
-        new_place = np.full(len(firsts), -1, np.int32)
+        new_place = np.full(len(groups.firsts), -1, np.int32)
         new_place[kept] = np.arange(len(kept))
-        members, part_of = nodes, chunked(new_place.take, groups)
-        del nodes, groups
-        if len(kept) < len(firsts):
-            _record_omitted(above, new_place < 0, parents, counts, sizes)
+        members, part_of = groups.nodes, chunked(new_place.take, groups.group_of)
+        if len(kept) < len(new_place):
+            _record_omitted(above, new_place < 0, groups.parents, groups.counts, groups.sizes)
             members, part_of = members[part_of >= 0], part_of[part_of >= 0]
-        in_arrays = sum_by(part_of, dominators.retained_in_arrays(members), len(kept))
+        in_arrays = dominators.retained_in_arrays(members, part_of, len(kept))
 
-        columns = first_nodes[kept], owners[kept], counts[kept], sizes[kept], in_arrays
-        level = list(map(Part, *(column.tolist() for column in columns)))
-        for part, parent, group in zip(level, parents[kept].tolist(), kept.tolist(), strict=True):
-            part.is_tangled = group in tangled
+        columns = groups.firsts, groups.owners, groups.counts, groups.sizes
+        level = list(
+            map(
+                Part,
+                *(c[kept].tolist() for c in columns),
+                in_arrays.tolist(),
+                groups.tangled[kept].tolist(),
+            )
+        )
+        for part, parent in zip(level, groups.parents[kept].tolist(), strict=True):
             above[parent].children.append(part)
         above = level
         parts += level
-        if not (go_on := dominators.own_anything(members)).any():
-            break
-        members, part_of = members[go_on], part_of[go_on]
+        del groups  # before the next level's are made
     return parts
 
 
-def _group(
-    graph: Graph, arrivals: Arrivals, level: _Level, total: int
-) -> tuple[Nodes, Nodes, set[int]]:
-    """Each node's group, the first node of each group, and which groups are tangled."""
-    nodes, sizes = level.nodes, level.sizes
-    common = NO_NODES
-    if len(nodes) >= SMALLEST_FOLD:
-        signatures = chunked(partial(_signatures, graph, arrivals, level), nodes, level.places)
-        common = _common(signatures)
-    if not len(common):
-        alone = np.arange(len(nodes), dtype=np.int32)
-        return alone, alone, set()
-    groups = chunked(partial(positions_in, common), signatures)
-    del signatures
-    groups[groups < 0] = len(common)
-
-    # A node larger than its group's limit stands alone. One that outweighs all its like siblings
-    # is the answer to "which part is big"; and tangled ones lose their paths only if many and small.
-    counts = sum_by(groups, None, len(common) + 1)
-    limits = sum_by(groups, sizes, len(counts)) // 2
-    limits[counts <= SMALLEST_FOLD] = total
-    tangled = where(common & _IS_TANGLED)
-    limits[tangled] = np.where(counts[tangled] < _TANGLE, -1, total // 100)
-    limits[-1] = -1
-    singles = where(chunked(lambda group, size: size > limits.take(group), groups, sizes))
-    is_left = counts > sum_by(groups[singles], None, len(counts))
-    renumbered = is_left.cumsum(dtype=np.int32) - 1
-    if not is_left[:-1].all():
-        groups = chunked(renumbered.take, groups)
-    folds = int(renumbered[-1]) + 1
-    groups[singles] = np.arange(folds, folds + len(singles))
-
-    firsts = np.empty(folds + len(singles), np.int32)
-    for start in reversed(range(0, len(nodes), CHUNK)):  # backwards, so that the first one stays
-        piece = groups[start : start + CHUNK]
-        firsts.put(piece[::-1], np.arange(start + len(piece) - 1, start - 1, -1))
-    return groups, firsts, set(renumbered[tangled[is_left[tangled]]].tolist())
+def _children(
+    graph: Graph,
+    dominators: Dominators,
+    arrivals: Arrivals,
+    members: Nodes,
+    part_of: Nodes,
+    parts: list[Part],
+) -> _Groups | None:
+    *numbers, sums, largest, tangled = kernels.active.group_children(
+        dominators.child_offsets,
+        dominators.children,
+        graph.parents,
+        dominators.retained,
+        graph.types,
+        arrivals.labels,
+        arrivals.positions,
+        arrivals.folds,
+        dominators.is_part,
+        members,
+        part_of,
+        np.array([part.count > 1 for part in parts], bool),
+    )
+    if not len(tangled):
+        return None
+    nodes, group_of, firsts, places, counts = map(as_nodes, numbers)
+    totals = as_sizes(sums), as_sizes(largest), np.frombuffer(tangled, bool) & (counts > 1)
+    return _Groups(nodes, group_of, firsts, members[places], part_of[places], counts, *totals)
 
 
-def _common(signatures: Any) -> Any:
-    """The values that enough nodes have to fold, sorted."""
-    pieces = []
-    for start in range(0, len(signatures), CHUNK):
-        ordered = np.sort(signatures[start : start + CHUNK])
-        if len(signatures) > CHUNK:  # repeats beyond these would not change the answer
-            ordered = np.append(
-                ordered[:SMALLEST_FOLD],
-                ordered[SMALLEST_FOLD:][ordered[SMALLEST_FOLD:] != ordered[:-SMALLEST_FOLD]],
-            )
-        pieces.append(ordered)
-    if len(pieces) > 1:
-        ordered = np.concatenate(pieces)
-        del pieces
-        ordered.sort()
-    last = ordered[SMALLEST_FOLD - 1 :]
-    return distinct(last[last == ordered[: len(last)]])
+def _split_off(groups: _Groups, dominators: Dominators) -> None:
+    """Give a group of its own to each node that is larger than its group's limit.
 
-
-def _signatures(
-    graph: Graph, arrivals: Arrivals, level: _Level, nodes: Nodes, places: Nodes
-) -> Any:
-    """Hashes that are equal for nodes of one type, in one part, with like paths from there.
-
-    Where the path is too long to compare, it is left out, and the lowest bit is set.
+    A few like siblings do not fold. One that outweighs all the others is the answer to "which part
+    is big". And tangled nodes lose their paths only if they are many and small.
     """
-    owners, parents = level.members.take(places), level.part_of.take(places)
-    start = mix(parents.astype(np.uint64) << np.uint64(32), graph.types.take(nodes) + 1)
-    signatures = mix(start, arrivals.likeness(nodes))
-    above = graph.parents.take(nodes)
-    at = (above != owners).nonzero()[0]
-    above = above[at]
-    for _ in range(_STEPS_COMPARED):
-        if not len(at):
-            break
-        named = arrivals.labels.take(above) != EMPTY
-        signatures[at[named]] = mix(signatures[at[named]], arrivals.likeness(above[named]))
-        above = graph.parents.take(above)
-        further = above != owners[at]
-        at, above = at[further], above[further]
-    signatures &= ~_IS_TANGLED
-    signatures[at] = start[at] | _IS_TANGLED
-    return signatures
+    counts = groups.counts
+    limits = np.where(counts > SMALLEST_FOLD, groups.sizes // 2, groups.sizes)
+    limits[groups.tangled] = dominators.retained[0] // 100
+    limits[(counts > 1) & (counts < np.where(groups.tangled, _TANGLE, SMALLEST_FOLD))] = 0
+    if not (groups.largest > limits).any():
+        return
+    sizes = chunked(dominators.retained.take, groups.nodes)
+    alone = where(sizes > chunked(limits.take, groups.group_of))
+    origins = np.append(np.arange(len(counts)), groups.group_of[alone])
+    groups.group_of[alone] = np.arange(len(counts), len(origins))
+
+    counts = sum_by(groups.group_of, None, len(origins))
+    origins, groups.counts = origins[counts > 0], counts[counts > 0].astype(np.int32)
+    groups.group_of = chunked(((counts > 0).cumsum(dtype=np.int32) - 1).take, groups.group_of)
+    groups.sizes = sum_by(groups.group_of, sizes, len(origins))
+    groups.parents, groups.tangled = (
+        groups.parents[origins],
+        groups.tangled[origins] & (groups.counts > 1),
+    )
+    groups.firsts = np.empty(len(origins), np.int32)
+    groups.firsts[groups.group_of[::-1]] = groups.nodes[::-1]  # backwards, so that the first stays
+    groups.owners = dominators.owners[groups.firsts]
+    while (is_part := dominators.is_part[groups.owners]).any():
+        groups.owners[is_part] = dominators.owners[groups.owners[is_part]]
 
 
 def _largest(sizes: Sizes, parents: Nodes, ranks: Nodes, room: int) -> Any:
@@ -213,7 +177,7 @@ def _largest(sizes: Sizes, parents: Nodes, ranks: Nodes, room: int) -> Any:
 
 
 def _record_omitted(
-    level: list[Part], omitted: Mask, parents: Nodes, counts: Sizes, sizes: Sizes
+    level: list[Part], omitted: Mask, parents: Nodes, counts: Nodes, sizes: Sizes
 ) -> None:
     sums = (
         sum_by(parents[omitted], each[omitted], len(level)).tolist() for each in (counts, sizes)

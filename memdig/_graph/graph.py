@@ -4,7 +4,7 @@ import numpy as np
 
 from . import kernels, set_order
 from .codes import BACKING, CUT, FREE, STEP, Costs, Ints, Mask, Nodes, SplitDict
-from .vectors import CHUNK, NO_NODES, as_nodes, owners_of, rows_of, sum_by, where
+from .vectors import NO_NODES, as_nodes, owners_of, rows_of, sum_by, where
 from .walk import Walk
 
 
@@ -62,11 +62,7 @@ class Graph:
         *found, self.early_count = kernels.active.shortest_paths(
             self.offsets, self.targets, self.costs
         )
-        self.order, self.parents, self.parent_edges = map(as_nodes, found)
-        self.ranks = np.full(self.count, -1, np.int32)
-        for start in range(0, len(self.order), CHUNK):
-            nodes = self.order[start : start + CHUNK]
-            self.ranks.put(nodes, np.arange(start, start + len(nodes), dtype=np.int32))
+        self.order, self.ranks, self.parents, self.parent_edges = map(as_nodes, found)
 
     def cut(self, edges: Ints) -> None:
         if len(edges):
@@ -95,10 +91,6 @@ class Graph:
     def is_backing(self, nodes: Ints) -> Mask:
         """Whether these nodes are reached only as the memory behind something else."""
         return self.arrival_costs(nodes) == BACKING  # type: ignore[no-any-return]
-
-    def drop_sizes(self) -> None:
-        """Free the sizes once they have been summed, to lower the peak of working memory."""
-        del self.sizes, self.walk.sizes
 
     def bytes_by_type(self) -> dict[str, int]:
         everything = len(self.order) == self.count

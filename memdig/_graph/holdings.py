@@ -4,6 +4,7 @@ import numpy as np
 
 from .._introspect import ndarrays
 from .._records import KINDS
+from .array_forms import ArrayForms
 from .buffers import BYTES_LIKE, data_length
 from .codes import BACKING, Mask, Nodes, Sizes
 from .graph import Graph
@@ -19,6 +20,7 @@ from .vectors import (
 )
 
 UNKNOWN = -1
+_LOW_HALF = 0xFFFFFFFF
 
 
 class Holdings:
@@ -68,41 +70,36 @@ class Holdings:
             self.nbytes[self.is_tabulated] = [
                 UNKNOWN if contents.nbytes is None else contents.nbytes for contents in described
             ]
-        self.ndarrays = survey.pick(self.nodes[~self.is_tabulated])
-        self.nbytes[~self.is_tabulated] = np.fromiter(
-            map(ndarrays.nbytes_of, self.ndarrays), np.int64, len(self.ndarrays)
-        )
+        self.forms = ArrayForms(survey, self.nodes[~self.is_tabulated])
+        self.nbytes[~self.is_tabulated] = self.forms.nbytes
 
     def _pair_up(self) -> tuple[Nodes, Nodes, Sizes]:
-        graph, count = self._graph, len(self.nodes)
-        rows, nodes = np.arange(count), self.nodes
-        pairs = nodes.astype(np.int64) * count + rows
-        while True:
-            edges, degrees = rows_of(graph.offsets, nodes)
-            backs = graph.costs[edges] == BACKING
+        """Follow the backing edges from every row. A pair is a node and a row in one number."""
+        graph = self._graph
+        pairs = found = np.sort(self.nodes.astype(np.int64) << 32 | np.arange(len(self.nodes)))
+        while len(found):
+            edges, degrees = rows_of(graph.offsets, found >> 32)
+            backs = graph.costs.take(edges) == BACKING
             if not backs.any():
                 break
-            found = (
-                graph.targets[edges[backs]].astype(np.int64) * count + rows.repeat(degrees)[backs]
-            )
-            pairs.sort()
-            found = distinct(found)
+            rows = (found & _LOW_HALF).repeat(degrees)[backs]
+            found = distinct(graph.targets.take(edges[backs]).astype(np.int64) << 32 | rows)
             found = found[positions_in(pairs, found) < 0]
-            pairs = np.concatenate([pairs, found])
-            nodes, rows = np.divmod(found, count)
-        pairs.sort()
-        stores, holders = (part.astype(np.int32) for part in np.divmod(pairs, max(count, 1)))
+            pairs = np.sort(np.concatenate([pairs, found]))
+        stores, holders = (pairs >> 32).astype(np.int32), pairs.astype(np.int32)
         sizes = self._data_bytes(stores)
-        return holders[sizes > 0], stores[sizes > 0], sizes[sizes > 0]
+        has_data = sizes > 0
+        return holders[has_data], stores[has_data], sizes[has_data]
 
     def _data_bytes(self, nodes: Nodes) -> Sizes:
         graph, survey = self._graph, self._graph.walk.survey
         sizes = np.where(nodes >= graph.walk.first_buffer, graph.sizes[nodes], 0)
         owners = where(self._owns_data[nodes])
-        # Rows are in the order of their ranks, and most owners are rows.
-        rows = positions_in(graph.ranks[self.nodes], graph.ranks[nodes[owners]])
-        sizes[owners] = self.nbytes[rows]
-        if len(hidden := owners[(rows < 0) | self.is_tabulated[rows]]):
+        if len(owners):
+            row_of = np.full(graph.count, -1, np.int32)
+            row_of[self.nodes[~self.is_tabulated]] = where(~self.is_tabulated)
+            sizes[owners] = self.nbytes[rows := row_of[nodes[owners]]]
+            hidden = owners[rows < 0]
             sizes[hidden] = list(map(ndarrays.nbytes_of, survey.pick(nodes[hidden])))
         for number in graph.planner.numbers_of(*BYTES_LIKE):
             at = where(graph.types[nodes] == number)

@@ -1,7 +1,6 @@
 """Gives paths to the nodes that a report mentions."""
 
 from array import array
-from typing import Any
 
 import numpy as np
 
@@ -30,12 +29,6 @@ class Arrivals:
             )
             found = steps.label(graph.parent_edges[nodes], graph.parents[nodes])
             self.labels[nodes], self.positions[nodes], self.folds[nodes] = found
-
-    def likeness(self, nodes: Ints) -> Any:
-        """Equal for steps that read the same once like siblings are folded."""
-        return pack(
-            self.labels.take(nodes), (self.positions.take(nodes) + 2) * ~self.folds.take(nodes)
-        )
 
 
 class Names:

@@ -15,7 +15,18 @@ from .._contents import Contents
 from .._introspect import classes, instances
 from .._introspect.memory import OBJECT_HEADER
 from . import handles
-from .codes import ARRAY, DESCRIBED, DICT, OUTSIDE, SEQUENCE, TRAVERSE, VALUES, Plan, SplitDict
+from .codes import (
+    ARRAY,
+    DESCRIBED,
+    DICT,
+    OUTSIDE,
+    READ_ONCE,
+    SEQUENCE,
+    TRAVERSE,
+    VALUES,
+    Plan,
+    SplitDict,
+)
 
 # These belong to the program, not to any object that refers to them.
 _PROGRAM_TYPES = {
@@ -125,7 +136,9 @@ def _mode(cls: type, native: type, *, described: bool) -> int:
             same_size = classes.basic_size(cls) == classes.basic_size(container)
             adds_nothing = native is container and same_size and not classes.dict_offset(cls)
             return items if adds_nothing else items | others
-    return others
+    # In 3.13 an instance and its dict can both lead to one value.
+    is_plain = others and native is object and sys.version_info[:2] != (3, 13)
+    return others | READ_ONCE if is_plain else others
 
 
 class Planner:

@@ -42,19 +42,12 @@ def pack(labels: Ints, positions: Ints) -> Any:
 class Steps:
     def __init__(self, graph: Graph) -> None:
         self._graph, self._labels = graph, graph.walk.survey.labels
-        styles, starts, lengths, strides = [], [], [], []
-        table: list[int] = []
-        for cls, facts in zip(graph.planner.classes, graph.planner.facts, strict=True):
-            style, names = _style(cls, facts)
-            styles.append(style)
-            starts.append(len(table))
-            lengths.append(len(names))
-            strides.append(2 if style == _AS_DICT else 1)
-            table += (self._labels.parse(name)[0] for name in names)
-        self._styles, self._starts, self._lengths, self._strides = np.array(
-            [styles, starts, lengths, strides], np.int32
-        )
-        self._table = np.array(table, np.int32)
+        styles = list(map(_style, graph.planner.classes, graph.planner.facts))
+        self._styles, self._lengths = np.array(styles, np.int32).T.copy()
+        self._strides = (self._styles == _AS_DICT) + np.int32(1)
+        # Each type's steps are added to the table when first needed.
+        self._table: list[int] = []
+        self._starts = np.full(len(styles), -1, np.int32)
         self._with_dicts = np.sort(graph.walk.instances_with_dicts)
         self._first_equal_key: dict[object, int] = {}
         self._folding_labels: Mask = np.zeros(0, bool)
@@ -103,8 +96,9 @@ class Steps:
                 regular &= positions_in(self._with_dicts, sources[at]) < 0
             labels[at] = _UNKNOWN
             at = at[regular]
-            labels[at] = self._table[self._starts[types[at]] + positions[at]]
-            positions[at] = NO_POSITION
+            if len(at):
+                labels[at] = self._from_table(types[at], positions[at])
+                positions[at] = NO_POSITION
         if len(at := where(labels == _AS_DICT)):
             labels[at], positions[at] = self._in_dicts(
                 edges[at], sources[at], positions[at], degrees[at]
@@ -117,6 +111,13 @@ class Steps:
             labels[graph.costs.take(edges) == FREE] = EMPTY
         if len(at := where(labels == _UNKNOWN)):
             labels[at], positions[at] = self._one_by_one(edges[at], sources[at])
+
+    def _from_table(self, types: Nodes, positions: Nodes) -> Nodes:
+        for number in distinct(types[self._starts.take(types) < 0]).tolist():
+            self._starts[number] = len(self._table)
+            steps = _all_steps(self._graph.planner.classes[number])
+            self._table += (self._labels.parse(step)[0] for step in steps)
+        return np.array(self._table, np.int32).take(self._starts.take(types) + positions)
 
     def _mark_non_items(
         self, number: int, at: Nodes, sources: Nodes, positions: Nodes, labels: Nodes
@@ -265,30 +266,40 @@ class Steps:
         return self._labels.all[packed >> 32].starred()
 
 
-def _style(cls: type, facts: TypeFacts) -> tuple[int, list[str]]:
-    """How a type's edges are named, and the steps of an instance that has every attribute."""
+def _style(cls: type, facts: TypeFacts) -> tuple[int, int]:
+    """How a type's edges are named, and how many an instance has if it has every attribute."""
     if facts.mode & VALUES:
-        return _AS_SPLIT_DICT, []
+        return _AS_SPLIT_DICT, 0
     if facts.mode & DESCRIBED or not facts.mode & (SEQUENCE | DICT | TRAVERSE):
-        return _UNKNOWN, []
+        return _UNKNOWN, 0
     if facts.mode & DICT:
-        return _AS_DICT, []
+        return _AS_DICT, 0
     if facts.mode == SEQUENCE and (fields := _tuple_fields(cls)):
-        return _BY_TABLE, fields
+        return _BY_TABLE, len(fields)
     if facts.mode & SEQUENCE or cls is deque:
-        return INDEX, []
+        return INDEX, 0
     if issubclass(cls, (set, frozenset)):
-        return MEMBER, []
-    if classes.native_base(cls) is not object:
-        return _UNKNOWN, []
-    names: list[str] = []
-    for owner in list(classes.layout_bases(cls))[:-1]:
-        slots = classes.members(owner) if instances.slot_count(owner) else {}
-        if len(slots) != instances.slot_count(owner):  # one was deleted from the class
-            return _UNKNOWN, []
-        names += (references.member_step(cls, name, slots[name]) for name in sorted(slots))
-    names += references.attribute_steps(cls, instances.shared_names(cls))
-    return _BY_TABLE, names
+        return MEMBER, 0
+    *owners, _ = classes.layout_bases(cls)
+    if not all(map(classes.is_python_class, owners)):
+        return _UNKNOWN, 0
+    slots = sum(map(instances.slot_count, owners))
+    if slots and slots != sum(len(classes.members(owner)) for owner in owners):  # one was deleted
+        return _UNKNOWN, 0
+    return _BY_TABLE, slots + instances.shared_count(cls)
+
+
+def _all_steps(cls: type) -> list[str]:
+    """The steps from an instance that has every attribute, in the order the walk met them."""
+    if issubclass(cls, tuple):
+        return _tuple_fields(cls)
+    steps = [
+        references.member_step(cls, name, member)
+        for owner in classes.layout_bases(cls)
+        if instances.slot_count(owner)
+        for name, member in sorted(classes.members(owner).items())
+    ]
+    return steps + references.attribute_steps(cls, instances.shared_names(cls))
 
 
 def _names_only(keys: tuple[Any, ...]) -> tuple[str, ...]:

@@ -56,7 +56,9 @@ def spans(starts: Ints, lengths: Ints) -> Nodes:
     """The ranges from each start, of each length, end to end."""
     ends = lengths.cumsum(dtype=np.int32)
     joined: Nodes = (starts - ends + lengths).astype(np.int32, copy=False).repeat(lengths)
-    joined += np.arange(len(joined), dtype=np.int32)
+    for start in range(0, len(joined), CHUNK):
+        piece = joined[start : start + CHUNK]
+        piece += np.arange(start, start + len(piece), dtype=np.int32)
     return joined
 
 
@@ -65,8 +67,6 @@ def rows_of(offsets: Nodes, nodes: Ints) -> tuple[Nodes, Nodes]:
     starts = chunked(offsets.take, nodes)
     lengths = chunked(offsets[1:].take, nodes)
     lengths -= starts
-    if len(nodes) == 1:
-        return np.arange(starts[0], starts[0] + lengths[0], dtype=np.int32), lengths
     return spans(starts, lengths), lengths
 
 

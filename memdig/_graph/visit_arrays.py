@@ -1,7 +1,6 @@
 """Walks on from ndarrays, a batch at a time: to their bases, dtypes and object cells."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -9,10 +8,11 @@ from .._contents import BORROWED
 from .._introspect import classes, ndarrays
 from .._introspect.memory import type_addresses
 from .._introspect.ndarrays import Array
-from .codes import BACKING, STEP, Ints, Nodes, Sizes
+from .array_forms import dtypes_of
+from .codes import BACKING, STEP, Nodes, Sizes
 from .labels import BASE, DTYPE, Label
 from .survey import Claim, Survey
-from .vectors import as_nodes, distinct, where
+from .vectors import as_nodes, where
 
 
 class ArrayVisitor:
@@ -78,17 +78,6 @@ class ArrayVisitor:
             elif cells.size:
                 label = Label(f"{field}[", "]", folds=True, shape=(0, *cells.shape[1:]))
                 survey.link_items(node, cells.ravel().tolist(), STEP, survey.labels.number(label))
-
-
-def dtypes_of(survey: Survey, nodes: Nodes, addresses: Sizes) -> tuple[list[np.dtype[Any]], Ints]:
-    """The different dtype objects of these arrays, in the order met, and which each array has."""
-    pointers = ndarrays.dtype_addresses(addresses)
-    unique = distinct(pointers)
-    which = unique.searchsorted(pointers)
-    firsts = np.empty(len(unique), np.int32)
-    firsts[which[::-1]] = np.arange(len(nodes))[::-1]
-    order = firsts.argsort()
-    return list(map(ndarrays.dtype_of, survey.pick(nodes[firsts[order]]))), order.argsort()[which]
 
 
 def _object_fields(path: str, values: Array) -> Iterator[tuple[str, Array]]:

@@ -74,13 +74,15 @@ def _shared_keys(cls: type) -> int:
     return 0
 
 
+def shared_count(cls: type) -> int:
+    return word_at(keys + _KEYS_COUNT) if (keys := _shared_keys(cls)) else 0
+
+
 def shared_names(cls: type) -> list[str]:
     """The attribute names that the class keeps for its instances, in the order of their values."""
-    if not (keys := _shared_keys(cls)):
-        return []
+    first = _shared_keys(cls) + _KEYS_FIRST_ENTRY
     # Entries are only ever appended, and live as long as the class.
-    entries = range(keys + _KEYS_FIRST_ENTRY, sys.maxsize, 2 * WORD)
-    return [object_at(entry) for entry in entries[: word_at(keys + _KEYS_COUNT)]]
+    return [object_at(first + 2 * WORD * entry) for entry in range(shared_count(cls))]
 
 
 def values_bytes(cls: type) -> int:

@@ -22,8 +22,8 @@ nbytes_of: Callable[[Array], int] = _OF_NDARRAY["nbytes"].__get__
 shape_of: Callable[[Array], tuple[int, ...]] = _OF_NDARRAY["shape"].__get__
 
 # Fields of the C struct, which numpy's ABI fixes. Reading them takes a whole batch at once.
-_DATA_FIELD, _BASE_FIELD, _DTYPE_FIELD, _FLAGS_FIELD = (
-    OBJECT_HEADER + at * WORD for at in (0, 4, 5, 6)
+_DATA_FIELD, _NDIM_FIELD, _SHAPE_FIELD, _, _BASE_FIELD, _DTYPE_FIELD, _FLAGS_FIELD = range(
+    OBJECT_HEADER, OBJECT_HEADER + 7 * WORD, WORD
 )
 _OWNS_DATA = 4
 
@@ -33,9 +33,7 @@ _LONGEST_CHAIN = 10_000
 
 def ownership(addresses: NDArray[np.int64]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """For held arrays: whether each owns its data, and whether it has a base."""
-    flags = words_at(addresses + _FLAGS_FIELD)
-    if sys.byteorder == "big" and WORD == 8:
-        flags >>= 32
+    flags = _int_at(addresses + _FLAGS_FIELD)
     return (flags & _OWNS_DATA) != 0, base_addresses(addresses) != 0
 
 
@@ -45,6 +43,19 @@ def base_addresses(addresses: NDArray[np.int64]) -> NDArray[np.int64]:
 
 def dtype_addresses(addresses: NDArray[np.int64]) -> NDArray[np.int64]:
     return words_at(addresses + _DTYPE_FIELD)
+
+
+def shapes(addresses: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """For held arrays: each one's number of dimensions, and all their lengths end to end."""
+    counts = _int_at(addresses + _NDIM_FIELD)
+    ends = counts.cumsum()
+    first_lengths = words_at(addresses + _SHAPE_FIELD) - (ends - counts) * WORD
+    return counts, words_at(first_lengths.repeat(counts) + np.arange(counts.sum()) * WORD)
+
+
+def _int_at(addresses: NDArray[np.int64]) -> NDArray[np.int64]:
+    words = words_at(addresses)
+    return words >> 32 if sys.byteorder == "big" and WORD == 8 else words & 0xFFFFFFFF
 
 
 def data_addresses(addresses: NDArray[np.int64]) -> NDArray[np.int64]:

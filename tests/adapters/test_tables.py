@@ -216,6 +216,6 @@ def test_memdig_imports_no_library_of_its_own_accord(make):
         memdig.dig(x, analyze=True)
         roots = {{name.partition(".")[0] for name in set(sys.modules) - before}}
         print(sorted(roots - sys.stdlib_module_names - {{"memdig", "numpy"}}))
-        print(any(name in sys.modules for name in ("pandas", "scipy", "torch", "tabulate", "pympler")))
+        print(bool({{"pandas", "scipy", "torch", "tabulate", "pympler"}} & set(sys.modules)))
     """)
     assert printed.split() == ["[]", "False"]

@@ -48,18 +48,14 @@ filled_column(Py_ssize_t count, int byte)
 static int32_t *
 scratch(size_t count)
 {
-    int32_t *memory = PyMem_Calloc(count + 1, sizeof(int32_t));
-    if (memory == NULL) {
-        PyErr_NoMemory();
-    }
-    return memory;
+    return new_zeros(count + 1, sizeof(int32_t));
 }
 
 /* ---- shortest paths ---- */
 
 typedef struct {
     const Graph *graph;
-    int32_t *order, *parents, *edges;
+    int32_t *order, *ranks, *parents, *edges;
     int32_t found;
     /* The nodes that have late edges, in the order they were expanded. */
     int32_t *waiting, waiting_count;
@@ -75,6 +71,7 @@ reach(Search *search, int32_t node, int32_t edge)
     }
     search->parents[target] = node;
     search->edges[target] = edge;
+    search->ranks[target] = search->found;
     search->order[search->found++] = target;
     return 1;
 }
@@ -126,15 +123,18 @@ memdig_shortest_paths(PyObject *Py_UNUSED(module), PyObject *args)
     if (!PyArg_ParseTuple(args, "y*y*y*", &graph.views[0], &graph.views[1], &graph.views[2])) {
         return NULL;
     }
-    PyObject *order = NULL, *parents = NULL, *edges = NULL, *result = NULL;
+    PyObject *order = NULL, *ranks = NULL, *parents = NULL, *edges = NULL, *result = NULL;
     Search search = {.graph = &graph, .found = 1};
     if (open_graph(&graph) < 0 || !(order = filled_column(graph.count, 0))
+        || !(ranks = filled_column(graph.count, UNSET))
         || !(parents = filled_column(graph.count, UNSET))
         || !(edges = filled_column(graph.count, UNSET))
         || !(search.waiting = scratch(graph.count)) || !(search.expanding = scratch(graph.count))) {
         goto done;
     }
     search.order = INT32S(order);
+    search.ranks = INT32S(ranks);
+    search.ranks[0] = 0;
     search.parents = INT32S(parents);
     search.edges = INT32S(edges);
 
@@ -153,12 +153,13 @@ memdig_shortest_paths(PyObject *Py_UNUSED(module), PyObject *args)
         }
     }
     if (PyByteArray_Resize(order, search.found * (Py_ssize_t)sizeof(int32_t)) == 0) {
-        result = Py_BuildValue("OOOi", order, parents, edges, early);
+        result = Py_BuildValue("OOOOi", order, ranks, parents, edges, early);
     }
 done:
     PyMem_Free(search.waiting);
     PyMem_Free(search.expanding);
     Py_XDECREF(order);
+    Py_XDECREF(ranks);
     Py_XDECREF(parents);
     Py_XDECREF(edges);
     release_graph(&graph);
@@ -179,7 +180,7 @@ number_depth_first(const Graph *graph, Forest *forest)
 {
     int32_t *next_edges = forest->semis; /* not yet in use */
     memset(forest->numbers, UNSET, graph->count * sizeof(int32_t));
-    forest->numbers[0] = 0;
+    forest->numbers[0] = forest->vertices[0] = 0;
     forest->parents[0] = -1;
     forest->count = 1;
     next_edges[0] = graph->offsets[0];
@@ -329,6 +330,7 @@ find_owners(const Graph *graph, PyObject *const columns[5])
         .source_offsets = INT32S(columns[3]),
         .semis = INT32S(columns[4]),
     };
+    memset(forest.source_offsets, 0, (count + 1) * sizeof(int32_t));
     int status = -1;
     if (number_depth_first(graph, &forest) == 0 && list_sources(graph, &forest) == 0
         && (forest.labels = scratch(count)) && (forest.ancestors = scratch(count))
@@ -387,7 +389,8 @@ settle_owners(const Graph *graph, const int32_t *ranks, int32_t *owners)
 }
 
 static void
-lay_out_tree(int32_t count, const int32_t *order, int32_t reached, PyObject *const columns[5])
+lay_out_tree(int32_t count, const int32_t *order, int32_t reached, int64_t *sizes,
+             PyObject *const columns[5])
 {
     const int32_t *owners = INT32S(columns[0]);
     int32_t *starts = INT32S(columns[1]), *stops = INT32S(columns[2]);
@@ -399,6 +402,7 @@ lay_out_tree(int32_t count, const int32_t *order, int32_t reached, PyObject *con
     int32_t *descendants = starts; /* each is read just before its start replaces it */
     for (int32_t at = reached - 1; at > 0; at--) {
         descendants[owners[order[at]]] += descendants[order[at]] + 1;
+        sizes[owners[order[at]]] += sizes[order[at]];
         offsets[owners[order[at]]]++;
     }
     starts[0] = 0;
@@ -421,9 +425,9 @@ PyObject *
 memdig_dominators(PyObject *Py_UNUSED(module), PyObject *args)
 {
     Graph graph;
-    Py_buffer order, ranks, parents;
-    if (!PyArg_ParseTuple(args, "y*y*y*y*y*y*", &graph.views[0], &graph.views[1], &graph.views[2],
-                          &order, &ranks, &parents)) {
+    Py_buffer order, ranks, parents, sizes;
+    if (!PyArg_ParseTuple(args, "y*y*y*y*y*y*w*", &graph.views[0], &graph.views[1], &graph.views[2],
+                          &order, &ranks, &parents, &sizes)) {
         return NULL;
     }
     PyObject *columns[5] = {NULL}, *result = NULL;
@@ -431,7 +435,7 @@ memdig_dominators(PyObject *Py_UNUSED(module), PyObject *args)
         goto done;
     }
     for (int at = 0; at < 5; at++) {
-        if (!(columns[at] = filled_column(graph.count + (at == 3), 0))) {
+        if (!(columns[at] = new_column(graph.count + (at == 3), sizeof(int32_t)))) {
             goto done;
         }
     }
@@ -441,7 +445,7 @@ memdig_dominators(PyObject *Py_UNUSED(module), PyObject *args)
         goto done;
     }
     int32_t reached = (int32_t)(order.len / (Py_ssize_t)sizeof(int32_t));
-    lay_out_tree(graph.count, order.buf, reached, columns);
+    lay_out_tree(graph.count, order.buf, reached, sizes.buf, columns);
     if (PyByteArray_Resize(columns[4], (reached - 1) * (Py_ssize_t)sizeof(int32_t)) == 0) {
         result = PyTuple_Pack(5, columns[0], columns[1], columns[2], columns[3], columns[4]);
     }
@@ -452,6 +456,7 @@ done:
     PyBuffer_Release(&order);
     PyBuffer_Release(&ranks);
     PyBuffer_Release(&parents);
+    PyBuffer_Release(&sizes);
     release_graph(&graph);
     return result;
 }

@@ -15,6 +15,7 @@ add_walker(PyObject *module)
 static PyMethodDef functions[] = {
     {"shortest_paths", memdig_shortest_paths, METH_VARARGS, NULL},
     {"dominators", memdig_dominators, METH_VARARGS, NULL},
+    {"group_children", memdig_group_children, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

@@ -7,10 +7,12 @@
 #define PREFETCH(address) ((void)0)
 #endif
 
-#define GOLDEN 0x9E3779B97F4A7C15ULL
 #define FIRST_SLOTS 256
 #define FIRST_PLANS 64
 #define LOOK_AHEAD 8
+#define SLOTS_IN_CACHE (1 << 16)
+
+enum { SIZES, TYPES, OFFSETS, TARGETS, RESULTS };
 
 typedef struct {
     PyTypeObject *type; /* NULL in an empty slot; the planner keeps it alive */
@@ -19,12 +21,6 @@ typedef struct {
     int32_t number;
     int mode;
 } Plan;
-
-/* A bytearray that grows, so that Python takes it over without a copy. */
-typedef struct {
-    PyObject *bytes;
-    Py_ssize_t used;
-} Column;
 
 typedef struct {
     PyObject_HEAD
@@ -47,33 +43,27 @@ typedef struct {
     Plan root_plan;
 
     Py_ssize_t first_ordinary, expanded;
-    PyObject *own_class; /* of the object being traversed */
-    Column sizes, types, offsets, targets;
+    /* Of the object being traversed. */
+    PyObject *own_class;
+    int is_read_once;
+    Column found[RESULTS];
 } Walker;
 
 static const Plan STOP = {NULL, NULL, 0, OUTSIDE, 0};
 
-static inline int
-append(Column *column, const void *value, Py_ssize_t size)
-{
-    Py_ssize_t room = PyByteArray_GET_SIZE(column->bytes);
-    if (column->used + size > room && PyByteArray_Resize(column->bytes, room + room / 4 + 1024) < 0) {
-        return -1;
-    }
-    memcpy(PyByteArray_AS_STRING(column->bytes) + column->used, value, size);
-    column->used += size;
-    return 0;
-}
-
 /* Objects in one page get neighbouring slots, and step alike when they collide. Objects made
    together are walked together, so the table is mostly read from the cache. */
+static inline size_t
+first_slot(uintptr_t address)
+{
+    return (size_t)(((uint64_t)(address >> 12) * GOLDEN) >> 32) + ((address >> 4) & 0xFF);
+}
+
 static inline uint32_t *
 slot_for(const Walker *self, uintptr_t address)
 {
-    uint64_t page = (uint64_t)(address >> 12) * GOLDEN;
-    size_t at = (size_t)(page >> 32) + ((address >> 4) & 0xFF);
-    size_t stride = (size_t)(page >> 11) | 1;
-    for (;; at += stride) {
+    size_t stride = (size_t)(((uint64_t)(address >> 12) * GOLDEN) >> 11) | 1;
+    for (size_t at = first_slot(address);; at += stride) {
         uint32_t *slot = &self->slots[at & self->slot_mask];
         if (*slot == 0 || (uintptr_t)PyList_GET_ITEM(self->objects, *slot - 1) == address) {
             return slot;
@@ -95,9 +85,8 @@ grow_slots(Walker *self)
         count *= 2;
     }
     PyMem_Free(self->slots); /* first, to lower the peak: the list is enough to rebuild it */
-    self->slots = PyMem_Calloc(count, sizeof(uint32_t));
+    self->slots = new_zeros(count, sizeof(uint32_t));
     if (self->slots == NULL) {
-        PyErr_NoMemory();
         return -1;
     }
     self->slot_mask = count - 1;
@@ -169,7 +158,7 @@ record_edge(Walker *self, int32_t target)
     if (target < 0) {
         return -1;
     }
-    return self->keep_edges ? append(&self->targets, &target, sizeof target) : 0;
+    return self->keep_edges ? append(&self->found[TARGETS], &target, sizeof target) : 0;
 }
 
 /* An item with a single reference is met only here, if its container is read only once. So it
@@ -185,7 +174,45 @@ static int
 follow_referent(PyObject *child, void *walker)
 {
     Walker *self = walker;
-    return child == NULL || child == self->own_class ? 0 : record_edge(self, node_of(self, child));
+    if (child == NULL || child == self->own_class) {
+        return 0;
+    }
+    /* An instance's dict is listed, since `find` will be asked for it. */
+    return follow_item(self, child, self->is_read_once && !PyDict_Check(child));
+}
+
+static int
+prefetch_referent(PyObject *child, void *walker)
+{
+    const Walker *self = walker;
+    PREFETCH(child);
+    PREFETCH(&self->slots[first_slot((uintptr_t)child) & self->slot_mask]);
+    return 0;
+}
+
+static int
+prefetch_listed(PyObject *child, void *walker)
+{
+    const Walker *self = walker;
+    uint32_t slot = self->slots[first_slot((uintptr_t)child) & self->slot_mask];
+    PREFETCH(PySequence_Fast_ITEMS(self->objects) + slot - (slot != 0));
+    return 0;
+}
+
+/* In a large graph of instances nearly all the time goes on waiting for memory, unless what the
+   next few refer to has been asked for already. */
+static inline void
+look_ahead(Walker *self, Py_ssize_t node, PyTypeObject *type)
+{
+    if (self->slot_mask < SLOTS_IN_CACHE || node + LOOK_AHEAD >= PyList_GET_SIZE(self->objects)) {
+        return;
+    }
+    PyObject *far = PyList_GET_ITEM(self->objects, node + LOOK_AHEAD / 2);
+    PyObject *near = PyList_GET_ITEM(self->objects, node + LOOK_AHEAD / 4);
+    if (Py_TYPE(far) == type && Py_TYPE(near) == type && PyType_IS_GC(type)) {
+        (void)type->tp_traverse(far, prefetch_referent, self);
+        (void)type->tp_traverse(near, prefetch_listed, self);
+    }
 }
 
 static int
@@ -217,9 +244,8 @@ static int
 grow_plans(Walker *self)
 {
     size_t mask = self->plan_mask * 2 + 1;
-    Plan *plans = PyMem_Calloc(mask + 1, sizeof(Plan));
+    Plan *plans = new_zeros(mask + 1, sizeof(Plan));
     if (plans == NULL) {
-        PyErr_NoMemory();
         return -1;
     }
     for (size_t at = 0; at <= self->plan_mask; at++) {
@@ -319,10 +345,10 @@ record_size(Walker *self, const Plan *plan, PyObject *object)
         }
         size += value;
     }
-    if (append(&self->sizes, &size, sizeof size) < 0) {
+    if (append(&self->found[SIZES], &size, sizeof size) < 0) {
         return -1;
     }
-    return append(&self->types, &plan->number, sizeof plan->number);
+    return append(&self->found[TYPES], &plan->number, sizeof plan->number);
 }
 
 /* Python code, and so another thread, can run only at the check for Ctrl-C. The length and items
@@ -356,6 +382,7 @@ follow_children(Walker *self, int mode, PyObject *object)
     traverseproc traverse = Py_TYPE(object)->tp_traverse;
     if ((mode & TRAVERSE) && traverse != NULL && PyObject_IS_GC(object)) {
         self->own_class = (PyObject *)Py_TYPE(object);
+        self->is_read_once = mode & READ_ONCE;
         if (traverse(object, follow_referent, self) != 0 && PyErr_Occurred()) {
             return -1;
         }
@@ -384,6 +411,9 @@ expand(Walker *self, Py_ssize_t node, PyObject *arrays, PyObject *described)
         return -1;
     }
     int mode = plan->mode;
+    if (mode & READ_ONCE) {
+        look_ahead(self, node, Py_TYPE(object));
+    }
     if (mode != 0) {
         if (((mode & ARRAY) && append_node(arrays, node) < 0)
             || ((mode & DESCRIBED) && append_node(described, node) < 0)
@@ -394,9 +424,9 @@ expand(Walker *self, Py_ssize_t node, PyObject *arrays, PyObject *described)
     if (!self->keep_edges) {
         return 0;
     }
-    Py_ssize_t edges = self->targets.used / (Py_ssize_t)sizeof(int32_t);
+    Py_ssize_t edges = self->found[TARGETS].used / (Py_ssize_t)sizeof(int32_t);
     int32_t offset = (int32_t)edges;
-    return edges >= INT32_MAX ? too_large() : append(&self->offsets, &offset, sizeof offset);
+    return edges >= INT32_MAX ? too_large() : append(&self->found[OFFSETS], &offset, sizeof offset);
 }
 
 static int
@@ -522,21 +552,7 @@ walker_addresses(PyObject *op, PyObject *argument)
 static PyObject *
 walker_results(PyObject *op, PyObject *Py_UNUSED(ignored))
 {
-    Walker *self = (Walker *)op;
-    Column *columns[] = {&self->sizes, &self->types, &self->offsets, &self->targets};
-    PyObject *results = PyTuple_New(4);
-    for (int at = 0; results != NULL && at < 4; at++) {
-        PyObject *empty = new_column(0, 1);
-        if (empty == NULL || PyByteArray_Resize(columns[at]->bytes, columns[at]->used) < 0) {
-            Py_XDECREF(empty);
-            Py_CLEAR(results);
-        }
-        else { /* handed over, so that it is freed as soon as Python is done with it */
-            PyTuple_SET_ITEM(results, at, columns[at]->bytes);
-            *columns[at] = (Column){empty, 0};
-        }
-    }
-    return results;
+    return hand_over(((Walker *)op)->found, RESULTS);
 }
 
 static PyObject *
@@ -579,11 +595,11 @@ walker_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
         || !(self->name_key = PyUnicode_InternFromString("__name__"))
         || !(self->objects = PyList_New(0))
         || !(self->listed.bytes = new_column(0, 1))
-        || !(self->sizes.bytes = new_column(0, 1))
-        || !(self->types.bytes = new_column(0, 1))
-        || !(self->offsets.bytes = new_column(0, 1))
-        || !(self->targets.bytes = new_column(0, 1))
-        || append(&self->offsets, &zero, sizeof zero) < 0) {
+        || !(self->found[SIZES].bytes = new_column(0, 1))
+        || !(self->found[TYPES].bytes = new_column(0, 1))
+        || !(self->found[OFFSETS].bytes = new_column(0, 1))
+        || !(self->found[TARGETS].bytes = new_column(0, 1))
+        || append(&self->found[OFFSETS], &zero, sizeof zero) < 0) {
         Py_DECREF(self);
         return PyErr_NoMemory();
     }
@@ -608,10 +624,9 @@ walker_dealloc(PyObject *op)
     Py_XDECREF(self->split_dict);
     Py_XDECREF(self->name_key);
     Py_XDECREF(self->listed.bytes);
-    Py_XDECREF(self->sizes.bytes);
-    Py_XDECREF(self->types.bytes);
-    Py_XDECREF(self->offsets.bytes);
-    Py_XDECREF(self->targets.bytes);
+    for (int at = 0; at < RESULTS; at++) {
+        Py_XDECREF(self->found[at].bytes);
+    }
     PyTypeObject *type = Py_TYPE(op);
     type->tp_free(op);
     Py_DECREF(type);

@@ -1,5 +1,6 @@
 """From a walked graph to a measurement."""
 
+from array import array
 from collections import Counter
 from typing import Any
 
@@ -13,7 +14,6 @@ from ..._graph.holdings import UNKNOWN, Holdings
 from ..._graph.names import Arrivals, Names
 from ..._graph.steps import Steps
 from ..._graph.vectors import NO_NODES, Memo, where
-from ..._graph.visit_arrays import dtypes_of
 from ..._introspect import ndarrays
 from ..._records import Measurement, Stats, largest_first, ranked_findings
 from . import notices, savings
@@ -24,10 +24,8 @@ from .tree import build_tree
 def measure(graph: Graph, *, analyze: bool) -> Measurement:
     """It uses the graph up."""
     holdings = Holdings(graph)
-    firsts = holdings.first_pairs
+    by_type, firsts = graph.bytes_by_type(), holdings.first_pairs
     dominators = Dominators(graph, holdings.stores[firsts], holdings.store_bytes[firsts])
-    by_type = graph.bytes_by_type()
-    graph.drop_sizes()
     steps = Steps(graph)
     arrivals = Arrivals(graph, steps)
     parts = fold(graph, dominators, arrivals)
@@ -81,21 +79,18 @@ def _bytes_by_kind(graph: Graph, total: int) -> Counter[str]:
 def _rows(
     graph: Graph, holdings: Holdings, names: Names, references: Nodes, stats: dict[int, Stats]
 ) -> ArrayRows:
-    survey, nodes = graph.walk.survey, holdings.nodes[~holdings.is_tabulated]
-    # Equal shapes are kept once, as a tuple for each array would keep the collector busy.
-    first_equal: Memo[tuple[int, ...], tuple[int, ...]] = Memo(tuple)
-    shapes = list(map(first_equal.__getitem__, map(ndarrays.shape_of, holdings.ndarrays)))
-    found, which = dtypes_of(survey, nodes, survey.addresses(nodes))
-    dtypes = np.array(list(map(_dtype_name, found)), object)[which].tolist()
-    if holdings.is_tabulated.any():
-        tabulated, plain = survey.tabulated, zip(shapes, dtypes, strict=True)
-        described = [
-            (tabulated[node].shape or (), tabulated[node].dtype)
-            if node in tabulated
-            else next(plain)
-            for node in holdings.nodes.tolist()
-        ]
-        shapes, dtypes = [shape for shape, _ in described], [dtype for _, dtype in described]
+    forms, plain = holdings.forms, ~holdings.is_tabulated
+    dtype_names: list[str | None] = list(map(_dtype_name, forms.dtypes))
+    dtypes, shape_starts, shape_stops = np.zeros((3, len(plain)), np.int32)
+    dtypes[plain], shape_stops[plain] = forms.which_dtype, forms.ndims.cumsum()
+    shape_starts[plain] = shape_stops[plain] - forms.ndims
+    lengths = array("q", forms.lengths.tobytes())
+    for row in where(holdings.is_tabulated).tolist():
+        contents = graph.walk.survey.tabulated[int(holdings.nodes[row])]
+        dtypes[row], shape_starts[row] = len(dtype_names), len(lengths)
+        dtype_names.append(contents.dtype)
+        lengths.extend(contents.shape or ())
+        shape_stops[row] = len(lengths)
     alias_rows, alias_entries = _aliases(graph, holdings, names, references)
     return ArrayRows(
         order=np.lexsort((-holdings.nbytes, -holdings.held)),
@@ -105,7 +100,10 @@ def _rows(
         alias_entries=alias_entries,
         type_names=[facts.name for facts in graph.planner.facts],
         types=graph.types[holdings.nodes],
-        shapes=shapes,
+        lengths=lengths,
+        shape_starts=shape_starts,
+        shape_stops=shape_stops,
+        dtype_names=dtype_names,
         dtypes=dtypes,
         nbytes=holdings.nbytes,
         held=holdings.held,

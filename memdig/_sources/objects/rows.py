@@ -23,8 +23,11 @@ class ArrayRows(Sequence[ArrayInfo]):
     alias_entries: Nodes
     type_names: list[str]
     types: Nodes
-    shapes: list[tuple[int, ...]]
-    dtypes: list[str | None]
+    lengths: Sequence[int]
+    shape_starts: Nodes
+    shape_stops: Nodes
+    dtype_names: list[str | None]
+    dtypes: Nodes
     nbytes: Sizes
     held: Sizes
     kinds: Nodes
@@ -71,8 +74,8 @@ class ArrayRows(Sequence[ArrayInfo]):
                 path=path,
                 aliases=tuple(alias for alias in dict.fromkeys(aliases) if alias != path),
                 type=self.type_names[number],
-                shape=self.shapes[row],
-                dtype=self.dtypes[row],
+                shape=tuple(self.lengths[self.shape_starts[row] : self.shape_stops[row]]),
+                dtype=self.dtype_names[self.dtypes[row]],
                 nbytes=None if nbytes == UNKNOWN else nbytes,
                 held_bytes=held,
                 kind=KINDS[kind],
