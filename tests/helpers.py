@@ -46,14 +46,20 @@ def follow(obj, path):
     return eval("obj" + path, {"obj": obj})
 
 
+def settle():
+    """Free garbage, and the cache that keeps names which C code has looked attributes up by."""
+    gc.collect()
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
+
+
 def allocated(make):
     """An object, and the bytes that tracemalloc says it holds."""
     make()  # fills the caches and free lists that a first call would be charged for
-    gc.collect()
+    settle()
     tracemalloc.start()
     try:
         made = make()
-        gc.collect()
+        settle()
         return made, tracemalloc.get_traced_memory()[0]
     finally:
         tracemalloc.stop()

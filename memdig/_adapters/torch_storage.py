@@ -9,7 +9,7 @@ import torch
 from .._contents import BORROWED, MAPPING, Buffer
 from .._introspect.memory import try_words
 from .._introspect.ndarrays import Array
-from .native import held_ndarray
+from .native import cpp_class, held_ndarray
 
 # Words of a C++ StorageImpl. The context is the data itself when torch allocated it.
 _VTABLE, _DATA, _DELETER, _CONTEXT, _SIZE = 0, 2, 3, 4, 6
@@ -39,7 +39,11 @@ def memory_of(storage: Any, address: int | None = None) -> tuple[list[Buffer], l
         if (lender := held_ndarray(context[1], address)) is not None:
             return [], [lender]
     elif context and context[_VTABLE] == fields[_VTABLE]:  # a slice of another storage
-        return [(context[_DATA], context[_SIZE], MAPPING)], []
+        if context[_CONTEXT] == context[_DATA]:
+            return [(context[_DATA], context[_SIZE], "heap")], []
+        if b"MapAllocator" in cpp_class((try_words(context[_CONTEXT], 1) or [0])[0]):
+            # One tensor of a checkpoint. The rest of the file is never read through it.
+            return [(address, size, MAPPING)], []
     return [(address, size, BORROWED)], []
 
 

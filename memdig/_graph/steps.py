@@ -49,6 +49,7 @@ class Steps:
         self._table: list[int] = []
         self._starts = np.full(len(styles), -1, np.int32)
         self._with_dicts = np.sort(graph.walk.instances_with_dicts)
+        self._last_look: tuple[int, dict[int, tuple[int, int]]] = -1, {}
         self._first_equal_key: dict[object, int] = {}
         self._folding_labels: Mask = np.zeros(0, bool)
         # Subclasses of containers, which have other edges after those to their items.
@@ -220,12 +221,13 @@ class Steps:
         steps[is_link, 1] = graph.link_positions[links[is_link]]
         if len(at := where(~is_link)):
             at = at[edges[at].argsort()]
-            current, found = -1, []
-            named: dict[int, tuple[int, int]] = {}
+            found = []
+            current, named = self._last_look
             for edge, source in zip(edges[at].tolist(), sources[at].tolist(), strict=True):
                 if source != current:
                     current, named = source, self._look_again(source)
                 found.append(named.get(edge) or (REF, edge - int(graph.offsets[source])))
+            self._last_look = current, named
             steps[at] = found
         return steps[:, 0], steps[:, 1]
 
@@ -233,7 +235,8 @@ class Steps:
         """The steps of a node's edges, from matching its attributes to the objects walked."""
         graph, obj = self._graph, self._graph.objects[node]
         first = int(graph.offsets[node])
-        if items := self._item_edges(node):
+        items = self._item_edges(node)
+        if items or self._styles[graph.types[node]] == _BY_TABLE:
             named = [*references.attribute_references(obj), *references.member_references(obj)]
         else:
             named = references.named_references(obj)

@@ -88,9 +88,14 @@ def sum_by(groups: Ints, values: Ints | None, count: int) -> Sizes:
 
 def run_starts(ordered: Any) -> Nodes:
     """Where each run of equal values begins."""
-    is_first = np.ones(len(ordered), bool)
+    return where(_is_first(ordered))
+
+
+def _is_first(ordered: Any) -> Any:
+    is_first = np.empty(len(ordered), bool)
+    is_first[:1] = True
     np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:])
-    return where(is_first)
+    return is_first
 
 
 def run_lengths(starts: Nodes, total: int) -> Nodes:
@@ -107,17 +112,18 @@ def rank_in_run(ordered: Any) -> Nodes:
 
 def distinct(values: Any) -> Any:
     """Like `np.unique`, which is slow to start and, on some versions, slow on many values."""
-    ordered = np.sort(values)
-    return ordered[run_starts(ordered)]
+    ordered = values.copy()
+    ordered.sort()
+    return ordered[_is_first(ordered)]
 
 
 def positions_in(ordered: Ints, values: Ints) -> Nodes:
     """Where each value is in a sorted array, or -1."""
     if not len(ordered):
         return np.full(len(values), -1, np.int32)
-    places = np.minimum(ordered.searchsorted(values), len(ordered) - 1).astype(np.int32)
-    places[ordered.take(places) != values] = -1
-    return places
+    places = ordered.searchsorted(values)
+    places[ordered.take(places, mode="clip") != values] = -1
+    return places.astype(np.int32)
 
 
 def mix(hashes: Any, values: Any) -> Any:

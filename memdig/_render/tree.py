@@ -73,8 +73,10 @@ def node_note(node: Node) -> str:
         return printable(f"-> {node.link}")
     if not node.shared_by:
         return ""
-    paths = ", ".join(show_path(path, 40) for path in node.shared_by[:3])
-    return f"shared by {paths}{', …' if len(node.shared_by) > 3 else ''}"
+    paths = [show_path(path, 40) for path in node.shared_by[:3]]
+    if len("".join(paths)) > 60:
+        del paths[2:]
+    return f"shared by {', '.join(paths)}{', …' if len(node.shared_by) > len(paths) else ''}"
 
 
 def tree(

@@ -126,7 +126,7 @@ def test_meta_shared_and_mapped_tensors(tmp_path):
     assert memdig.dig(torch.ones(MB).share_memory_()).by_kind["shared"] == 4 * MB
     torch.save({"w": torch.ones(MB)}, tmp_path / "w.pt")
     report = memdig.dig(torch.load(tmp_path / "w.pt", mmap=True))
-    assert (report.by_kind["mapped"], report.exact) == ((tmp_path / "w.pt").stat().st_size, True)
+    assert (report.by_kind["mapped"], report.exact) == (4 * MB, True)
 
 
 def test_looking_does_not_copy_freeze_or_call_a_subclass():

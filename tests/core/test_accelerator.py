@@ -1,7 +1,6 @@
-"""The C accelerator against the Python reference. `make test` runs everything with each."""
+"""The C accelerator against the Python reference. CI also runs every test with each."""
 
 import collections
-import gc
 import os
 import random
 import sys
@@ -10,7 +9,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from helpers import Box, graphs, run_python
+from helpers import Box, graphs, run_python, settle
 from hypothesis import given, settings
 
 import memdig
@@ -101,9 +100,7 @@ def test_no_reference_or_memory_leaks(use_kernels):
         for _ in range(times):
             memdig.dig(obj, exclude_objects=obj[:2])
             memdig.sizeof(obj)
-        gc.collect()
-        # It keeps the names that C code looks attributes up by.
-        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
+        settle()
 
     exercise(3)
     counts = list(map(sys.getrefcount, watched))

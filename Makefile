@@ -1,0 +1,43 @@
+# Each target sets up what it needs in a virtual environment.
+PYTHON ?= python3
+VENV ?= .venv
+EXTRAS ?= test
+BIN := $(abspath $(VENV))/bin
+SOURCES := setup.cfg setup.py $(wildcard memdig/_graph/speedups/*)
+installed = $(foreach extra,$(1),$(VENV)/.has-$(extra))
+
+.PHONY: demo test lint test-versions sanitize bench
+.NOTPARALLEL:
+
+demo: $(call installed,demo)
+	$(BIN)/python examples/demo.py
+
+test: $(call installed,$(EXTRAS))
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(call installed,lint)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test-versions:
+	$(PYTHON) scripts/test_versions.py $(PYTHONS)
+
+sanitize: $(call installed,test-core)
+	CFLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all -O1 -g" \
+		$(BIN)/python setup.py --quiet build --force --build-base build/asan --build-lib build/asan/lib
+	cd build/asan/lib && PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
+		LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
+		$(BIN)/python -m pytest $(CURDIR)/tests/core $(ARGS)
+
+bench: $(call installed,test test-heavy bench)
+	$(BIN)/python benchmarks/accuracy.py
+	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/shrink.py
+
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-%: $(SOURCES) | $(VENV)/pyvenv.cfg
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
