@@ -1,4 +1,4 @@
-"""Run the core tests on each supported CPython that can be found, and on the oldest numpy.
+"""Run the core tests on each supported CPython that can be found, and on older libraries.
 
     python scripts/test_versions.py [PYTHON ...]
 
@@ -13,6 +13,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 VERSIONS = ["3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15", "3.15t"]
+CORE_TESTS = ["tests/core", "tests/test_stats.py"]
+OLDER_PANDAS = ["pandas==2.*", "pyarrow", "polars"]
 OLDEST_NUMPY = "numpy==1.23.*"
 IDENTIFY = (
     "import sys; assert sys.implementation.name == 'cpython'; import ensurepip; "
@@ -42,13 +44,13 @@ def interpreters():
     return found
 
 
-def passes(name, python, *requirements):
+def passes(name, python, *requirements, tests=CORE_TESTS):
     print(f"== {name}", flush=True)
     environment = ROOT / ".venv-versions" / name
     inside = environment / "bin" / "python"
     pip = [inside, "-m", "pip", "install", "--quiet", "--editable", ".[test-core]", *requirements]
     commands = [[python, "-m", "venv", environment], pip]
-    commands.append([inside, "-m", "pytest", "-q", "tests/core", "tests/test_stats.py"])
+    commands.append([inside, "-m", "pytest", "-q", *tests])
     # Only a free-threaded build may go without the accelerator, and so skip its tests.
     settings = os.environ | {"MEMDIG_NO_SKIPS": "" if name.endswith("t") else "1"}
     return all(subprocess.run(each, cwd=ROOT, env=settings).returncode == 0 for each in commands)
@@ -57,9 +59,11 @@ def passes(name, python, *requirements):
 def main():
     found = interpreters()
     results = {version: passes(version, found[version]) for version in sorted(found)}
-    if "3.11" in found:  # the only supported Python that this numpy has wheels for
+    if "3.11" in found:  # the only supported Python that numpy 1.23 has wheels for
         results["numpy-1.23"] = passes("numpy-1.23", found["3.11"], OLDEST_NUMPY)
-    for name in [*VERSIONS, "numpy-1.23"]:
+        tables = ["tests/adapters/test_tables.py"]
+        results["pandas-2"] = passes("pandas-2", found["3.11"], *OLDER_PANDAS, tests=tables)
+    for name in [*VERSIONS, "numpy-1.23", "pandas-2"]:
         print(f"{name:11}", {True: "passed", False: "FAILED", None: "not found"}[results.get(name)])
     return not (results and all(results.values()))
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from .._contents import Buffer
 from .._introspect.memory import OBJECT_HEADER, WORD, try_read, try_words
 from .._introspect.ndarrays import Array
 
@@ -19,6 +20,9 @@ _HEADER_WORDS = OBJECT_HEADER // WORD
 
 capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
 )
 
 
@@ -43,6 +47,14 @@ def cpp_class(vtable: int) -> bytes:
     type_info = try_words(vtable - WORD, 1)
     name = type_info and try_words(type_info[0] + WORD, 1)
     return (try_read(name[0], 48) or b"").partition(b"\0")[0] if name else b""
+
+
+def arrow_allocation(fields: list[int] | None) -> Buffer | None:
+    """From the first five words of a C++ arrow::Buffer: its memory, if Arrow allocated that."""
+    if not fields or b"PoolBuffer" not in cpp_class(fields[0]):
+        return None
+    _, _, address, size, capacity = fields[:5]
+    return address, max(size, capacity), "heap"
 
 
 def allocated_size(pointer: int) -> int | None:

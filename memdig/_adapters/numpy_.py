@@ -13,6 +13,8 @@ from .stdlib_ import mapping_buffers
 
 SMALL = ("numpy.",)
 
+_NOTHING_MORE = Contents(sealed=True)
+
 
 def _memmap(values: ndarrays.Array) -> Contents:
     return Contents(buffers=mapping_buffers(instances.attributes(values).get("_mmap"), "mapped"))
@@ -49,6 +51,8 @@ def _flags(flags: object) -> Contents:
 def _dtype(dtype: np.dtype[Any]) -> Contents:
     if dtype.kind == "T":
         return _string_arena(dtype)
+    if dtype.names is None and dtype.metadata is None:
+        return _NOTHING_MORE
     proxies = {".fields": dtype.fields, ".metadata": dtype.metadata}
     parts = {name: gc.get_referents(proxy)[0] for name, proxy in proxies.items() if proxy}
     return Contents(internals={**parts, ".names": dtype.names})

@@ -12,7 +12,7 @@ from .._contents import BORROWED, Buffer, Contents
 from .._introspect import classes
 from .._introspect.memory import OBJECT_HEADER, WORD, try_words, word_at
 from .._introspect.ndarrays import Array
-from .native import cpp_class, held_ndarray, ndarray_over
+from .native import arrow_allocation, cpp_class, held_ndarray, ndarray_over
 
 SMALL = ("pyarrow.lib.Field", "pyarrow.lib.KeyValueMetadata", "pyarrow.lib.MemoryPool")
 
@@ -33,11 +33,10 @@ def _memory(buffers: list[Any]) -> tuple[list[Buffer], list[Array]]:
             claims.append((buffer.address, buffer.size, f"device:{buffer.device}"))
             continue
         fields = _cpp_fields(buffer)
-        name = cpp_class(fields[0]) if fields else b""
-        if b"PoolBuffer" in name:
-            claims.append((buffer.address, max(buffer.size, fields[4]), "heap"))  # its capacity
+        if allocation := arrow_allocation(fields):
+            claims.append(allocation)
             continue
-        pointers = fields[5:] if b"NumPyBuffer" in name else []
+        pointers = fields[5:] if fields and b"NumPyBuffer" in cpp_class(fields[0]) else []
         found = (held_ndarray(pointer, buffer.address) for pointer in pointers)
         if (lender := next((array for array in found if array is not None), None)) is not None:
             lenders.append(lender)

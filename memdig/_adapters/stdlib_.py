@@ -9,10 +9,12 @@ from typing import Any
 from .._contents import BORROWED, MAPPING, Buffer, Contents
 from .._introspect import classes, ndarrays
 from .._introspect.instances import LAYOUT_KNOWN
-from .._introspect.memory import OBJECT_HEADER, WORD, object_at, word_at
+from .._introspect.memory import OBJECT_HEADER, WORD, object_at, try_words, word_at
 from .._introspect.references import attribute_references
+from .native import arrow_allocation, capsule_name, capsule_pointer
 
 _POINTER_TAGS = 3
+_SETTINGS_CAPSULES = (b"numpy.", b"mem_handler", b"BitGenerator")
 
 
 def _function(function: FunctionType) -> Contents:
@@ -114,6 +116,13 @@ def _string_io(stream: io.StringIO) -> Contents:
 
 
 def _capsule(capsule: object) -> Contents:
+    name = capsule_name(capsule) or b""
+    if name.startswith(_SETTINGS_CAPSULES):
+        return Contents()
+    if name == b"arrow::Buffer":  # behind the columns of a frame that came from Arrow or Parquet
+        pointer = try_words(capsule_pointer(capsule, name), 1)
+        if allocation := arrow_allocation(try_words(pointer[0], 5) if pointer else None):
+            return Contents(buffers=[allocation])
     return Contents(unmeasured="A capsule points to native memory of unknown size.")
 
 

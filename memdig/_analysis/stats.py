@@ -38,7 +38,8 @@ def array_stats(array: Array, mask: Array | None = None) -> Stats | None:
         if array.size > _OVERLAP_ITEMS and array.nbytes > _OVERLAP_FACTOR * _span(array):
             return None
         for slab in slabs(array.shape, _BLOCK_ITEMS):
-            running.add(array[(*slab, ...)][~_plain(mask)[(*slab, ...)]])
+            box: Any = (*slab, ...)
+            running.add(array[box][~_plain(mask)[box]])
     elif array.size:
         distinct = _in_memory_order(array)
         if distinct.size > _OVERLAP_ITEMS and distinct.nbytes > _OVERLAP_FACTOR * _span(distinct):

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._records import MAX_TREE_DEPTH
 from . import kernels
-from .codes import Mask, Nodes, Sizes
+from .codes import Ints, Mask, Nodes, Sizes
 from .dominators import Dominators
 from .graph import Graph
 from .names import Arrivals
@@ -134,7 +134,7 @@ def _split_off(groups: _Groups, dominators: Dominators) -> None:
     A few like siblings do not fold. One that outweighs all the others is the answer to "which part
     is big". And tangled nodes lose their paths only if they are many and small.
     """
-    counts = groups.counts
+    counts: Ints = groups.counts
     limits = np.where(counts > SMALLEST_FOLD, groups.sizes // 2, groups.sizes)
     limits[groups.tangled] = dominators.retained[0] // 100
     limits[(counts > 1) & (counts < np.where(groups.tangled, _TANGLE, SMALLEST_FOLD))] = 0
@@ -142,7 +142,7 @@ def _split_off(groups: _Groups, dominators: Dominators) -> None:
         return
     sizes = chunked(dominators.retained.take, groups.nodes)
     alone = where(sizes > chunked(limits.take, groups.group_of))
-    origins = np.append(np.arange(len(counts)), groups.group_of[alone])
+    origins: Ints = np.append(np.arange(len(counts)), groups.group_of[alone])
     groups.group_of[alone] = np.arange(len(counts), len(origins))
 
     counts = sum_by(groups.group_of, None, len(origins))

@@ -134,6 +134,7 @@ ARROW = {
     "batch": lambda: pa.record_batch({"a": range(ROWS), "b": words()}).slice(5, 1),
     "one column twice": lambda: pa.Table.from_arrays([pa.array(words())] * 2, ["a", "a"]),
     "to numpy": lambda: pa.array(range(ROWS))[3:5].to_numpy(),
+    "to pandas": lambda: pa.table({"a": range(ROWS), "b": range(ROWS)}).to_pandas()["a"].to_numpy(),
     "buffer": lambda: pa.allocate_buffer(ROWS)[5:9],
 }
 

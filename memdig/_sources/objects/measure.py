@@ -14,9 +14,9 @@ from ..._graph.holdings import UNKNOWN, Holdings
 from ..._graph.names import Arrivals, Names
 from ..._graph.steps import Steps
 from ..._graph.vectors import NO_NODES, Memo, where
-from ..._introspect import ndarrays
+from ..._introspect import classes, ndarrays
 from ..._records import Measurement, Stats, largest_first, ranked_findings
-from . import notices, savings
+from . import notices, row_data, savings
 from .rows import ArrayRows
 from .tree import build_tree
 
@@ -60,8 +60,8 @@ def live_arrays(graph: Graph) -> dict[str, ndarrays.Array]:
     found = {}
     for node in holdings.nodes.tolist():
         values = graph.objects[node]
-        if node in survey.tabulated and not isinstance(values, np.ndarray):
-            values = savings.as_ndarray(survey.tabulated[node])
+        if node in survey.tabulated and not classes.is_a(values, np.ndarray):
+            values = row_data.as_ndarray(survey.tabulated[node])
         if values is not None:
             found[names.path(node)] = values
     return found
