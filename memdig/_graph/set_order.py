@@ -10,8 +10,8 @@ import numpy as np
 
 from .._introspect import ndarrays
 from .._introspect.references import literal
-from .codes import ARRAY, Nodes
-from .vectors import distinct, mix, rows_of, where
+from .codes import ARRAY, DESCRIBED, Nodes
+from .vectors import distinct, mix, rows_of, spans, where
 
 if TYPE_CHECKING:
     from .graph import Graph
@@ -22,18 +22,31 @@ _LONGEST_VALUE = 500
 
 
 def sort_members(graph: "Graph") -> None:
-    numbers = graph.planner.numbers_of(set, frozenset)
-    numbers = [number for number in numbers if not graph.planner.facts[number].describe]
-    numbers = [n for n in numbers if id(graph.planner.classes[n]) not in graph.planner.class_data]
+    planner = graph.planner
+    numbers = [
+        n for n in planner.numbers_of(set, frozenset) if not planner.facts[n].mode & DESCRIBED
+    ]
     if not numbers:
         return
-    edges, degrees = rows_of(graph.offsets, where(np.isin(graph.types, numbers)))
+    sets = where(np.isin(graph.types, numbers))
+    degrees = member_counts(graph, sets)
+    edges = spans(graph.offsets[sets + 1] - degrees, degrees)
     if not len(edges) or degrees.max() < 2:
         return
     members = graph.targets[edges]
     names = np.array([_checksum(facts.name) for facts in graph.planner.facts], np.uint64)
     prints = _fingerprints(graph, names, members, _DEPTH)
     graph.targets[edges] = members[np.lexsort((prints, np.arange(len(degrees)).repeat(degrees)))]
+
+
+def member_counts(graph: "Graph", sets: Nodes) -> Nodes:
+    """How many of each set's edges lead to members. A subclass's attributes come before them."""
+    lengths = [
+        (set if issubclass(type(each), set) else frozenset).__len__(each)
+        for each in graph.walk.survey.pick(sets)
+    ]
+    degrees: Nodes = graph.offsets[sets + 1] - graph.offsets[sets]
+    return degrees.clip(max=np.array(lengths, np.int32))
 
 
 def _fingerprints(graph: "Graph", names: Any, nodes: Nodes, depth: int) -> Any:

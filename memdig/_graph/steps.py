@@ -25,6 +25,7 @@ from .labels import (
     STR_ITEM,
 )
 from .plans import TypeFacts
+from .set_order import member_counts
 from .vectors import Memo, distinct, positions_in, where
 
 SMALLEST_FOLD = 5
@@ -52,6 +53,11 @@ class Steps:
         self._last_look: tuple[int, dict[int, tuple[int, int]]] = -1, {}
         self._first_equal_key: dict[object, int] = {}
         self._folding_labels: Mask = np.zeros(0, bool)
+        self._set_subclasses = [
+            number
+            for number, (style, _) in enumerate(styles)
+            if style == MEMBER and classes.is_python_class(graph.planner.classes[number])
+        ]
         # Subclasses of containers, which have other edges after those to their items.
         self._mixed = [
             number
@@ -69,6 +75,10 @@ class Steps:
         for number in self._mixed:
             self._mark_non_items(number, where(types == number), sources, positions, labels)
 
+        for number in self._set_subclasses:
+            at = where(types == number)
+            positions[at] -= degrees[at] - member_counts(graph, sources[at])
+            labels[at[positions[at] < 0]] = _UNKNOWN
         if labels.min(initial=0) < 0:
             self._resolve(edges, sources, types, degrees, labels, positions)
         if len(self._with_dicts):

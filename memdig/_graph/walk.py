@@ -14,6 +14,8 @@ from .vectors import NO_NODES, as_nodes, as_sizes, where
 from .visit_arrays import ArrayVisitor, claim_borrowed
 
 _SMALLEST_INT = int.__basicsize__ + WORD  # what is allocated, though `__sizeof__` says less
+# The interpreter has one of each small int, for good.
+_CACHED_INTS = np.array([id(n) for n in range(-5, 2048) if n is int(str(n))], np.int64)
 _UNKNOWN_LAYOUT = "On this interpreter, the storage of instances' attributes is not counted."
 
 
@@ -53,8 +55,7 @@ def walk(root: object, scope: Scope, *, keep_edges: bool) -> Walk:
         types[node] = number
     for node, overhead in survey.overheads:
         sizes[node] += overhead
-    if (number := survey.planner.number_of(int)) >= 0:
-        np.maximum(sizes, _SMALLEST_INT, out=sizes, where=types == number)
+    _correct_ints(survey, sizes, types)
     with_dicts, dicts = attribute_costs.charge(survey, sizes, types)
     if not instances.LAYOUT_KNOWN:
         survey.doubts.append(Doubt(0, "estimate", _UNKNOWN_LAYOUT))
@@ -98,6 +99,13 @@ def _visit_all(survey: Survey, root: object, scope: Scope) -> None:
             array_visitor.visit(arrays)
         for node in described:
             visit_described.visit(survey, node)
+
+
+def _correct_ints(survey: Survey, sizes: Sizes, types: Nodes) -> None:
+    if (number := survey.planner.number_of(int)) >= 0:
+        np.maximum(sizes, _SMALLEST_INT, out=sizes, where=types == number)
+        cached = survey.find(_CACHED_INTS)
+        sizes[cached[cached > 0]] = 0
 
 
 def _doubt_handles(survey: Survey, types: Nodes) -> None:

@@ -113,6 +113,11 @@ def test_instances_cost_what_the_allocator_says(name):
     assert memdig.sizeof(objects) == pytest.approx(truth, rel=0.03)
 
 
+def test_small_ints_are_the_interpreter_s():
+    numbers, truth = allocated(lambda: list(range(2000)))
+    assert memdig.sizeof(numbers) == pytest.approx(truth, rel=0.01)
+
+
 def test_like_instances_have_like_sizes_however_many_were_made():
     class Fresh(Three):
         pass

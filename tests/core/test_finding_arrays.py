@@ -120,6 +120,7 @@ SPELLED = {
     "[2]": lambda a: collections.deque([0, 1, a]),
     "[1]": lambda a: Items([0, a]),
     ".extra": lambda a: with_attribute(Items([0]), a),
+    "[1].extra": lambda a: [0, with_attribute(type("Tags", (set,), {})("abc"), a)],
     "[0].extra": lambda a: [with_attribute(lambda: 0, a)],
     ".__closure__[0].cell_contents": lambda a: lambda: a,
     ".__defaults__[0]": lambda a: lambda x=a: x,
