@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import shutil
 import subprocess
 import tracemalloc
 
@@ -125,6 +126,8 @@ def shrunk(source, dest, **options):
 
 
 def h5diff(*paths):
+    if not shutil.which("h5diff"):
+        pytest.skip("needs h5diff on PATH")
     return subprocess.run(["h5diff", *paths], capture_output=True).returncode
 
 
