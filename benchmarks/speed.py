@@ -131,7 +131,7 @@ def scaling():
     for workload, size in cases:
         row = [workload, f"{size:,.0f}"]
         for tool in ("sizeof", "report"):
-            seconds = measure("seconds", tool, workload, int(size), RUNS if size <= MILLION else 1)
+            seconds = measure("seconds", tool, workload, int(size), RUNS)
             peak = measure("bytes", tool, workload, int(size))
             row += [f"{seconds / size * 1e9:.0f} ns", f"{peak / size:.0f} B"]
         rows.append(row)

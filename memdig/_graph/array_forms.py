@@ -7,7 +7,7 @@ import numpy as np
 from .._introspect import ndarrays
 from .codes import Ints, Nodes, Sizes
 from .survey import Survey
-from .vectors import distinct
+from .vectors import run_lengths, run_starts
 
 
 class ArrayForms:
@@ -27,11 +27,14 @@ class ArrayForms:
 def dtypes_of(survey: Survey, nodes: Nodes, addresses: Sizes) -> tuple[list[np.dtype[Any]], Ints]:
     """The different dtype objects of these arrays, in the order met, and which each array has."""
     pointers = ndarrays.dtype_addresses(addresses)
-    if len(nodes) and (pointers == pointers[0]).all():
-        return [ndarrays.dtype_of(survey.objects[nodes[0]])], np.zeros(len(nodes), np.intp)
-    unique = distinct(pointers)
-    which = unique.searchsorted(pointers)
-    firsts = np.empty(len(unique), np.int32)
-    firsts[which[::-1]] = np.arange(len(nodes))[::-1]
-    order = firsts.argsort()
-    return list(map(ndarrays.dtype_of, survey.pick(nodes[firsts[order]]))), order.argsort()[which]
+    # Neighbours mostly have the same dtype, so only the first of each run is looked at.
+    starts = run_starts(pointers)
+    numbers: dict[int, int] = {}
+    dtypes: list[np.dtype[Any]] = []
+    runs = []
+    for pointer, node in zip(pointers[starts].tolist(), nodes[starts].tolist(), strict=True):
+        if pointer not in numbers:
+            numbers[pointer] = len(dtypes)
+            dtypes.append(ndarrays.dtype_of(survey.objects[node]))
+        runs.append(numbers[pointer])
+    return dtypes, np.array(runs, np.int32).repeat(run_lengths(starts, len(nodes)))

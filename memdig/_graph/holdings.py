@@ -77,15 +77,16 @@ class Holdings:
         """Follow the backing edges from every row. A pair is a node and a row in one number."""
         graph = self._graph
         pairs = found = np.sort(self.nodes.astype(np.int64) << 32 | np.arange(len(self.nodes)))
-        while len(found):
+        is_backed = np.zeros(graph.count, bool)
+        is_backed[graph.sources(where(graph.costs == BACKING))] = True
+        while len(found := found[is_backed.take(found >> 32)]):
             edges, degrees = rows_of(graph.offsets, found >> 32)
             backs = graph.costs.take(edges) == BACKING
-            if not backs.any():
-                break
             rows = (found & _LOW_HALF).repeat(degrees)[backs]
             found = distinct(graph.targets.take(edges[backs]).astype(np.int64) << 32 | rows)
             found = found[positions_in(pairs, found) < 0]
-            pairs = np.sort(np.concatenate([pairs, found]))
+            pairs = np.concatenate([pairs, found])
+            pairs.sort()
         stores, holders = (pairs >> 32).astype(np.int32), pairs.astype(np.int32)
         sizes = self._data_bytes(stores)
         has_data = sizes > 0

@@ -1,15 +1,14 @@
 """Path steps as numbers: a label says what kind of step it is, and a position which one."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 NO_POSITION = -1
 
 _NUMBERED = re.compile(r"(.*\[|.*<\w+ )(0|[1-9][0-9]{0,8})([\]>])", re.DOTALL)
 
 
-@dataclass(frozen=True)
-class Label:
+class Label(NamedTuple):
     """The text around a position. Steps that `fold` differ only as like siblings do."""
 
     before: str
@@ -70,7 +69,7 @@ class Labels:
         """The label and position of a step given as text."""
         parsed = self._parsed.get(step)
         if parsed is None:
-            if match := _NUMBERED.fullmatch(step):
+            if step.endswith(("]", ">")) and (match := _NUMBERED.fullmatch(step)):
                 parsed = self.number(Label(match[1], match[3], folds=True)), int(match[2])
             else:
                 parsed = self.number(Label(step)), NO_POSITION

@@ -226,10 +226,9 @@ class Steps:
         graph = self._graph
         links = positions_in(graph.linked, edges)
         steps = np.empty((len(edges), 2), np.int32)
-        is_link = links >= 0
-        steps[is_link, 0] = graph.link_labels[links[is_link]]
-        steps[is_link, 1] = graph.link_positions[links[is_link]]
-        if len(at := where(~is_link)):
+        if len(graph.linked):  # the other rows are written over below
+            steps[:, 0], steps[:, 1] = graph.link_labels[links], graph.link_positions[links]
+        if len(at := where(links < 0)):
             at = at[edges[at].argsort()]
             found = []
             current, named = self._last_look

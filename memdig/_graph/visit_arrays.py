@@ -42,8 +42,8 @@ class ArrayVisitor:
     def _visit_dtypes(self, nodes: Nodes, addresses: Sizes) -> None:
         survey = self._survey
         dtypes, which = dtypes_of(survey, nodes, addresses)
-        is_own = np.array([dtype.isbuiltin != 1 or dtype.kind == "T" for dtype in dtypes])
-        if is_own.any():
+        if any(flags := [dtype.isbuiltin != 1 or dtype.kind == "T" for dtype in dtypes]):
+            is_own = np.array(flags)
             own = [dtype for dtype, is_so in zip(dtypes, is_own, strict=True) if is_so]
             targets = np.zeros(len(dtypes), np.int32)
             targets[is_own] = as_nodes(survey.walker.add_referents(own))
