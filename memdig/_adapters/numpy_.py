@@ -8,7 +8,7 @@ import numpy as np
 
 from .._contents import Contents
 from .._introspect import classes, instances, ndarrays
-from .._introspect.memory import WORD, try_words, word_at
+from .._introspect.memory import OBJECT_HEADER, WORD, try_words, word_at
 from .stdlib_ import mapping_buffers
 
 SMALL = ("numpy.",)
@@ -48,6 +48,12 @@ def _flags(flags: object) -> Contents:
     return Contents(estimate="An array's `flags` keep the array alive, and it is not counted.")
 
 
+def _calendar(calendar: object) -> Contents:
+    """Its struct begins with the two ends of its list of holidays; `.holidays` is a copy."""
+    start, stop = (word_at(id(calendar) + OBJECT_HEADER + at * WORD) for at in (0, 1))
+    return Contents(overhead=stop - start)
+
+
 def _dtype(dtype: np.dtype[Any]) -> Contents:
     if dtype.kind == "T":
         return _string_arena(dtype)
@@ -80,6 +86,7 @@ def _bit_generator(generator: object) -> Contents:
 
 ADAPTERS = {
     "numpy.broadcast": _broadcast,
+    "numpy.busdaycalendar": _calendar,
     "numpy.core.multiarray.flagsobj": _flags,
     "numpy._core.multiarray.flagsobj": _flags,
     "numpy.dtype": _dtype,

@@ -185,3 +185,9 @@ def test_memory_from_an_unknown_lender_is_an_estimate():
     assert (report.array_bytes, codes(report), report.complete) == (80, ["estimate"], True)
     both = memdig.dig([np.asarray(lender), data])
     assert (both.array_bytes, both.exact) == (8000, True)
+
+
+def test_a_business_day_calendar_holds_its_holidays():
+    days = np.arange(10_000).astype("M8[D]")
+    calendar = np.busdaycalendar(weekmask="1111111", holidays=days)
+    assert memdig.sizeof(calendar) - memdig.sizeof(np.busdaycalendar()) == days.nbytes
