@@ -15,7 +15,12 @@ import memdig
 from memdig._cli import main
 from memdig._sources.hdf5.interrupts import interruptible
 
-COMMAND = [sys.executable, "-m", "memdig", "shrink", "source.h5", "--dest", "old.h5", "--force"]
+
+def shrink_command(set_up):
+    """The child sets itself up, since `preexec_fn` can deadlock once a test has started threads."""
+    run = "runpy.run_module('memdig', run_name='__main__')"
+    program = f"import resource, runpy, signal; {set_up}; {run}"
+    return [sys.executable, "-c", program, "shrink", "source.h5", "--dest", "old.h5", "--force"]
 
 
 @pytest.fixture(autouse=True)
@@ -82,12 +87,9 @@ def test_a_private_source_gets_a_private_copy():
 
 @pytest.mark.parametrize("limit", [50, 3000, 60_000, 105_000, 400_000, 830_000])
 def test_a_full_disk(folder, limit):
-    import resource
-
     before = snapshot(folder)
     done = subprocess.run(
-        COMMAND,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
+        shrink_command(f"resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))"),
         env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
         capture_output=True,
         text=True,
@@ -101,11 +103,8 @@ def test_ctrl_c(folder):
     with h5py.File("source.h5", "r+") as file:
         file["slow"] = np.random.default_rng(0).integers(0, 4, 30 << 20, "u1")
     before = snapshot(folder)
-    with subprocess.Popen(
-        [*COMMAND, "--level", "9"],
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-        stderr=subprocess.PIPE,
-    ) as process:
+    command = shrink_command("signal.signal(signal.SIGINT, signal.default_int_handler)")
+    with subprocess.Popen([*command, "--level", "9"], stderr=subprocess.PIPE) as process:
         while process.poll() is None and not any(f.stat().st_size for f in folder.glob(".*.tmp")):
             time.sleep(0.01)
         process.send_signal(signal.SIGINT)
