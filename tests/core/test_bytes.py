@@ -114,7 +114,8 @@ def test_instances_cost_what_the_allocator_says(name):
 
 
 def test_small_ints_are_the_interpreter_s():
-    numbers, truth = allocated(lambda: list(range(2000)))
+    # Many lists, since a free-threaded build allocates a few kB of its own meanwhile.
+    numbers, truth = allocated(lambda: [list(range(2000)) for _ in range(30)])
     assert memdig.sizeof(numbers) == pytest.approx(truth, rel=0.01)
 
 
