@@ -9,12 +9,9 @@ from ._analysis.diff import compare
 from ._diff_records import Change, Comparison
 from ._errors import InputError, InputTypeError
 from ._render import changes
-from ._render.terminal import Text
+from ._render.terminal import PROMPT_PATH_WIDTH, PROMPT_ROWS, Text
 from ._report import Report, _check_count, is_report
 from ._text_files import FilePath
-
-_PROMPT_ROWS = 10
-_PROMPT_PATH_WIDTH = 44
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -30,7 +27,7 @@ class Diff(Comparison):
 
     def __repr__(self) -> str:
         return changes.table(
-            self, self.changes, top=_PROMPT_ROWS, si=False, path_width=_PROMPT_PATH_WIDTH
+            self, self.changes, top=PROMPT_ROWS, si=False, path_width=PROMPT_PATH_WIDTH
         )
 
     def table(self, *, top: int | None = None, si: bool = False, unchanged: bool = False) -> str:

@@ -25,10 +25,8 @@ def measure(subject: object, limits: Limits | None = None) -> tuple[Report, dict
     if is_report(subject):
         return subject, {text: bounds_under(subject, PathPattern(text)) for text in patterns}
     _refuse_stand_in(subject)
-    from ._api import dig, dig_under
+    from ._api import dig_under
 
-    if not patterns:
-        return dig(subject), {}
     report, sizes = dig_under(subject, patterns)
     return report, {text: Bounds.exactly(size) for text, size in sizes.items()}
 

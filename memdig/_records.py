@@ -156,6 +156,11 @@ def doubts(findings: Sequence[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.code in ("unmeasured", "estimate")]
 
 
+def worst_doubts_first(findings: Sequence[Finding]) -> list[Finding]:
+    """The doubts, with what is unmeasured before what is estimated."""
+    return sorted(doubts(findings), key=lambda doubt: doubt.code != "unmeasured")
+
+
 def ranked_findings(findings: Sequence[Finding]) -> tuple[Finding, ...]:
     """Largest saving first; among findings that save nothing, doubts come first."""
     urgency = {"unmeasured": 0, "estimate": 1}

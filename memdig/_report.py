@@ -6,11 +6,8 @@ from typing import Self, TypeGuard
 from ._errors import InputError
 from ._records import Measurement
 from ._render import table, tree
-from ._render.terminal import Text
+from ._render.terminal import PROMPT_PATH_WIDTH, PROMPT_ROWS, Text
 from ._text_files import FilePath, write_text
-
-_PROMPT_ROWS = 10
-_PROMPT_PATH_WIDTH = 44
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -25,7 +22,7 @@ class Report(Measurement):
         return cls(**{field.name: getattr(measurement, field.name) for field in fields(cls)})
 
     def __repr__(self) -> str:
-        return table.table(self, top=_PROMPT_ROWS, si=False, path_width=_PROMPT_PATH_WIDTH)
+        return table.table(self, top=PROMPT_ROWS, si=False, path_width=PROMPT_PATH_WIDTH)
 
     def table(self, *, top: int | None = None, si: bool = False) -> str:
         """The arrays with their whole paths, largest first: all of them, or the `top` largest."""

@@ -7,8 +7,8 @@ from ._paths import parse_patterns
 from ._records import Measurement
 from ._report import Report
 from ._sources import formats
-from ._sources.formats import FilePath
 from ._sources.request import Request
+from ._text_files import FilePath
 
 _SHM, _NGPU = "shm:", "ngpu:"
 
@@ -28,7 +28,7 @@ def scan(
     `exclude` takes patterns of paths to leave out.
     """
     request = Request(analyze=analyze, sample=sample, attrs=attrs, exclude=parse_patterns(exclude))
-    name = formats.file_name(source)
+    name = formats.store_name(source)
     try:
         if isinstance(source, str) and source.startswith((_SHM, _NGPU)):
             return Report._of(_measure_prefixed(source, request))
@@ -42,7 +42,7 @@ def recognises(source: FilePath) -> bool:
     if isinstance(source, str) and source.startswith((_SHM, _NGPU)):
         return True
     try:
-        formats.file_format(formats.file_name(source))
+        formats.file_format(formats.store_name(source))
     except (MemdigError, OSError):
         return False
     return True
@@ -57,7 +57,7 @@ def _measure_prefixed(source: str, request: Request) -> Measurement:
 
     if source == _NGPU:
         raise InputError("name the log's file, as ngpu:FILE")
-    path = formats.file_name(source.removeprefix(_NGPU))
+    path = formats.store_name(source.removeprefix(_NGPU))
     formats.require_regular_file(path)
     return ngpu.measure(path, request)
 

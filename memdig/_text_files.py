@@ -3,6 +3,8 @@
 import contextlib
 import os
 import stat
+from collections.abc import Iterator
+from pathlib import Path
 
 from ._errors import InputError, InputTypeError, MemdigError
 
@@ -17,9 +19,10 @@ class MissingFileError(FileError, FileNotFoundError):
     """A file or its folder does not exist."""
 
 
-def file_name(path: FilePath) -> str:
+def file_name(path: FilePath, *, hint: str = "") -> str:
+    """A path argument as text, with `~` expanded. `hint` ends the error for another type."""
     if not isinstance(path, str | bytes | os.PathLike):
-        raise InputTypeError(f"expected the path of a file, not {type(path).__name__}")
+        raise InputTypeError(f"expected the path of a file, not {type(path).__name__}{hint}")
     name = os.fsdecode(path)
     if not name or "\0" in name:
         raise InputError(f"{name!r} is not the name of a file")
@@ -46,10 +49,27 @@ def write_text(path: FilePath, text: str) -> None:
         raise file_error("write", name, cause) from cause
 
 
-def _replace(name: str, content: bytes) -> None:
+def make_folder_for(path: Path) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as cause:
+        raise file_error("make the folder", str(path.parent), cause) from cause
+
+
+@contextlib.contextmanager
+def temporary_beside(name: str) -> Iterator[str]:
+    """A fresh name in the same folder. A file still under it after the block is removed."""
     # Not tempfile, whose files only their owner may read.
     temporary = os.path.join(os.path.dirname(name), f".memdig-{os.urandom(6).hex()}.tmp")
     try:
+        yield temporary
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(temporary)
+
+
+def _replace(name: str, content: bytes) -> None:
+    with temporary_beside(name) as temporary:
         with open(temporary, "xb") as stream:
             stream.write(content)
             stream.flush()
@@ -57,7 +77,3 @@ def _replace(name: str, content: bytes) -> None:
         with contextlib.suppress(OSError):
             os.chmod(temporary, stat.S_IMODE(os.stat(name).st_mode))
         os.replace(temporary, name)
-    except BaseException:
-        with contextlib.suppress(OSError):
-            os.unlink(temporary)
-        raise

@@ -1,10 +1,10 @@
 """Streaming statistics, against numpy and exact arithmetic."""
 
 import statistics
-import tracemalloc
 
 import numpy as np
 import pytest
+from helpers import peak_while
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
@@ -124,9 +124,4 @@ def test_repeats_weigh_a_piece():
 
 def test_memory_stays_bounded():
     array = np.zeros((4000, 8000), np.uint8)[:, ::2]
-    tracemalloc.start()
-    try:
-        array_stats(array)
-        assert tracemalloc.get_traced_memory()[1] < 4 * 2**20
-    finally:
-        tracemalloc.stop()
+    assert peak_while(lambda: array_stats(array)) < 4 * 2**20

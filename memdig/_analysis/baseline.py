@@ -3,8 +3,8 @@
 import re
 from dataclasses import replace
 
-from .._nodes import all_nodes
-from .._records import Finding, FrozenDict, Measurement, Node, doubts
+from .._nodes import all_nodes, omitted_with
+from .._records import Finding, FrozenDict, Measurement, Node, worst_doubts_first
 from .summary_rows import SUMMARY_TYPE, summarised
 
 _MOST_ROWS = 60
@@ -16,7 +16,7 @@ _ADDRESS = re.compile(r"0x[0-9a-fA-F]{6,}")
 def condensed(report: Measurement) -> Measurement:
     """The same totals with few rows and nodes, and nothing that differs from run to run."""
     rows = summarised(list(report.arrays), _MOST_ROWS)
-    worst_first = sorted(doubts(report.findings), key=lambda f: (f.code != "unmeasured", f.path))
+    worst_first = worst_doubts_first(sorted(report.findings, key=lambda finding: finding.path))
     findings = [
         replace(doubt, message=_ADDRESS.sub("0x...", doubt.message))
         for doubt in worst_first[:_MOST_DOUBTS]
@@ -44,11 +44,11 @@ def condensed(report: Measurement) -> Measurement:
 
 
 def _pruned(node: Node, kept_ids: set[int]) -> Node:
-    dropped = [child for child in node.children if id(child) not in kept_ids]
+    count, size = omitted_with(node, [c for c in node.children if id(c) not in kept_ids])
     return replace(
         node,
         children=tuple(_pruned(c, kept_ids) for c in node.children if id(c) in kept_ids),
-        omitted_count=node.omitted_count + sum(child.count for child in dropped),
-        omitted_bytes=node.omitted_bytes + sum(child.retained_bytes for child in dropped),
+        omitted_count=count,
+        omitted_bytes=size,
         attrs=None,
     )

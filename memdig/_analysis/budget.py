@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from .._diff_records import Comparison
 from .._errors import InputError, InputTypeError
 from .._nodes import all_nodes
-from .._records import KINDS, Measurement, doubts
+from .._records import KINDS, Measurement, worst_doubts_first
 from .._render import changes, table, tree
 from .._render.terminal import printable, show_path
 from .._units import format_size, parse_size
@@ -131,7 +131,7 @@ def judge_completeness(report: Measurement, *, allowed: bool, option: str) -> li
 
 def first_doubt(report: Measurement) -> str:
     """The most serious reason why a report is not exact."""
-    reasons = sorted(doubts(report.findings), key=lambda doubt: doubt.code != "unmeasured")
+    reasons = worst_doubts_first(report.findings)
     more = f" (and {len(reasons) - 1:,} more)" if len(reasons) > 1 else ""
     reason = printable(reasons[0].message).rstrip(".")
     return f"At {show_path(reasons[0].path, 80)}{more}: {reason}."

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
+from .._nodes import omitted_with
 from .._records import (
     MAX_TREE_DEPTH,
     Finding,
@@ -68,12 +69,8 @@ def _moved(node: Node, prefix: str, depth: int) -> Node:
     )
     if depth < MAX_TREE_DEPTH:
         return replace(moved, children=tuple(_moved(c, prefix, depth + 1) for c in node.children))
-    return replace(
-        moved,
-        children=(),
-        omitted_count=node.omitted_count + sum(child.count for child in node.children),
-        omitted_bytes=node.omitted_bytes + sum(child.retained_bytes for child in node.children),
-    )
+    count, size = omitted_with(node, node.children)
+    return replace(moved, children=(), omitted_count=count, omitted_bytes=size)
 
 
 def _counted_twice(parts: Mapping[str, Measurement]) -> list[Finding]:

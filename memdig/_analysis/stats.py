@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._introspect.ndarrays import byte_range, plain
 from .._records import Stats
 
 Array = np.ndarray[Any, np.dtype[Any]]
@@ -30,19 +31,19 @@ def array_stats(array: Array, mask: Array | None = None) -> Stats | None:
 
     None if it is not numeric, or is a window that overlaps itself too much to read in good time.
     """
-    array = _plain(array)
+    array = plain(array)
     if not is_numeric(array.dtype):
         return None
     running = RunningStats()
     if mask is not None:
-        if array.size > _OVERLAP_ITEMS and array.nbytes > _OVERLAP_FACTOR * _span(array):
+        if _overlaps_too_much(array):
             return None
         for slab in slabs(array.shape, _BLOCK_ITEMS):
             box: Any = (*slab, ...)
-            running.add(array[box][~_plain(mask)[box]])
+            running.add(array[box][~plain(mask)[box]])
     elif array.size:
         distinct = _in_memory_order(array)
-        if distinct.size > _OVERLAP_ITEMS and distinct.nbytes > _OVERLAP_FACTOR * _span(distinct):
+        if _overlaps_too_much(distinct):
             return None
         running.add(distinct, repeats=array.size // distinct.size)
     return running.result()
@@ -53,7 +54,7 @@ def blocks(array: Array) -> Iterator[Array]:
 
     Where the pieces end depends only on the shape and the item size.
     """
-    array = _plain(array)
+    array = plain(array)
     limit = max(1, min(_BLOCK_ITEMS, _BLOCK_BYTES // max(array.itemsize, 1)))
     for slab in slabs(array.shape, limit):
         yield (array[slab] if slab else array).reshape(-1)
@@ -164,11 +165,6 @@ class RunningStats:
         self._squares += repeats * (spread + centre * (centre * count + 2 * residue))
 
 
-def _plain(array: Array) -> Array:
-    """The same memory as a bare ndarray, so that no subclass's code runs."""
-    return np.ndarray.view(array, type=np.ndarray)
-
-
 def _in_memory_order(array: Array) -> Array:
     """Drop the axes that only repeat, and order the rest so that memory is read front to back."""
     steps = tuple(slice(None, None, -1 if s < 0 else 1) if s else 0 for s in array.strides)
@@ -176,9 +172,8 @@ def _in_memory_order(array: Array) -> Array:
     return distinct.transpose(sorted(range(distinct.ndim), key=lambda at: -distinct.strides[at]))
 
 
-def _span(array: Array) -> int:
-    reach = zip(array.shape, array.strides, strict=True)
-    return array.itemsize + sum((length - 1) * abs(stride) for length, stride in reach)
+def _overlaps_too_much(array: Array) -> bool:
+    return array.size > _OVERLAP_ITEMS and array.nbytes > _OVERLAP_FACTOR * byte_range(array)[1]
 
 
 def _to_float(value: Fraction) -> float:

@@ -91,7 +91,8 @@ def _pairs(flag: str, given: list[str]) -> dict[str, int]:
         name, sign, size = pair.rpartition("=")
         if not sign:
             raise InputError(f"{flag} takes a name, = and a size, not {pair!r}")
-        limits[name.strip()] = min(parse_size(size), limits.get(name.strip(), parse_size(size)))
+        name, limit = name.strip(), parse_size(size)
+        limits[name] = min(limit, limits.get(name, limit))
     return limits
 
 

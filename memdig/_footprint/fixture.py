@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import os
 import re
 import unicodedata
 from dataclasses import asdict
@@ -20,7 +19,7 @@ from .._gate import measure, warn_or_fail
 from .._records import Measurement
 from .._render.as_json import report_json
 from .._report import Report
-from .._text_files import MissingFileError, file_error, write_text
+from .._text_files import MissingFileError, make_folder_for, write_text
 from .outcome import Outcome
 
 _FOLDER = "footprints"
@@ -143,10 +142,7 @@ def _read_baseline(path: Path, *, update: bool) -> Report | None:
 def _write_baseline(path: Path, text: str, old: Report | None) -> str:
     if old is not None and report_json(old, by_path=True) == text:
         return "unchanged"
-    try:
-        os.makedirs(path.parent, exist_ok=True)
-    except OSError as cause:
-        raise file_error("make the folder", str(path.parent), cause) from cause
+    make_folder_for(path)
     write_text(path, text)
     return "recorded" if old is None else "updated"
 

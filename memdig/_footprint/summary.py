@@ -15,7 +15,7 @@ from .._render.page.document import diff_page, static_table
 from .._render.terminal import printable
 from .._report import Report
 from .._sources.saved import parse_saved
-from .._text_files import file_error, write_text
+from .._text_files import make_folder_for, write_text
 from .._units import format_size
 from .outcome import Outcome
 
@@ -105,10 +105,7 @@ def _name_clashes(entries: list[_Entry]) -> list[str]:
 
 
 def _write_report(path: Path, entries: list[_Entry]) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as cause:
-        raise file_error("make the folder", str(path.parent), cause) from cause
+    make_folder_for(path)
     is_html = path.suffix.lower() in (".html", ".htm")
     write_text(path, _as_html(entries) if is_html else _as_markdown(entries))
 

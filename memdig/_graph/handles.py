@@ -12,6 +12,7 @@ from .._contents import Contents
 from .._introspect import classes
 from .._introspect.memory import OBJECT_HEADER, WORD, AddressSpace, library_at, words_at
 from .codes import Mask, Nodes, Sizes
+from .vectors import distinct
 
 REASON = "It points to native memory of unknown size; memdig.register can describe it."
 
@@ -50,7 +51,7 @@ def hiding_memory(
         if not suspect.any():
             continue
         suspect[suspect] = find(words[suspect]) < 0
-        tried = np.unique(words[suspect])[:_POINTERS_TRIED].tolist()
+        tried = distinct(words[suspect])[:_POINTERS_TRIED].tolist()
         if any(_is_allocated(pointer, space) for pointer in tried):
             hiding |= suspect
     return hiding

@@ -42,8 +42,7 @@ class Holdings:
         self._measure_rows()
         self.holders, self.stores, self.store_bytes = self._pair_up()
         self.first_pairs = run_starts(self.stores)
-        self.shares = self._share_out()
-        self.held: Sizes = sum_by(self.holders, self.shares, len(self.nodes))
+        self.held: Sizes = sum_by(self.holders, self._share_out(), len(self.nodes))
         self.kinds = self._kinds()
 
     def _row_nodes(self) -> Nodes:

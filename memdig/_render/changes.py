@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from .._diff_records import Change, Comparison
-from .._records import Finding, doubts
+from .._records import Finding, worst_doubts_first
 from .._steps import split_steps
 from .._units import format_size
 from .grid import grid
@@ -84,8 +84,7 @@ def total_lines(diff: Comparison, *, si: bool) -> list[str]:
 def doubts_by_side(diff: Comparison) -> Iterator[tuple[str, Finding]]:
     """The first few reasons why each side is not exact."""
     for name, side in (("before", diff.before), ("after", diff.after)):
-        worst_first = sorted(doubts(side.findings), key=lambda doubt: doubt.code != "unmeasured")
-        for finding in worst_first[:_SHOWN_DOUBTS]:
+        for finding in worst_doubts_first(side.findings)[:_SHOWN_DOUBTS]:
             yield name, finding
 
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Sequence
 
 from .._diff_records import Change, Comparison
-from .._records import ArrayInfo, Finding, Measurement, doubts
+from .._records import ArrayInfo, Finding, Measurement
 from .._units import format_size
 from . import changes
 from .annotations import array_annotations, node_annotations
-from .table import array_note, show_number, summary_lines
+from .table import array_note, saving_clause, show_number, shown_findings, summary_lines
 from .terminal import ROOT_LABEL, counted, printable, shorten, show_shape
 from .tree import outline, short_type
 
@@ -134,8 +134,7 @@ def _array_table(arrays: Sequence[ArrayInfo], si: bool, *, show_kind: bool) -> s
 
 
 def _finding_list(findings: Sequence[Finding], top: int | None, si: bool) -> str:
-    shown = list(findings[:top])
-    shown += [] if doubts(shown) else doubts(findings)[:1]
+    shown = shown_findings(findings, top)
     lines = [f"- {_finding(finding, si)}" for finding in shown]
     if len(findings) > len(shown):
         lines.append(f"- … {counted(len(findings) - len(shown), 'more finding')}")
@@ -143,5 +142,5 @@ def _finding_list(findings: Sequence[Finding], top: int | None, si: bool) -> str
 
 
 def _finding(finding: Finding, si: bool) -> str:
-    saves = f", saves {format_size(finding.saving_bytes, si=si)}" if finding.saving_bytes else ""
+    saves = saving_clause(finding, si=si)
     return f"{code(finding.code)} at {_path(finding.path)}{saves}: {prose(finding.message)}"

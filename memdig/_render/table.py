@@ -55,15 +55,20 @@ def summary_lines(report: Measurement, *, si: bool) -> list[str]:
     return lines
 
 
-def finding_lines(findings: Sequence[Finding], *, top: int | None, si: bool) -> list[str]:
+def shown_findings(findings: Sequence[Finding], top: int | None) -> list[Finding]:
     """The `top` first findings. A doubt about the total is never crowded out by advice."""
     shown = list(findings[:top])
-    if not doubts(shown):
-        shown += doubts(findings)[:1]
-    lines = []
+    return shown if doubts(shown) else shown + doubts(findings)[:1]
+
+
+def saving_clause(finding: Finding, *, si: bool) -> str:
+    return f", saves {format_size(finding.saving_bytes, si=si)}" if finding.saving_bytes else ""
+
+
+def finding_lines(findings: Sequence[Finding], *, top: int | None, si: bool) -> list[str]:
+    shown, lines = shown_findings(findings, top), []
     for finding in shown:
-        saving = finding.saving_bytes
-        saves = f", saves {format_size(saving, si=si)}" if saving else ""
+        saves = saving_clause(finding, si=si)
         lines.append(f"{printable(finding.code)} at {show_path(finding.path, 60)}{saves}:")
         lines += textwrap.wrap(
             printable(finding.message),

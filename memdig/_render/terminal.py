@@ -1,6 +1,8 @@
 """Making users' text safe and short enough for a terminal."""
 
 ROOT_LABEL = "(root)"
+PROMPT_ROWS = 10
+PROMPT_PATH_WIDTH = 44
 
 
 class Text(str):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from .._nodes import omitted_with
 from .._records import Measurement, Node
 from .._units import format_size
 from .table import finding_lines, summary_lines
@@ -43,8 +44,7 @@ def outline(root: Node, *, depth: int | None, cutoff: float, top: int | None) ->
         return Branch(
             node,
             tuple(grow(_skip_wrappers(child) if cutoff else child, level + 1) for child in kept),
-            node.omitted_count + sum(child.count for child in rest),
-            node.omitted_bytes + sum(child.retained_bytes for child in rest),
+            *omitted_with(node, rest),
         )
 
     return grow(root, 0)

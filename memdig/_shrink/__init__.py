@@ -10,7 +10,7 @@ from .._paths import parse_patterns
 from .._report import Report
 from .._scan import scan
 from .._sources import formats
-from .._sources.formats import FilePath
+from .._text_files import FilePath
 from . import destination
 from .plan import Options, Outcome
 from .result import DatasetResult, ShrinkResult
@@ -34,7 +34,7 @@ def shrink(
     at all, and an existing one is replaced only with `overwrite`.
     """
     options = _options(convert, exclude, level)
-    source, dest = formats.file_name(source), formats.file_name(dest)
+    source, dest = formats.store_name(source), formats.store_name(dest)
     before = _scan_source(source)
     _require_matches(options, before)
 

@@ -2,11 +2,11 @@
 
 import contextlib
 import os
-import secrets
 import stat
 from collections.abc import Iterator
 
 from .._errors import InputError
+from .._text_files import temporary_beside
 
 _EXISTS = "it already exists; replace it with --force, or overwrite=True"
 
@@ -30,8 +30,7 @@ def check(source: str, dest: str, overwrite: bool) -> None:
 def replacing(source: str, dest: str, overwrite: bool) -> Iterator[str]:
     """A temporary file beside `dest`, which takes its place if the block succeeds."""
     dest = os.path.realpath(dest)
-    temporary = os.path.join(os.path.dirname(dest), f".memdig-{secrets.token_hex(6)}.tmp")
-    try:
+    with temporary_beside(dest) as temporary:
         # A private source must not get a public copy.
         mode = stat.S_IMODE(os.stat(source).st_mode) & 0o666 | 0o600
         os.close(os.open(temporary, os.O_CREAT | os.O_EXCL | os.O_WRONLY, mode))
@@ -43,6 +42,3 @@ def replacing(source: str, dest: str, overwrite: bool) -> Iterator[str]:
                 raise InputError(_EXISTS)
             os.chmod(temporary, stat.S_IMODE(os.stat(dest).st_mode))
         os.replace(temporary, dest)
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(temporary)

@@ -6,13 +6,11 @@ from typing import Literal
 
 from .._api_reports import Diff
 from .._render.grid import grid
-from .._render.terminal import Text, counted, printable, shorten, show_path
+from .._render.terminal import PROMPT_ROWS, Text, counted, printable, shorten, show_path
 from .._report import _check_count
 from .._units import format_size
 
 Action = Literal["compressed", "converted", "copied"]
-
-_PROMPT_ROWS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +39,7 @@ class ShrinkResult:
     notes: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
-        return str(self.table(top=_PROMPT_ROWS))
+        return str(self.table(top=PROMPT_ROWS))
 
     def table(self, *, top: int | None = None, si: bool = False) -> str:
         """The datasets before and after, largest first: all of them, or the `top` largest."""

@@ -4,10 +4,10 @@ import os
 import stat
 from typing import IO, Literal
 
-from .._errors import InputError, InputTypeError, MemdigError
+from .._errors import InputError, MemdigError
+from .._text_files import FilePath, file_name
 
 Format = Literal["hdf5", "npy", "npz"]
-FilePath = str | os.PathLike[str]
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _LOOKALIKES = {
@@ -18,18 +18,8 @@ _LOOKALIKES = {
 }
 
 
-def file_name(path: FilePath) -> str:
-    """A path argument as text, with `~` expanded."""
-    try:
-        name = os.fsdecode(path)
-    except TypeError:
-        raise InputTypeError(
-            f"expected the path of a file, not {type(path).__name__}; "
-            "memdig.dig measures an object in memory"
-        ) from None
-    if not name or "\0" in name:
-        raise InputError(f"{name!r} is not a file name")
-    return os.path.expanduser(name)
+def store_name(path: FilePath) -> str:
+    return file_name(path, hint="; memdig.dig measures an object in memory")
 
 
 def require_regular_file(path: str) -> None:

@@ -25,7 +25,6 @@ class Header:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     fortran_order: bool
-    header_bytes: int
     data_bytes: int
 
     @property
@@ -62,13 +61,7 @@ def read_header(stream: IO[bytes], size: int) -> Header:
     except (ValueError, TypeError, LookupError, SyntaxError, RecursionError, MemoryError):
         raise InputError("its .npy header is damaged") from None
     data_bytes = size - header_bytes
-    header = Header(
-        shape=shape,
-        dtype=dtype,
-        fortran_order=order,
-        header_bytes=header_bytes,
-        data_bytes=data_bytes,
-    )
+    header = Header(shape=shape, dtype=dtype, fortran_order=order, data_bytes=data_bytes)
     if data_bytes < header.nbytes and not header.pickled:
         raise InputError(
             f"it is truncated: its header describes {header.nbytes:,} bytes of data, "

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import tracemalloc
 
 import h5py
 import hdf5plugin
@@ -11,6 +10,7 @@ import netCDF4
 import numpy as np
 import pytest
 from h5py import h5d, h5s, h5t
+from helpers import peak_while
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from stored.stored_checks import assert_stats, findings, nodes, rows, scan
@@ -146,12 +146,11 @@ def test_what_was_never_written_is_never_read(path, maxshape):
 def test_memory_is_bounded_even_for_one_long_row(path, chunks):
     with h5py.File(path, "w") as file:
         file.create_dataset("x", data=np.ones((2, 12_000_000), "u1"), chunks=chunks)
-    tracemalloc.start()
-    try:
+
+    def analyze():
         assert memdig.scan(path, analyze=True).arrays[0].stats.mean == 1
-        assert tracemalloc.get_traced_memory()[1] < 8 << 20
-    finally:
-        tracemalloc.stop()
+
+    assert peak_while(analyze) < 8 << 20
 
 
 def test_value_counts(path):

@@ -4,7 +4,6 @@ import os
 import pickle
 import shutil
 import subprocess
-import tracemalloc
 
 import h5py
 import hdf5plugin
@@ -12,6 +11,7 @@ import netCDF4
 import numpy as np
 import pytest
 from h5py import h5a, h5d, h5p, h5s, h5t
+from helpers import peak_while
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from stored.hdf5_truth import content
@@ -289,12 +289,7 @@ def test_huge_chunks_are_cut_up_in_bounded_memory(source, dest, compression):
     with h5py.File(source, "w") as file:
         options = {"chunks": (3001, 2999), "compression": compression, "fillvalue": 9}
         file.create_dataset("x", (9000, 6000), "i2", **options)[2000:4000, 100:4000] = 1
-    tracemalloc.start()
-    try:
-        shrunk(source, dest)
-        assert tracemalloc.get_traced_memory()[1] < 64 << 20
-    finally:
-        tracemalloc.stop()
+    assert peak_while(lambda: shrunk(source, dest)) < 64 << 20
     with h5py.File(dest) as new, h5py.File(source) as old:
         assert np.prod(new["x"].chunks) * 2 <= 1 << 20
         assert np.array_equal(new["x"], old["x"])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._diff_records import Change
+from ..._nodes import omitted_with
 from ..._records import Node
 from ..._units import format_size
 from ..changes import Group, change_note, grouped, growth, signed_size
@@ -21,8 +22,8 @@ def retained_chart(node: Node, total: int, *, si: bool, parent: str = "") -> Box
     size = node.retained_bytes
     shown, rest = node.children[:_MOST_CHILDREN], node.children[_MOST_CHILDREN:]
     children = [retained_chart(child, total, si=si, parent=node.path) for child in shown]
-    if more := node.omitted_count + sum(child.count for child in rest):
-        hidden = node.omitted_bytes + sum(child.retained_bytes for child in rest)
+    more, hidden = omitted_with(node, rest)
+    if more:
         label = format_size(hidden, si=si)
         children.append(_box(f"{more:,} more", hidden, label, f"{more:,} more: {label}", "rest"))
     count = f" ×{node.count:,}" if node.count > 1 else ""

@@ -10,10 +10,9 @@ from importlib import resources
 
 from ..._diff_records import Change, Comparison
 from ..._records import Finding, Measurement
-from ..._units import format_size
 from ..annotations import node_annotations
 from ..changes import doubts_by_side, total_lines
-from ..table import summary_lines
+from ..table import saving_clause, summary_lines
 from ..terminal import counted, printable, show_path
 from .chart import Box, growth_chart, retained_chart
 from .columns import Column, array_columns, change_columns
@@ -84,7 +83,7 @@ def _totals(lines: list[str], exact: bool) -> str:
 
 
 def _finding(finding: Finding, lead: str, si: bool) -> str:
-    saves = f", saves {format_size(finding.saving_bytes, si=si)}" if finding.saving_bytes else ""
+    saves = saving_clause(finding, si=si)
     message = re.sub("`([^`]+)`", r"<code>\1</code>", _text(finding.message))
     return (
         f"<li>{lead}<strong>{_text(finding.code)}</strong> at "

@@ -7,7 +7,7 @@ import numpy as np
 from ..._graph.codes import BACKING, Mask
 from ..._graph.graph import Graph
 from ..._graph.holdings import Holdings
-from ..._graph.vectors import rows_of, where
+from ..._graph.vectors import distinct, rows_of, where
 from ..._introspect import classes
 
 # Savings this small are still gathered, since like siblings add up.
@@ -40,10 +40,10 @@ def needed_by_others(graph: Graph, holdings: Holdings) -> Mask:
     needed[graph.order[~graph.is_backing(graph.order)]] = True
     needed[holdings.nodes] = False
     nodes = graph.sources(where(graph.costs == BACKING))
-    nodes = np.unique(nodes[needed[nodes]])
+    nodes = distinct(nodes[needed[nodes]])
     while len(nodes):
         edges, _ = rows_of(graph.offsets, nodes)
-        nodes = np.unique(graph.targets[edges[graph.costs[edges] == BACKING]])
+        nodes = distinct(graph.targets[edges[graph.costs[edges] == BACKING]])
         nodes = nodes[~needed[nodes]]
         needed[nodes] = True
     return needed

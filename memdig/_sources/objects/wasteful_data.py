@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from ..._analysis import data_advice
 from ..._graph.codes import Mask
 from ..._graph.graph import Graph
 from ..._graph.holdings import Holdings
 from ..._graph.names import Names
-from ..._graph.vectors import run_lengths
+from ..._graph.vectors import distinct, run_lengths
 from ..._introspect.ndarrays import Array
 from ..._records import KINDS, Stats
 from .advice import SMALLEST_PART, Advice, library_of, needed_by_others
@@ -28,7 +26,7 @@ def replaceable_rows(graph: Graph, holdings: Holdings) -> Mask:
     replaceable &= holdings.kinds == KINDS.index("heap")
     replaceable[holdings.holders[needed_by_others(graph, holdings)[holdings.stores]]] = False
     counts = run_lengths(holdings.first_pairs, len(holdings.stores))
-    for row in np.unique(holdings.holders[counts.repeat(counts) > 1]).tolist():
+    for row in distinct(holdings.holders[counts.repeat(counts) > 1]).tolist():
         # The columns of one block are freed together, by copying their frame.
         replaceable[row] &= library_of(graph, holdings, row) == "pandas"
     return replaceable
