@@ -3,7 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 EXTRAS ?= test
 BIN := $(abspath $(VENV))/bin
-SOURCES := setup.cfg setup.py $(wildcard memdig/_graph/speedups/*)
+SOURCES := setup.cfg setup.py $(wildcard memdig/_live/kernels/speedups/*)
+CORE_TESTS := $(addprefix tests/live/,kernels walk graph report) tests/values
 installed = $(foreach extra,$(1),$(VENV)/.has-$(extra))
 
 .PHONY: demo test lint test-versions sanitize bench
@@ -19,6 +20,7 @@ lint: $(call installed,lint)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 test-versions:
 	$(PYTHON) scripts/test_versions.py $(PYTHONS)
@@ -28,7 +30,7 @@ sanitize: $(call installed,test-core)
 		$(BIN)/python setup.py --quiet build --force --build-base build/asan --build-lib build/asan/lib
 	cd build/asan/lib && PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
 		LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
-		$(BIN)/python -m pytest $(CURDIR)/tests/core $(ARGS)
+		$(BIN)/python -m pytest $(addprefix $(CURDIR)/,$(CORE_TESTS)) $(ARGS)
 
 bench: $(call installed,test test-heavy bench)
 	$(BIN)/python benchmarks/accuracy.py

@@ -2,12 +2,12 @@
 
 from setuptools import Extension, setup
 
-FOLDER = "memdig/_graph/speedups"
+FOLDER = "memdig/_live/kernels/speedups"
 
 setup(
     ext_modules=[
         Extension(
-            "memdig._graph._speedups",
+            "memdig._live.kernels._speedups",
             sources=[f"{FOLDER}/{name}.c" for name in ("module", "walker", "graphs", "siblings")],
             depends=[f"{FOLDER}/speedups.h"],
             optional=True,

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from . import _gate
-from ._analysis import budget as _budget
-from ._gate import BudgetError
-from ._report import Report
+from ._api.report import Report
+from ._budgets import check as _gate
+from ._budgets import verdicts as _budget
+from ._budgets.check import BudgetError
 
 __all__ = ["BudgetError", "assert_footprint"]
 

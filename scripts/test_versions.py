@@ -13,7 +13,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 VERSIONS = ["3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15", "3.15t"]
-CORE_TESTS = ["tests/core", "tests/test_stats.py"]
+CORE_TESTS = [
+    *(f"tests/live/{part}" for part in ("kernels", "walk", "graph", "report")),
+    "tests/values",
+]
 OLDER_PANDAS = ["pandas==2.*", "pyarrow", "polars"]
 OLDEST_NUMPY = "numpy==1.23.*"
 IDENTIFY = (
@@ -61,7 +64,7 @@ def main():
     results = {version: passes(version, found[version]) for version in sorted(found)}
     if "3.11" in found:  # the only supported Python that numpy 1.23 has wheels for
         results["numpy-1.23"] = passes("numpy-1.23", found["3.11"], OLDEST_NUMPY)
-        tables = ["tests/adapters/test_tables.py"]
+        tables = ["tests/live/adapters/test_tables.py"]
         results["pandas-2"] = passes("pandas-2", found["3.11"], *OLDER_PANDAS, tests=tables)
     for name in [*VERSIONS, "numpy-1.23", "pandas-2"]:
         print(f"{name:11}", {True: "passed", False: "FAILED", None: "not found"}[results.get(name)])

@@ -39,7 +39,7 @@ def use_kernels(monkeypatch):
     """Switch to "reference" or "_speedups", whichever this process started with."""
 
     def switch(name):
-        module = importlib.import_module(f"memdig._graph.{name}")
-        monkeypatch.setattr("memdig._graph.kernels.active", module)
+        module = importlib.import_module(f"memdig._live.kernels.{name}")
+        monkeypatch.setattr("memdig._live.kernels.active", module)
 
     return switch

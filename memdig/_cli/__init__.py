@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from .._errors import InputError, MemdigError
+from .._base.errors import InputError, MemdigError
 from .._version import VERSION
 from . import check, diff, show, shrink
 from .streams import close_stdout, discard_stdout, emit, note
@@ -83,7 +83,7 @@ def _run(argv: Sequence[str] | None) -> int:
     except SystemExit:  # --help was shown
         return 0
     if options.version:
-        from .._graph import kernels
+        from .._live import kernels
 
         emit(f"memdig {VERSION} ({kernels.describe()})")
         return 0

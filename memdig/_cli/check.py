@@ -5,15 +5,15 @@ import os
 from types import FunctionType
 from typing import TYPE_CHECKING
 
-from .._errors import InputError
-from .._units import parse_size
+from .._base.errors import InputError
+from .._model.units import parse_size
 from .streams import emit, note
 from .targets import TARGETS_HELP, add_target_flags, file_of, measured, opened, report_of
 
 if TYPE_CHECKING:
-    from .._analysis.budget import Limits
-    from .._analysis.path_bounds import Bounds
-    from .._report import Report
+    from .._api.report import Report
+    from .._budgets.path_bounds import Bounds
+    from .._budgets.verdicts import Limits
 
 _OVER_BUDGET = 1
 
@@ -51,9 +51,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from .._analysis import budget
-    from .._analysis.growth import parse_allowance
-    from .._api_reports import diff
+    from .._api.diffs import diff
+    from .._budgets import verdicts as budget
+    from .._budgets.growth import parse_allowance
 
     limits = budget.parse_limits(
         options.max, _pairs("--max-path", options.max_path), _pairs("--max-kind", options.max_kind)
@@ -108,7 +108,7 @@ def _baseline(options: argparse.Namespace) -> "Report | None":
 
 
 def _measure(options: argparse.Namespace, limits: "Limits") -> "tuple[Report, dict[str, Bounds]]":
-    from .._gate import measure
+    from .._budgets.check import measure
 
     with opened(options.target, options) as subject:
         report, under = measure(report_of(subject, options) if options.exclude else subject, limits)

@@ -7,7 +7,7 @@ from .outputs import add_output_flags, check_destination, chosen_format, chosen_
 from .targets import TARGETS_HELP, add_target_flags, measured
 
 if TYPE_CHECKING:
-    from .._api_reports import Diff
+    from .._api.diffs import Diff
 
 _EXAMPLES = """\
 examples:
@@ -27,8 +27,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from .._analysis.budget import inexactness
-    from .._api_reports import diff
+    from .._api.diffs import diff
+    from .._budgets.verdicts import inexactness
 
     check_destination(options, [options.before, options.after])
     before, after = measured(options.before, options), measured(options.after, options)

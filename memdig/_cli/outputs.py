@@ -4,8 +4,8 @@ import argparse
 import os
 from collections.abc import Sequence
 
-from .._errors import InputError
-from .._text_files import file_name, write_text
+from .._base.errors import InputError
+from .._base.files import file_name, write_text
 from .streams import emit, note, with_line_end
 from .targets import file_of
 

@@ -3,7 +3,7 @@
 import mmap
 import pickle
 
-from .._errors import InputError
+from .._base.errors import InputError
 from .user_code import failures_of
 
 _SUFFIXES = (".pkl", ".pickle", ".pck", ".p", ".joblib", ".jbl", ".sav")

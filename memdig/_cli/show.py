@@ -4,13 +4,13 @@ import argparse
 from types import FunctionType
 from typing import TYPE_CHECKING
 
-from .._errors import InputError
+from .._base.errors import InputError
 from .outputs import add_output_flags, check_destination, chosen_format, chosen_top, deliver
 from .streams import note
 from .targets import TARGETS_HELP, add_target_flags, opened, report_of
 
 if TYPE_CHECKING:
-    from .._report import Report
+    from .._api.report import Report
 
 _EXAMPLES = """\
 examples:
@@ -36,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from .._analysis.budget import inexactness
+    from .._budgets.verdicts import inexactness
 
     check_destination(options, [options.target])
     if options.compare and chosen_format(options) not in ("table", "tree", "markdown"):
@@ -78,7 +78,7 @@ def _render(report: "Report", options: argparse.Namespace) -> str:
 
 
 def _comparison(subject: object, options: argparse.Namespace) -> str:
-    from .._api_compare import compare_sizes
+    from .._api.compare import compare_sizes
 
     table = str(compare_sizes(subject))
     if chosen_format(options) == "markdown":  # indented, it is a code block whatever it holds

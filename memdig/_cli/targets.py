@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from .._errors import InputError
-from .._text_files import file_error, file_name
+from .._base.errors import InputError
+from .._base.files import file_error, file_name
 from .streams import note, prints_to_stderr
 
 if TYPE_CHECKING:
-    from .._report import Report
+    from .._api.report import Report
 
 TARGETS_HELP = """\
 targets:
@@ -52,7 +52,7 @@ def file_of(target: str) -> str:
 @contextlib.contextmanager
 def opened(target: str, options: argparse.Namespace) -> Iterator[object]:
     """A report for a saved or scanned target, and otherwise the object. Its prints go to stderr."""
-    from .._scan import recognises, scan
+    from .._api.scan import recognises, scan
     from .user_code import named_object, own_imports
 
     path = file_name(target)
@@ -73,9 +73,9 @@ def opened(target: str, options: argparse.Namespace) -> Iterator[object]:
 
 def _with_flags_checked(subject: object, target: str, options: argparse.Namespace) -> object:
     """Some flags come too late for a target that is already a report."""
-    from .._nodes import all_nodes
-    from .._paths import parse_patterns
-    from .._report import is_report
+    from .._api.report import is_report
+    from .._model.nodes import all_nodes
+    from .._model.paths import parse_patterns
 
     if not is_report(subject):
         return subject
@@ -94,11 +94,11 @@ def _with_flags_checked(subject: object, target: str, options: argparse.Namespac
 
 
 def report_of(subject: object, options: argparse.Namespace) -> "Report":
-    from .._report import is_report
+    from .._api.report import is_report
 
     if is_report(subject):
         return subject
-    from .._api import dig
+    from .._api.objects import dig
 
     return dig(subject, analyze=getattr(options, "analyze", False), exclude=options.exclude)
 
@@ -109,9 +109,9 @@ def measured(target: str, options: argparse.Namespace) -> "Report":
 
 
 def _from_file(path: str, *, trust: bool) -> object:
-    from .._api_reports import load
-    from .._sources.formats import file_format
-    from .._sources.saved import looks_saved
+    from .._api.diffs import load
+    from .._saved.reader import looks_saved
+    from .._stores.formats import file_format
     from .pickles import looks_pickled, unpickled
 
     if not os.path.exists(path):

@@ -8,7 +8,7 @@ import traceback
 import types
 from collections.abc import Iterator
 
-from .._errors import InputError
+from .._base.errors import InputError
 
 
 def _is_script(home: str) -> bool:

@@ -1,7 +1,7 @@
 """What a store says besides sizes: links, attributes and value counts. The text is not escaped."""
 
-from .._nodes import all_nodes
-from .._records import ArrayInfo, Measurement, Node
+from .._model.nodes import all_nodes
+from .._model.records import ArrayInfo, Measurement, Node
 from .terminal import shorten
 
 _LONGEST = 200

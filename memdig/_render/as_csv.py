@@ -4,8 +4,8 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 
-from .._diff_records import Change, Comparison
-from .._records import Measurement
+from .._model.diff_records import Change, Comparison
+from .._model.records import Measurement
 from .terminal import printable
 
 _ARRAY_FIELDS = ("path", "type", "shape", "dtype", "nbytes", "held_bytes", "kind", "is_view")

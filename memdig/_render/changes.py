@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from .._diff_records import Change, Comparison
-from .._records import Finding, worst_doubts_first
-from .._steps import split_steps
-from .._units import format_size
+from .._model.diff_records import Change, Comparison
+from .._model.records import Finding, worst_doubts_first
+from .._model.steps import split_steps
+from .._model.units import format_size
 from .grid import grid
 from .terminal import counted, printable, shorten, show_path, show_shape
 

@@ -1,20 +1,17 @@
 """A size comparison as a table."""
 
 import textwrap
-from typing import TYPE_CHECKING
 
-from .._units import format_size
+from .._model.sizes_by_method import SizesByMethod
+from .._model.units import format_size
 from .grid import grid
 from .terminal import printable, show_path
-
-if TYPE_CHECKING:
-    from .._api_compare import SizeComparison
 
 _SHOWN_PARTS = 5
 _CAUTION = "memdig measured first: the other methods run the object's code and can make it grow."
 
 
-def comparison_table(sizes: "SizeComparison", *, si: bool) -> str:
+def comparison_table(sizes: SizesByMethod, *, si: bool) -> str:
     def row(method: str, size: int | None) -> list[str]:
         if size is None:
             return [method, "failed", ""]
@@ -38,7 +35,7 @@ def comparison_table(sizes: "SizeComparison", *, si: bool) -> str:
     return "\n\n".join(sections)
 
 
-def _parts(sizes: "SizeComparison", si: bool) -> str:
+def _parts(sizes: SizesByMethod, si: bool) -> str:
     # What fails to pickle is what the reader is looking for.
     parts = sorted(sizes.pickle_parts.items(), key=lambda part: part[1] is not None)
     rows = [

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from .._diff_records import Change, Comparison
-from .._records import ArrayInfo, Finding, Measurement
-from .._units import format_size
+from .._model.diff_records import Change, Comparison
+from .._model.records import ArrayInfo, Finding, Measurement
+from .._model.units import format_size
 from . import changes
 from .annotations import array_annotations, node_annotations
 from .table import array_note, saving_clause, show_number, shown_findings, summary_lines

@@ -5,8 +5,8 @@ Text takes its colour from the page and bars are translucent, so it suits light 
 
 from html import escape
 
-from .._records import Measurement
-from .._units import format_size
+from .._model.records import Measurement
+from .._model.units import format_size
 from .table import finding_lines, summary_lines
 from .terminal import show_path
 from .tree import Branch, node_note, outline, short_type

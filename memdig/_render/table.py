@@ -3,8 +3,8 @@
 import textwrap
 from collections.abc import Callable, Sequence
 
-from .._records import ArrayInfo, Finding, Measurement, doubts
-from .._units import format_size
+from .._model.records import ArrayInfo, Finding, Measurement, doubts
+from .._model.units import format_size
 from .annotations import array_annotations, node_annotations
 from .grid import grid
 from .terminal import counted, printable, shorten, show_path, show_shape

@@ -1,10 +1,13 @@
 """Making users' text safe and short enough for a terminal."""
 
+from .._pickles import pickles_by_name
+
 ROOT_LABEL = "(root)"
 PROMPT_ROWS = 10
 PROMPT_PATH_WIDTH = 44
 
 
+@pickles_by_name
 class Text(str):
     """A string that shows itself without quotes when typed bare at a prompt."""
 

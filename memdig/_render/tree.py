@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .._nodes import omitted_with
-from .._records import Measurement, Node
-from .._units import format_size
+from .._model.nodes import omitted_with
+from .._model.records import Measurement, Node
+from .._model.units import format_size
 from .table import finding_lines, summary_lines
 from .terminal import printable, shorten, show_path
 

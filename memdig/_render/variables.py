@@ -2,8 +2,8 @@
 
 import re
 
-from .._records import Measurement
-from .._units import format_size
+from .._model.records import Measurement
+from .._model.units import format_size
 from .grid import grid
 from .table import finding_lines, summary_lines
 from .terminal import show_path

@@ -4,13 +4,13 @@ import numbers
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from .._api_reports import diff
-from .._errors import InputError
-from .._paths import parse_patterns
-from .._report import Report
-from .._scan import scan
-from .._sources import formats
-from .._text_files import FilePath
+from .._api.diffs import diff
+from .._api.report import Report
+from .._api.scan import scan
+from .._base.errors import InputError
+from .._base.files import FilePath
+from .._model.paths import parse_patterns
+from .._stores import formats
 from . import destination
 from .plan import Options, Outcome
 from .result import DatasetResult, ShrinkResult
@@ -38,8 +38,8 @@ def shrink(
     before = _scan_source(source)
     _require_matches(options, before)
 
-    from .._sources.hdf5.files import open_file
-    from .._sources.hdf5.interrupts import interruptible
+    from .._stores.hdf5.files import open_file
+    from .._stores.hdf5.interrupts import interruptible
     from .outside import notes_on_other_files
     from .smallest import write_smallest
 

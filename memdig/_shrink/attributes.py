@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from h5py import h5a, h5t
 
-from .._sources.hdf5.attributes import attribute_names
+from .._stores.hdf5.attributes import attribute_names
 from .named_types import NamedTypes
 from .narrowing import misfit
 from .references import References, memory_layout

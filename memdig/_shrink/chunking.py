@@ -4,10 +4,10 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from .._analysis.stats import slabs
-from .._sources.hdf5.chunk_index import chunk_grid
-from .._sources.hdf5.dataset import Box, Dataset
-from .._sources.hdf5.regions import MOST_CHUNKS_A_READ, Regions, scaled
+from .._stores.hdf5.chunk_index import chunk_grid
+from .._stores.hdf5.dataset import Box, Dataset
+from .._stores.hdf5.regions import MOST_CHUNKS_A_READ, Regions, scaled
+from .._values.stats import slabs
 
 # What HDF5's default cache holds, so that a reader of single rows decodes each chunk once.
 _TARGET_BYTES = 1 << 20

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._analysis.stats import Array
+from .._values.stats import Array
 
 Chunk = tuple[tuple[int, ...], bytes]
 """The offset of a chunk's first element, and its encoded bytes."""

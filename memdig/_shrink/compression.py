@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from h5py import h5d, h5z
 
-from .._sources.hdf5 import types
-from .._sources.hdf5.dataset import Dataset, read_box
-from .._sources.hdf5.files import HDF5_ERRORS, reason, system_error
-from .._sources.hdf5.regions import Regions
+from .._stores.hdf5 import types
+from .._stores.hdf5.dataset import Dataset, read_box
+from .._stores.hdf5.files import HDF5_ERRORS, reason, system_error
+from .._stores.hdf5.regions import Regions
 from .chunking import choose_chunks, chunk_boxes
 from .codec import Chunk, Codec
 from .copying import create

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from h5py import h5d, h5o, h5p, h5t
 
-from .._sources.hdf5 import types
-from .._sources.hdf5.chunk_index import ChunkIndex
-from .._sources.hdf5.dataset import Dataset, filters_of, write_box
-from .._sources.hdf5.regions import Regions
+from .._stores.hdf5 import types
+from .._stores.hdf5.chunk_index import ChunkIndex
+from .._stores.hdf5.dataset import Dataset, filters_of, write_box
+from .._stores.hdf5.regions import Regions
 from .narrowing import fill_value
 from .plan import CannotRewrite
 from .references import References, memory_layout

@@ -8,12 +8,12 @@ import h5py
 import numpy as np
 from h5py import h5o
 
-from .._progress import Progress
-from .._sources.hdf5 import types
-from .._sources.hdf5.dataset import Dataset
-from .._sources.hdf5.files import HDF5_ERRORS, reason
-from .._sources.hdf5.obstacles import obstacle
-from .._sources.hdf5.walk import Entry
+from .._base.progress import Progress
+from .._stores.hdf5 import types
+from .._stores.hdf5.dataset import Dataset
+from .._stores.hdf5.files import HDF5_ERRORS, reason
+from .._stores.hdf5.obstacles import obstacle
+from .._stores.hdf5.walk import Entry
 from . import copying
 from .compression import Compression, index_bytes
 from .named_types import NamedTypes

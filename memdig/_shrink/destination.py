@@ -5,8 +5,8 @@ import os
 import stat
 from collections.abc import Iterator
 
-from .._errors import InputError
-from .._text_files import temporary_beside
+from .._base.errors import InputError
+from .._base.files import temporary_beside
 
 _EXISTS = "it already exists; replace it with --force, or overwrite=True"
 

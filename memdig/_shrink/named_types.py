@@ -4,7 +4,7 @@ from typing import Any
 
 from h5py import h5g
 
-from .._sources.hdf5.walk import address
+from .._stores.hdf5.walk import address
 
 
 class NamedTypes:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from h5py import h5t
 
-from .._analysis.stats import Array
-from .._sources.hdf5 import types
-from .._sources.hdf5.dataset import Dataset
-from .._sources.hdf5.regions import pieces
+from .._stores.hdf5 import types
+from .._stores.hdf5.dataset import Dataset
+from .._stores.hdf5.regions import pieces
+from .._values.stats import Array
 
 _FLOATS = (np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64))
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import h5py
 
-from .._errors import InputError
-from .._records import Measurement
-from .._sources.hdf5.dataset import Dataset
-from .._sources.hdf5.files import locate
-from .._sources.hdf5.obstacles import virtual_sources
-from .._sources.hdf5.walk import walk
+from .._base.errors import InputError
+from .._model.records import Measurement
+from .._stores.hdf5.dataset import Dataset
+from .._stores.hdf5.files import locate
+from .._stores.hdf5.obstacles import virtual_sources
+from .._stores.hdf5.walk import walk
 
 
 def notes_on_other_files(source: h5py.File, report: Measurement, dest: str) -> list[str]:

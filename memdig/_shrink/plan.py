@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .._paths import PathPattern
+from .._model.paths import PathPattern
 from .result import Action
 
 

@@ -7,10 +7,10 @@ import h5py
 import numpy as np
 from h5py import h5r, h5t
 
-from .._analysis.stats import Array
-from .._sources.hdf5 import types
-from .._sources.hdf5.files import HDF5_ERRORS
-from .._sources.hdf5.walk import address
+from .._stores.hdf5 import types
+from .._stores.hdf5.files import HDF5_ERRORS
+from .._stores.hdf5.walk import address
+from .._values.stats import Array
 from .plan import CannotRewrite
 
 

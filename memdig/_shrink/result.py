@@ -4,15 +4,17 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
-from .._api_reports import Diff
+from .._api.diffs import Diff
+from .._api.report import _check_count
+from .._model.units import format_size
+from .._pickles import pickles_by_name
 from .._render.grid import grid
 from .._render.terminal import PROMPT_ROWS, Text, counted, printable, shorten, show_path
-from .._report import _check_count
-from .._units import format_size
 
 Action = Literal["compressed", "converted", "copied"]
 
 
+@pickles_by_name
 @dataclass(frozen=True, kw_only=True)
 class DatasetResult:
     """What was done to one dataset, and why.
@@ -30,6 +32,7 @@ class DatasetResult:
     max_error: float = 0.0
 
 
+@pickles_by_name
 @dataclass(frozen=True, kw_only=True, repr=False)
 class ShrinkResult:
     """The `diff` from the source to the new file, each dataset's fate, and `notes` on the file."""

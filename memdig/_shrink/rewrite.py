@@ -10,10 +10,10 @@ from typing import Any
 import h5py
 from h5py import h5d, h5f, h5g, h5o, h5p, h5t
 
-from .._progress import Progress
-from .._sources.hdf5.dataset import Dataset
-from .._sources.hdf5.files import HDF5_ERRORS
-from .._sources.hdf5.walk import Entry, address, walk
+from .._base.progress import Progress
+from .._stores.hdf5.dataset import Dataset
+from .._stores.hdf5.files import HDF5_ERRORS
+from .._stores.hdf5.walk import Entry, address, walk
 from .attributes import copy_attributes
 from .copying import copy_references
 from .datasets import DatasetWriter

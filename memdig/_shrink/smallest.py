@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 import h5py
 
-from .._progress import Progress
-from .._sources.hdf5.files import HDF5_ERRORS, reason, system_error
+from .._base.progress import Progress
+from .._stores.hdf5.files import HDF5_ERRORS, reason, system_error
 from .plan import CannotRewrite, Options, Outcome
 from .rewrite import file_versions, rewrite
 

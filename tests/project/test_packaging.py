@@ -13,7 +13,7 @@ from helpers import run_python
 ROOT = Path(__file__).parents[2]
 PROGRAM = """
     import memdig, numpy
-    from memdig._graph.kernels import describe
+    from memdig._live.kernels import describe
     report = memdig.dig({"x": numpy.ones(1000)[:5]})
     print(memdig.__file__, describe(), report.total_bytes, len(report.to_html()) > 5000, sep="|")
 """

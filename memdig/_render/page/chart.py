@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..._diff_records import Change
-from ..._nodes import omitted_with
-from ..._records import Node
-from ..._units import format_size
+from ..._model.diff_records import Change
+from ..._model.nodes import omitted_with
+from ..._model.records import Node
+from ..._model.units import format_size
 from ..changes import Group, change_note, grouped, growth, signed_size
 from ..terminal import ROOT_LABEL, printable, show_path
 from ..tree import node_note, short_type

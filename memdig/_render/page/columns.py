@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any
 
-from ..._diff_records import Change
-from ..._records import Measurement
-from ..._units import format_size
+from ..._model.diff_records import Change
+from ..._model.records import Measurement
+from ..._model.units import format_size
 from ..annotations import array_annotations
 from ..changes import change_note, signed_size
 from ..table import array_note, show_number

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from importlib import resources
 
-from ..._diff_records import Change, Comparison
-from ..._records import Finding, Measurement
+from ..._model.diff_records import Change, Comparison
+from ..._model.records import Finding, Measurement
 from ..annotations import node_annotations
 from ..changes import doubts_by_side, total_lines
 from ..table import saving_clause, summary_lines

@@ -1,1 +1,0 @@
-"""What is worked out from measurements: statistics, advice, diffs and budgets."""

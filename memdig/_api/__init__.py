@@ -1,0 +1,1 @@
+"""The public functions, and `Report` and `Diff` with their methods."""

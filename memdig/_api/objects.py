@@ -1,0 +1,98 @@
+"""The functions that measure live objects."""
+
+import warnings
+from collections.abc import Iterable, Iterator, MappingView, Sequence, Set
+from typing import Any
+
+from numpy.typing import NDArray
+
+from .._base.errors import InexactWarning, InputTypeError
+from .._live.graph.graph import Graph
+from .._live.graph.select import Selector, exclude_paths
+from .._live.report.measure import live_arrays, measure
+from .._live.walk.state import Scope
+from .._live.walk.walk import walk
+from .._model.paths import PathPattern, parse_patterns
+from .._render.terminal import printable
+from .report import Report
+
+
+def dig(
+    obj: object,
+    *,
+    analyze: bool = False,
+    class_attrs: bool = False,
+    exclude: str | Iterable[str] = (),
+    exclude_types: type | Iterable[type] = (),
+    exclude_objects: Iterable[object] = (),
+) -> Report:
+    """Measure everything that `obj` keeps alive, without running its code or changing it.
+
+    `analyze` reads the arrays' data, for statistics and more findings. `class_attrs` also follows
+    the data attributes of users' classes. `exclude` takes path patterns such as ".cache" or
+    ".layers[*].grad"; memory that other paths reach is still counted. The root is never excluded.
+    """
+    patterns = parse_patterns(exclude)
+    scope = Scope(
+        class_attrs=class_attrs,
+        exclude_types=_types(exclude_types),
+        exclude_objects=_objects(exclude_objects),
+    )
+    graph = graph_of(obj, scope)
+    exclude_paths(graph, patterns)
+    return Report._of(measure(graph, analyze=analyze))
+
+
+def sizeof(obj: object) -> int:
+    """`dig(obj).total_bytes`, faster. It issues `InexactWarning` if that number is not exact."""
+    walked = walk(obj, Scope(), keep_edges=False)
+    if doubts := walked.survey.doubts:
+        worst = max(doubts, key=lambda doubt: doubt.code == "unmeasured")
+        verdict = "incomplete" if worst.code == "unmeasured" else "an estimate"
+        cause = printable(f"{walked.type_name(worst.node)}: {worst.reason}")
+        warnings.warn(
+            f"This size is {verdict}. {cause} memdig.dig shows where.", InexactWarning, stacklevel=2
+        )
+    return int(walked.sizes.sum())
+
+
+def find_arrays(obj: object) -> dict[str, NDArray[Any]]:
+    """Every ndarray that `obj` holds, by path. They are the live arrays, not copies."""
+    return live_arrays(graph_of(obj, Scope()))
+
+
+def dig_under(obj: object, patterns: Sequence[str]) -> tuple[Report, dict[str, int | None]]:
+    """A report, and the bytes under each path pattern: None for one that matches nothing."""
+    graph = graph_of(obj, Scope())
+    under = {}
+    if patterns:
+        selector = Selector(graph)
+        under = {text: selector.bytes_under(PathPattern(text)) for text in patterns}
+    return Report._of(measure(graph, analyze=False)), under
+
+
+def graph_of(obj: object, scope: Scope) -> Graph:
+    return Graph(walk(obj, scope, keep_edges=True))
+
+
+def _types(given: type | Iterable[type]) -> tuple[type, ...]:
+    types = (
+        tuple(given)
+        if isinstance(given, Iterable) and not isinstance(given, type | str)
+        else (given,)
+    )
+    for cls in types:
+        if not isinstance(cls, type):
+            raise InputTypeError(f"exclude_types takes classes, not {type(cls).__name__} objects")
+    return types
+
+
+def _objects(given: Iterable[object]) -> list[object]:
+    # An array or a dict would be iterated, and its items excluded instead of itself.
+    cls = type(given)
+    if not issubclass(cls, list | tuple | Set | Iterator | MappingView):
+        raise InputTypeError(
+            f"exclude_objects takes a list of objects, not {cls.__name__}; "
+            "write exclude_objects=[x]"
+        )
+    return list(given)

@@ -1,0 +1,1 @@
+"""Errors, files and progress: what any part may need."""

@@ -1,0 +1,1 @@
+"""Judging a report against limits or a baseline."""

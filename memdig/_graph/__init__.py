@@ -1,1 +1,0 @@
-"""The object graph: walking it, naming it and sharing out its bytes."""

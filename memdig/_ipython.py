@@ -1,0 +1,40 @@
+"""The `%dig` magic of IPython."""
+
+from typing import Any
+
+from ._api.objects import dig
+from ._api.report import Report
+from ._live.walk.plans import facts_about
+from ._render.terminal import Text
+from ._render.variables import variables_table
+
+
+def load_ipython_extension(ipython: Any) -> None:
+    """Called by `%load_ext memdig`."""
+
+    def dig_magic(line: str) -> Report | str:
+        """`%dig expr` reports on an object. A bare `%dig` ranks your variables by retained size."""
+        if line.strip():
+            return dig(ipython.ev(line.strip()))
+        return Text(variables_table(dig(_variables(ipython))))
+
+    # Braces and dollars in the expression are Python's, not the shell's.
+    from IPython.core.magic import no_var_expand
+
+    ipython.register_magic_function(no_var_expand(dig_magic), "line", "dig")
+
+
+def _variables(ipython: Any) -> dict[str, object]:
+    """The user's own, without IPython's history, and without modules and classes."""
+    hidden = ipython.user_ns_hidden
+    return {
+        name: value
+        for name, value in list(ipython.user_ns.items())
+        if (name not in hidden or hidden[name] is not value)
+        and not (
+            name.startswith("__")
+            or name.lstrip("_i").isdigit()
+            or name in ("_", "_i", "_ii", "_iii")
+        )
+        and not facts_about(type(value)).is_program
+    }

@@ -1,0 +1,1 @@
+"""Live objects: the walk, its graph, and the reports made from that."""

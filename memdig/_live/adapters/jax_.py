@@ -1,0 +1,67 @@
+"""JAX arrays, shard by shard."""
+
+from functools import partial
+from typing import Any
+
+from ..._introspect import instances
+from ..._introspect.ndarrays import Array
+from .contents import Buffer, Contents
+from .native import ndarray_over
+
+# Descriptions of where and how to compute, which belong to the program.
+_SETTINGS = (
+    "Client",
+    "Device",
+    "DeviceList",
+    "PartitionSpec",
+    "PjitFunction",
+    "PmapFunction",
+    "PyTreeDef",
+    "Sharding",
+)
+_MODULES = ("jaxlib._jax", "jaxlib._jax.pytree", "jaxlib.xla_extension")
+
+_ARRAY_BYTES = 900  # the C++ objects behind one array, as measured with glibc's malloc
+
+
+def _array(array: Any) -> Contents:
+    buffers: list[Buffer] = []
+    for shard in [] if array.is_deleted() else array._arrays:
+        [device] = shard.devices()
+        kind = "heap" if device.platform == "cpu" else f"device:{device}"
+        buffers.append((shard.unsafe_buffer_pointer(), shard.on_device_size_in_bytes(), kind))
+    is_plain = [(size, kind) for _, size, kind in buffers] == [(array.nbytes, "heap")]
+    return Contents(
+        buffers=buffers,
+        backing=[array._npy_value],  # the host copy that it keeps once it has been printed
+        overhead=_ARRAY_BYTES,
+        sealed=True,
+        shape=array.shape,
+        dtype=str(array.dtype),
+        nbytes=array.nbytes,
+        read=partial(_numbers, array) if is_plain and array.dtype.kind in "biufc" else None,
+    )
+
+
+def _numbers(array: Any) -> Array:
+    """`np.asarray` would leave its result cached on the array."""
+    address = array.block_until_ready().unsafe_buffer_pointer()
+    return ndarray_over(array, address, array.shape, array.dtype)
+
+
+def _random_keys(keys: object) -> Contents:
+    return Contents(
+        children={"._base_array": instances.attributes(keys)["_base_array"]}, sealed=True
+    )
+
+
+def _setting(obj: object) -> Contents:
+    return Contents(sealed=True)
+
+
+ADAPTERS = {
+    **{f"{module}.{name}": _setting for module in _MODULES for name in _SETTINGS},
+    **{f"{module}.ArrayImpl": _array for module in _MODULES},
+    "jax._src.prng.PRNGKeyArray": _random_keys,
+    "jax._src.random.prng.PRNGKeyArray": _random_keys,
+}

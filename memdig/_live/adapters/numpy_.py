@@ -1,0 +1,100 @@
+"""numpy's objects other than plain arrays, which the walk handles in batches."""
+
+import ctypes
+import gc
+from typing import Any
+
+import numpy as np
+
+from ..._introspect import classes, instances, ndarrays
+from ..._introspect.memory import OBJECT_HEADER, WORD, try_words, word_at
+from .contents import Contents
+from .stdlib_ import mapping_buffers
+
+SMALL = ("numpy.",)
+
+_NOTHING_MORE = Contents(sealed=True)
+
+
+def _memmap(values: ndarrays.Array) -> Contents:
+    return Contents(buffers=mapping_buffers(instances.attributes(values).get("_mmap"), "mapped"))
+
+
+def describe_go_between(holder: object) -> Contents:
+    return Contents(backing=[ndarrays.lender_behind(holder)], sealed=True)
+
+
+def _record(record: np.void) -> Contents:
+    return Contents(backing=[vars(np.void)["base"].__get__(record)])
+
+
+def _flat_iterator(iterator: Any) -> Contents:
+    return Contents(children={".base": iterator.base})
+
+
+def _nditer(iterator: Any) -> Contents:
+    try:
+        operands = iterator.operands
+    except ValueError:  # closed
+        operands = ()
+    return Contents(children={f".operands[{at}]": item for at, item in enumerate(operands)})
+
+
+def _broadcast(iterator: Any) -> Contents:
+    return Contents(children={f".iters[{at}]": item for at, item in enumerate(iterator.iters)})
+
+
+def _flags(flags: object) -> Contents:
+    return Contents(estimate="An array's `flags` keep the array alive, and it is not counted.")
+
+
+def _calendar(calendar: object) -> Contents:
+    """Its struct begins with the two ends of its list of holidays; `.holidays` is a copy."""
+    start, stop = (word_at(id(calendar) + OBJECT_HEADER + at * WORD) for at in (0, 1))
+    return Contents(overhead=stop - start)
+
+
+def _dtype(dtype: np.dtype[Any]) -> Contents:
+    if dtype.kind == "T":
+        return _string_arena(dtype)
+    if dtype.names is None and dtype.metadata is None:
+        return _NOTHING_MORE
+    proxies = {".fields": dtype.fields, ".metadata": dtype.metadata}
+    parts = {name: gc.get_referents(proxy)[0] for name, proxy in proxies.items() if proxy}
+    return Contents(internals={**parts, ".names": dtype.names})
+
+
+def _string_arena(dtype: np.dtype[Any]) -> Contents:
+    """StringDType keeps its array's text in an arena, behind the last field of its C struct."""
+    allocator = try_words(word_at(id(dtype) + classes.basic_size(type(dtype)) - WORD), 6)
+    raw_malloc = ctypes.cast(ctypes.pythonapi.PyMem_RawMalloc, ctypes.c_void_p).value
+    if allocator is None or allocator[0] != raw_malloc or not 0 <= allocator[3] <= allocator[4]:
+        return Contents(unmeasured="This numpy does not show how much text a StringDType holds.")
+    size, address = allocator[4:]
+    return Contents(
+        buffers=[(address, size, "heap")],
+        estimate="Strings that were replaced by longer ones are stored apart, and not counted.",
+    )
+
+
+def _bit_generator(generator: object) -> Contents:
+    """Its capsule and ctypes interface only point back into the object itself."""
+    parts = [item for item in gc.get_referents(generator) if not classes.is_a(item, type)]
+    size = sum(instances.own_bytes(item) for item in parts if item is not None)
+    return Contents(overhead=size, sealed=True)
+
+
+ADAPTERS = {
+    "numpy.broadcast": _broadcast,
+    "numpy.busdaycalendar": _calendar,
+    "numpy.core.multiarray.flagsobj": _flags,
+    "numpy._core.multiarray.flagsobj": _flags,
+    "numpy.dtype": _dtype,
+    "numpy.flatiter": _flat_iterator,
+    "numpy.lib.stride_tricks.DummyArray": describe_go_between,
+    "numpy.lib._stride_tricks_impl.DummyArray": describe_go_between,
+    "numpy.memmap": _memmap,
+    "numpy.nditer": _nditer,
+    "numpy.random.BitGenerator": _bit_generator,
+    "numpy.void": _record,
+}

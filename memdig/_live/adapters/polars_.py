@@ -1,0 +1,57 @@
+"""polars frames and series. Lazy frames are left to the rule for unknown handles."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ..._introspect import instances
+from ..._introspect.ndarrays import Array
+from .arrow_stream import exported_buffers
+from .contents import Contents
+from .native import ndarray_over
+
+_LOWER_BOUND = "polars does not show whether a column is a slice, so this is a lower bound."
+
+
+def _column(native: Any) -> Contents:
+    series = pl.Series._from_pyseries(native)
+    dtype = series.dtype
+    if dtype == pl.Object:
+        return Contents(unmeasured="Its Python objects are held by Rust code.", sealed=True)
+    # Exporting a categorical column would build its dictionary; its codes are what it holds.
+    buffers = exported_buffers(series.to_physical())
+    is_plain = (dtype.is_integer() or dtype.is_float()) and len(buffers) == 1
+    name = (
+        str(dtype).lower() if dtype.is_numeric() or dtype == pl.String else str(dtype.base_type())
+    )
+    return Contents(
+        buffers=buffers,
+        sealed=True,
+        type="polars.Series",
+        shape=(len(series),),
+        dtype=name,
+        nbytes=sum(size for _, size, _ in buffers),
+        read=partial(_numbers, series, buffers[0], name) if is_plain else None,
+    )
+
+
+def _numbers(series: Any, buffer: Any, name: str) -> Array:
+    address, size, _ = buffer
+    dtype = np.dtype(name)
+    return ndarray_over(series, address + size - len(series) * dtype.itemsize, [len(series)], dtype)
+
+
+def _series(series: object) -> Contents:
+    return replace(_column(instances.attributes(series)["_s"]), estimate=_LOWER_BOUND)
+
+
+def _frame(frame: object) -> Contents:
+    parts = instances.attributes(frame)
+    columns = {f"[{column.name()!r}]": _column(column) for column in parts.pop("_df").get_columns()}
+    return Contents(children={**columns, **parts}, estimate=_LOWER_BOUND, sealed=True)
+
+
+ADAPTERS = {"polars.DataFrame": _frame, "polars.Series": _series}

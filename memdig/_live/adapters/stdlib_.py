@@ -1,0 +1,158 @@
+"""Python's own types, where what the collector sees is too much, too little or unnamed."""
+
+import gc
+import io
+import mmap
+from types import CodeType, FrameType, FunctionType
+from typing import Any
+
+from ..._introspect import classes, ndarrays
+from ..._introspect.instances import LAYOUT_KNOWN
+from ..._introspect.memory import OBJECT_HEADER, WORD, object_at, try_words, word_at
+from ..._introspect.references import attribute_references
+from .contents import BORROWED, MAPPING, Buffer, Contents
+from .native import arrow_allocation, capsule_name, capsule_pointer
+
+_POINTER_TAGS = 3
+_SETTINGS_CAPSULES = (b"numpy.", b"mem_handler", b"BitGenerator")
+
+
+def _function(function: FunctionType) -> Contents:
+    """Its code, globals and documentation belong to the program."""
+    parts = {
+        ".__closure__": function.__closure__,
+        ".__defaults__": function.__defaults__,
+        ".__kwdefaults__": function.__kwdefaults__,
+    }
+    return Contents(children=[*parts.items(), *attribute_references(function)], sealed=True)
+
+
+def _builtin(function: Any) -> Contents:
+    owner = function.__self__
+    name = classes.qualname(type(owner))
+    is_call_record = name == "PyCapsule" or name.startswith("pybind11_detail_function_record")
+    return Contents(children={} if is_call_record else {".__self__": owner}, sealed=True)
+
+
+def _running_code(holder: Any) -> Contents:
+    """A frame or generator: its locals, but not its caller or its globals."""
+    held = gc.get_referents(holder)
+    code = next((item for item in held if type(item) is CodeType), None)
+    program = holder.f_globals if type(holder) is FrameType else None
+    unnamed = {
+        id(item): item
+        for item in held
+        if type(item) is not FrameType and item is not program and item is not code
+    }
+    variables = [
+        (f"<local {name}>", unnamed[address])
+        for name, address in _local_addresses(holder, code)
+        if address in unnamed
+    ]
+    for _, value in variables:
+        unnamed.pop(id(value), None)
+    others = [(f"<ref {position}>", item) for position, item in enumerate(unnamed.values())]
+    return Contents(children=variables, internals=others, sealed=True)
+
+
+def _local_addresses(holder: object, code: CodeType | None) -> list[tuple[str, int]]:
+    """Locals and the stack fill the end of the object. `f_locals` would make it keep a dict."""
+    if code is None or not LAYOUT_KNOWN:
+        return []
+    names = [*dict.fromkeys(code.co_varnames + code.co_cellvars), *code.co_freevars]
+    first = holder.__sizeof__() - (len(names) + code.co_stacksize) * WORD
+    if first < OBJECT_HEADER:
+        return []
+    return [
+        (name, word_at(id(holder) + first + at * WORD) & ~_POINTER_TAGS)
+        for at, name in enumerate(names)
+    ]
+
+
+def _mapping_proxy(proxy: object) -> Contents:
+    return Contents(children=[("", item) for item in gc.get_referents(proxy)], sealed=True)
+
+
+def _memoryview(view: memoryview) -> Contents:
+    lender = ndarrays.lender_behind(view)
+    if lender is ndarrays.RELEASED:
+        return Contents(sealed=True)
+    buffers: list[Buffer] = []
+    if lender is None and view.nbytes and view.c_contiguous:
+        buffers = [(ndarrays.address_of(view), view.nbytes, BORROWED)]
+    return Contents(backing=[lender], buffers=buffers, sealed=True)
+
+
+def mapping_buffers(mapping: Any, kind: str) -> list[Buffer]:
+    if not classes.is_a(mapping, mmap.mmap) or ndarrays.is_closed_mapping(mapping):
+        return []
+    return [(ndarrays.address_of(mapping), mmap.mmap.__len__(mapping), kind)]
+
+
+def _mmap(mapping: mmap.mmap) -> Contents:
+    return Contents(buffers=mapping_buffers(mapping, MAPPING))
+
+
+def _bytes_io(stream: io.BytesIO) -> Contents:
+    """Its data is a `bytes` object, which it may share; `getvalue` could copy or resize that."""
+    if not LAYOUT_KNOWN:
+        return Contents(unmeasured="BytesIO does not tell how much it holds.")
+    try:
+        return Contents(backing=[object_at(id(stream) + OBJECT_HEADER)])
+    except ValueError:  # closed
+        return Contents()
+
+
+def _string_io(stream: io.StringIO) -> Contents:
+    if not LAYOUT_KNOWN:
+        return Contents(unmeasured="StringIO does not tell how much text it holds.")
+    length, room = (word_at(id(stream) + OBJECT_HEADER + at * WORD) for at in (2, 3))
+    if room >= length:
+        return Contents(overhead=4 * room)
+    return Contents(
+        overhead=length,
+        estimate="Text still being gathered is counted at one byte a character, a lower bound.",
+    )
+
+
+def _capsule(capsule: object) -> Contents:
+    name = capsule_name(capsule) or b""
+    if name.startswith(_SETTINGS_CAPSULES):
+        return Contents()
+    if name == b"arrow::Buffer":  # behind the columns of a frame that came from Arrow or Parquet
+        pointer = try_words(capsule_pointer(capsule, name), 1)
+        if allocation := arrow_allocation(try_words(pointer[0], 5) if pointer else None):
+            return Contents(buffers=[allocation])
+    return Contents(unmeasured="A capsule points to native memory of unknown size.")
+
+
+def _database(connection: object) -> Contents:
+    return Contents(unmeasured="SQLite's cache and in-memory tables are behind a handle.")
+
+
+def _working_state(obj: object) -> Contents:
+    return Contents(estimate="Its native library's working state is not counted.")
+
+
+ADAPTERS = {
+    "builtins.PyCapsule": _capsule,
+    "builtins.async_generator": _running_code,
+    "builtins.builtin_function_or_method": _builtin,
+    "builtins.coroutine": _running_code,
+    "builtins.frame": _running_code,
+    "builtins.function": _function,
+    "builtins.generator": _running_code,
+    "builtins.mappingproxy": _mapping_proxy,
+    "builtins.memoryview": _memoryview,
+    "io.BytesIO": _bytes_io,
+    "io.StringIO": _string_io,
+    "mmap.mmap": _mmap,
+    "sqlite3.Connection": _database,
+    "_bz2.BZ2Compressor": _working_state,
+    "_bz2.BZ2Decompressor": _working_state,
+    "_lzma.LZMACompressor": _working_state,
+    "_lzma.LZMADecompressor": _working_state,
+    "_ssl._SSLContext": _working_state,
+    "zlib.Compress": _working_state,
+    "zlib.Decompress": _working_state,
+}

@@ -1,0 +1,1 @@
+"""Questions about a walk: shortest paths, dominators, names and selections."""

@@ -1,0 +1,87 @@
+"""Who owns what: a node's dominator is the nearest node that every path to it passes through."""
+
+import numpy as np
+
+from .. import kernels
+from ..kernels.codes import BACKING, CUT, FREE, Ints, Mask, Nodes, Sizes
+from ..kernels.vectors import CHUNK, NO_NODES, as_nodes, chunked, rank_in_run, sum_by, where
+from .graph import Graph
+
+_MOST_REFERENCES = 20
+
+
+class Dominators:
+    """It takes the graph's sizes over, to turn them into `retained` without a copy."""
+
+    def __init__(self, graph: Graph, stores: Nodes, store_bytes: Sizes) -> None:
+        self._graph, self.retained = graph, graph.sizes
+        del graph.sizes, graph.walk.sizes
+        found = kernels.active.dominators(
+            graph.offsets,
+            graph.targets,
+            graph.costs,
+            graph.order,
+            graph.ranks,
+            graph.parents,
+            self.retained,
+        )
+        self.owners, self._starts, self._stops, self.child_offsets, self.children = map(
+            as_nodes, found
+        )
+        # An instance's own dict, or the buffer of one array, counts as part of its owner.
+        self.is_part: Mask = np.zeros(graph.count, bool)
+        if len(edges := where((graph.costs == FREE) | (graph.costs == BACKING))):
+            nodes = graph.targets[edges]
+            nodes = nodes[graph.parent_edges[nodes] == edges]
+            self.is_part[nodes] = graph.parents[nodes] == self.owners[nodes]
+        # A subtree is a run of the preorder, so its array bytes are a difference of running sums.
+        order = self._starts[stores].argsort()
+        self._store_places = self._starts[stores][order]
+        self._running_stores = np.concatenate([[0], store_bytes[order].cumsum()])
+
+    def retained_in_arrays(self, nodes: Ints, groups: Ints, count: int) -> Sizes:
+        """The array bytes that each group of nodes retains."""
+        if not len(self._store_places):
+            return np.zeros(count, np.int64)
+        before, running = self._store_places.searchsorted, self._running_stores
+        sizes = chunked(
+            lambda at: (
+                running[before(self._stops.take(at))] - running[before(self._starts.take(at))]
+            ),
+            nodes,
+        )
+        return sum_by(groups, sizes, count)
+
+    def other_references(self, nodes: Ints) -> Nodes:
+        """Some edges into these nodes besides their paths' last, by target, nearest first."""
+        graph = self._graph
+        if len(graph.targets) < len(graph.order):  # a tree
+            return NO_NODES
+        room = np.zeros(graph.count, np.int8)
+        room[nodes] = _MOST_REFERENCES
+        found = [NO_NODES]
+        for start in range(0, len(graph.targets), CHUNK):
+            edges = where(room.take(graph.targets[start : start + CHUNK]) > 0) + np.int32(start)
+            edges = edges[graph.parent_edges.take(graph.targets.take(edges)) != edges]
+            if len(edges):
+                edges = self._second_ways(edges)
+                targets = graph.targets[edges]
+                edges = edges[rank_in_run(targets) < room[targets]]
+                np.subtract.at(room, graph.targets[edges], np.int8(1))
+                found.append(edges)
+        return found[-1] if len(found) <= 2 else self._second_ways(np.sort(np.concatenate(found)))
+
+    def _second_ways(self, edges: Nodes) -> Nodes:
+        """Those of the edges that are really another way to reach their target, sorted."""
+        graph = self._graph
+        sources, targets = graph.sources(edges), graph.targets[edges]
+        # Not an edge from something that the target itself owns.
+        start = self._starts[sources]
+        keep = (start < self._starts[targets]) | (start >= self._stops[targets])
+        keep &= graph.reached(sources) & (graph.costs[edges] != CUT)
+        if graph.early_count < len(graph.order):
+            # Nor a library's internal reference to something that its object names publicly.
+            is_internal = graph.is_late(sources) & ~graph.is_late(targets)
+            keep &= ~is_internal | (self.owners[targets] != graph.parents[targets])
+        keys = targets[keep].astype(np.int64) << 32 | graph.ranks[sources[keep]]
+        return edges[keep][keys.argsort(kind="stable")]

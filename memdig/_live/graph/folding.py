@@ -1,0 +1,186 @@
+"""Chooses the parts of the dominator tree that a report keeps, with like siblings folded.
+
+It goes a level at a time, and stops when the tree is deep enough, so its work on a graph of any
+shape is a few passes over arrays.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..._model.records import MAX_TREE_DEPTH
+from .. import kernels
+from ..kernels.codes import Ints, Mask, Nodes, Sizes
+from ..kernels.vectors import as_nodes, as_sizes, chunked, rank_in_run, sum_by, where
+from .dominators import Dominators
+from .graph import Graph
+from .names import Arrivals
+from .steps import SMALLEST_FOLD
+
+_DEPTH = MAX_TREE_DEPTH // 2
+_MOST_CHILDREN = 200
+_MOST_PARTS = 3000
+_FEWEST_IN_LEVEL = 50
+_TANGLE = 1000
+
+
+@dataclass(slots=True)
+class Part:
+    """A node of the stored tree, before it has a path.
+
+    `node` is one of the graph nodes it stands for, and `owner` is the node of its parent part that
+    owns that one. A tangled part gathers shared nodes whose paths have nothing in common.
+    """
+
+    node: int
+    owner: int
+    count: int
+    retained: int
+    in_arrays: int
+    is_tangled: bool = False
+    omitted_count: int = 0
+    omitted_bytes: int = 0
+    children: list["Part"] = field(default_factory=list)
+
+
+@dataclass
+class _Groups:
+    """What `group_children` returns, with each group's owner and parent part looked up."""
+
+    nodes: Nodes
+    group_of: Nodes
+    firsts: Nodes
+    owners: Nodes
+    parents: Nodes
+    counts: Nodes
+    sizes: Sizes
+    largest: Sizes
+    tangled: Mask
+
+
+def fold(graph: Graph, dominators: Dominators, arrivals: Arrivals) -> list[Part]:
+    """Every part, the root first and parents before their children."""
+    members = part_of = np.zeros(1, np.int32)
+    total = int(dominators.retained[0])
+    above = [Part(0, 0, 1, total, int(dominators.retained_in_arrays(members, part_of, 1)[0]))]
+    parts = list(above)
+    for depth in range(_DEPTH + 1):
+        groups = _children(graph, dominators, arrivals, members, part_of, above)
+        if groups is None:
+            break
+        if len(groups.firsts) < len(groups.nodes):
+            _split_off(groups, dominators)
+        room = max((_MOST_PARTS - len(parts)) // 2, _FEWEST_IN_LEVEL) if depth < _DEPTH else 0
+        kept = _largest(groups.sizes, groups.parents, graph.ranks[groups.firsts], room)
+
+        new_place = np.full(len(groups.firsts), -1, np.int32)
+        new_place[kept] = np.arange(len(kept))
+        members, part_of = groups.nodes, chunked(new_place.take, groups.group_of)
+        if len(kept) < len(new_place):
+            _record_omitted(above, new_place < 0, groups.parents, groups.counts, groups.sizes)
+            members, part_of = members[part_of >= 0], part_of[part_of >= 0]
+        in_arrays = dominators.retained_in_arrays(members, part_of, len(kept))
+
+        columns = groups.firsts, groups.owners, groups.counts, groups.sizes
+        level = list(
+            map(
+                Part,
+                *(c[kept].tolist() for c in columns),
+                in_arrays.tolist(),
+                groups.tangled[kept].tolist(),
+            )
+        )
+        for part, parent in zip(level, groups.parents[kept].tolist(), strict=True):
+            above[parent].children.append(part)
+        above = level
+        parts += level
+        del groups  # before the next level's are made
+    return parts
+
+
+def _children(
+    graph: Graph,
+    dominators: Dominators,
+    arrivals: Arrivals,
+    members: Nodes,
+    part_of: Nodes,
+    parts: list[Part],
+) -> _Groups | None:
+    *numbers, sums, largest, tangled = kernels.active.group_children(
+        dominators.child_offsets,
+        dominators.children,
+        graph.parents,
+        dominators.retained,
+        graph.types,
+        arrivals.labels,
+        arrivals.positions,
+        arrivals.folds,
+        dominators.is_part,
+        members,
+        part_of,
+        np.array([part.count > 1 for part in parts], bool),
+    )
+    if not len(tangled):
+        return None
+    nodes, group_of, firsts, places, counts = map(as_nodes, numbers)
+    totals = as_sizes(sums), as_sizes(largest), np.frombuffer(tangled, bool) & (counts > 1)
+    return _Groups(nodes, group_of, firsts, members[places], part_of[places], counts, *totals)
+
+
+def _split_off(groups: _Groups, dominators: Dominators) -> None:
+    """Give a group of its own to each node that is larger than its group's limit.
+
+    A few like siblings do not fold. One that outweighs all the others is the answer to "which part
+    is big". And tangled nodes lose their paths only if they are many and small.
+    """
+    counts: Ints = groups.counts
+    limits = np.where(counts > SMALLEST_FOLD, groups.sizes // 2, groups.sizes)
+    limits[groups.tangled] = dominators.retained[0] // 100
+    limits[(counts > 1) & (counts < np.where(groups.tangled, _TANGLE, SMALLEST_FOLD))] = 0
+    if not (groups.largest > limits).any():
+        return
+    sizes = chunked(dominators.retained.take, groups.nodes)
+    alone = where(sizes > chunked(limits.take, groups.group_of))
+    origins: Ints = np.append(np.arange(len(counts)), groups.group_of[alone])
+    groups.group_of[alone] = np.arange(len(counts), len(origins))
+
+    counts = sum_by(groups.group_of, None, len(origins))
+    origins, groups.counts = origins[counts > 0], counts[counts > 0].astype(np.int32)
+    groups.group_of = chunked(((counts > 0).cumsum(dtype=np.int32) - 1).take, groups.group_of)
+    groups.sizes = sum_by(groups.group_of, sizes, len(origins))
+    groups.parents, groups.tangled = (
+        groups.parents[origins],
+        groups.tangled[origins] & (groups.counts > 1),
+    )
+    groups.firsts = np.empty(len(origins), np.int32)
+    groups.firsts[groups.group_of[::-1]] = groups.nodes[::-1]  # backwards, so that the first stays
+    groups.owners = dominators.owners[groups.firsts]
+    while (is_part := dominators.is_part[groups.owners]).any():
+        groups.owners[is_part] = dominators.owners[groups.owners[is_part]]
+
+
+def _largest(sizes: Sizes, parents: Nodes, ranks: Nodes, room: int) -> Any:
+    """The groups to keep, largest first."""
+    candidates = np.arange(len(sizes))
+    if len(sizes) > 4 * _MOST_PARTS:  # too many to sort; ties go to the nearest, as below
+        smallest = np.partition(sizes, -2 * _MOST_PARTS)[-2 * _MOST_PARTS]
+        ties = where(sizes == smallest)
+        if len(ties) > _MOST_PARTS:
+            ties = ties[ranks[ties].argpartition(_MOST_PARTS)[:_MOST_PARTS]]
+        candidates = np.concatenate([where(sizes > smallest), ties])
+    order = candidates[np.lexsort((ranks[candidates], -sizes[candidates]))]
+    if len(order) > _MOST_CHILDREN:
+        by_parent = parents[order].argsort(kind="stable")
+        order = order[np.sort(by_parent[rank_in_run(parents[order][by_parent]) < _MOST_CHILDREN])]
+    return order[:room]
+
+
+def _record_omitted(
+    level: list[Part], omitted: Mask, parents: Nodes, counts: Nodes, sizes: Sizes
+) -> None:
+    sums = (
+        sum_by(parents[omitted], each[omitted], len(level)).tolist() for each in (counts, sizes)
+    )
+    for part, count, size in zip(level, *sums, strict=True):
+        part.omitted_count, part.omitted_bytes = count, size

@@ -1,0 +1,111 @@
+"""Gives paths to the nodes that a report mentions."""
+
+from array import array
+
+import numpy as np
+
+from ..kernels.codes import BACKING, EMPTY, FREE, Ints, Mask, Nodes
+from ..kernels.vectors import CHUNK, chunked, distinct, where
+from ..walk.labels import INDEX, NO_POSITION, REPEAT
+from .graph import Graph
+from .path_table import PathTable
+from .steps import Steps, pack
+
+_CLIMB_TOGETHER = 64
+_LONGEST_STARRED = 64
+
+
+class Arrivals:
+    """The last step of every node's shortest path. It is nonsense for a node that has no path."""
+
+    def __init__(self, graph: Graph, steps: Steps) -> None:
+        self.labels = np.full(graph.count, EMPTY, np.int32)
+        self.positions = np.full(graph.count, NO_POSITION, np.int32)
+        self.folds: Mask = np.zeros(graph.count, bool)
+        all_reached = len(graph.order) == graph.count
+        for start in range(1, len(graph.order), CHUNK):
+            nodes = (
+                slice(start, start + CHUNK) if all_reached else graph.order[start : start + CHUNK]
+            )
+            found = steps.label(graph.parent_edges[nodes], graph.parents[nodes])
+            self.labels[nodes], self.positions[nodes], self.folds[nodes] = found
+
+
+class Names:
+    """A path table for some nodes, and for some edges that are not on shortest paths."""
+
+    def __init__(
+        self, graph: Graph, steps: Steps, arrivals: Arrivals, nodes: Ints, edges: Nodes
+    ) -> None:
+        self._steps = steps
+        sources = graph.sources(edges)
+        is_needed = _with_ancestors(graph, np.concatenate([nodes, sources]))
+        needed = graph.order[chunked(is_needed.take, graph.order)]
+        self._entries = np.zeros(graph.count, np.int32)
+        self._entries[needed] = np.arange(len(needed), dtype=np.int32)
+        parents = self._entries[graph.parents[needed]]
+        self._packed = pack(arrivals.labels[needed], arrivals.positions[needed])
+        self._folds = arrivals.folds[needed]
+        self._costs = graph.arrival_costs(needed)
+        self.edge_entries = np.arange(len(needed), len(needed) + len(edges), dtype=np.int32)
+        self.edge_is_named: Mask = np.zeros(0, bool)
+        if len(edges):
+            labels, positions, folds = steps.label(edges, sources)
+            self.edge_is_named = labels != REPEAT
+            parents = np.concatenate([parents, self._entries[sources]])
+            self._packed = np.concatenate([self._packed, pack(labels, positions)])
+            self._folds = np.concatenate([self._folds, folds])
+            self._costs = np.concatenate([self._costs, graph.costs[edges]])
+        # An index stays a number until its path is asked for.
+        codes = (-self._packed).astype(np.int32)
+        others = where(self._packed >> 32 != INDEX)
+        unique = distinct(self._packed[others])
+        codes[others] = unique.searchsorted(self._packed[others])
+        texts = list(map(steps.text, unique.tolist()))
+        self.table = PathTable(array("i", parents.tobytes()), array("i", codes.tobytes()), texts)
+
+    def entries(self, nodes: Ints) -> Nodes:
+        return self._entries[nodes]
+
+    def entry(self, node: int) -> int:
+        return int(self._entries[node])
+
+    def path(self, node: int) -> str:
+        return self.table.path(self.entry(node))
+
+    def holder(self, entry: int) -> int:
+        """The entry itself, or for an array's base or buffer, the array's."""
+        while self._costs[entry] in (BACKING, FREE):
+            entry = self.table.parents[entry]
+        return entry
+
+    def starred(self, entry: int, since: int = 0) -> str:
+        """The steps from the entry `since`, with `*` where like siblings differ."""
+        steps: list[str] = []
+        while entry > since:
+            if len(steps) == _LONGEST_STARRED:
+                return "*"
+            folds = self._folds[entry]
+            steps.append(
+                self._steps.starred(int(self._packed[entry])) if folds else self.table.step(entry)
+            )
+            entry = self.table.parents[entry]
+        return "".join(reversed(steps))
+
+
+def _with_ancestors(graph: Graph, nodes: Ints) -> Mask:
+    marked = np.zeros(graph.count, bool)
+    marked[0] = True
+    while len(nodes) > _CLIMB_TOGETHER:
+        fresh = nodes[~marked[nodes]]
+        marked[fresh] = True
+        nodes = graph.parents[fresh]
+        if len(nodes) < graph.count // _CLIMB_TOGETHER:
+            nodes = distinct(nodes)
+    # A long chain is climbed quicker one node at a time.
+    is_marked, parents = marked.data, graph.parents.data
+    for node in nodes.tolist():
+        while not is_marked[node]:
+            is_marked[node] = True
+            node = parents[node]
+    return marked

@@ -1,0 +1,135 @@
+"""Decides which nodes get a row, and shares the bytes of array data out among them."""
+
+import numpy as np
+
+from ..._introspect import ndarrays
+from ..._model.records import KINDS
+from ..kernels.codes import BACKING, Mask, Nodes, Sizes
+from ..kernels.vectors import (
+    chunked,
+    distinct,
+    positions_in,
+    rows_of,
+    run_lengths,
+    run_starts,
+    sum_by,
+    where,
+)
+from ..walk.array_forms import ArrayForms
+from ..walk.buffers import BYTES_LIKE, data_length
+from .graph import Graph
+
+UNKNOWN = -1
+_LOW_HALF = 0xFFFFFFFF
+
+
+class Holdings:
+    """Columns with an entry for each row, in the order of the rows' paths.
+
+    A store is a node with data in it: an owning array, a buffer, or the bytes behind an array. The
+    pairs `holders[i]`, `stores[i]` say which rows keep which stores alive, sorted by store.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        walk = graph.walk
+        self._owns_data = np.zeros(graph.count, bool)
+        self._owns_data[walk.ndarrays] = walk.owns_data
+        self.nodes = self._row_nodes()
+        self.is_tabulated: Mask = np.zeros(len(self.nodes), bool)
+        self.is_view: Mask = ~self._owns_data[self.nodes]
+        self.nbytes: Sizes = np.zeros(len(self.nodes), np.int64)
+        self._measure_rows()
+        self.holders, self.stores, self.store_bytes = self._pair_up()
+        self.first_pairs = run_starts(self.stores)
+        self.held: Sizes = sum_by(self.holders, self._share_out(), len(self.nodes))
+        self.kinds = self._kinds()
+
+    def _row_nodes(self) -> Nodes:
+        """Every array but those that are only the memory behind another."""
+        graph = self._graph
+        is_array = np.zeros(graph.count, bool)
+        is_array[graph.walk.ndarrays] = True
+        is_array[list(graph.walk.survey.tabulated)] = True
+        nodes: Nodes = graph.order[chunked(is_array.take, graph.order)]
+        hidden = np.zeros(len(nodes), bool)
+        at, above = np.arange(len(nodes)), nodes
+        while len(at := at[(behind := graph.is_backing(above))]):
+            above = graph.parents[above[behind]]
+            hidden[at[is_array[above]]] = True
+            at, above = at[~is_array[above]], above[~is_array[above]]
+        return nodes[~hidden]
+
+    def _measure_rows(self) -> None:
+        survey = self._graph.walk.survey
+        if survey.tabulated:
+            self.is_tabulated = np.isin(self.nodes, list(survey.tabulated))
+            described = [survey.tabulated[node] for node in self.nodes[self.is_tabulated].tolist()]
+            self.is_view[self.is_tabulated] = [contents.is_view for contents in described]
+            self.nbytes[self.is_tabulated] = [
+                UNKNOWN if contents.nbytes is None else contents.nbytes for contents in described
+            ]
+        self.forms = ArrayForms(survey, self.nodes[~self.is_tabulated])
+        self.nbytes[~self.is_tabulated] = self.forms.nbytes
+
+    def _pair_up(self) -> tuple[Nodes, Nodes, Sizes]:
+        """Follow the backing edges from every row. A pair is a node and a row in one number."""
+        graph = self._graph
+        pairs = found = np.sort(self.nodes.astype(np.int64) << 32 | np.arange(len(self.nodes)))
+        is_backed = np.zeros(graph.count, bool)
+        is_backed[graph.sources(where(graph.costs == BACKING))] = True
+        while len(found := found[is_backed.take(found >> 32)]):
+            edges, degrees = rows_of(graph.offsets, found >> 32)
+            backs = graph.costs.take(edges) == BACKING
+            rows = (found & _LOW_HALF).repeat(degrees)[backs]
+            found = distinct(graph.targets.take(edges[backs]).astype(np.int64) << 32 | rows)
+            found = found[positions_in(pairs, found) < 0]
+            pairs = np.concatenate([pairs, found])
+            pairs.sort()
+        stores, holders = (pairs >> 32).astype(np.int32), pairs.astype(np.int32)
+        sizes = self._data_bytes(stores)
+        has_data = sizes > 0
+        return holders[has_data], stores[has_data], sizes[has_data]
+
+    def _data_bytes(self, nodes: Nodes) -> Sizes:
+        graph, survey = self._graph, self._graph.walk.survey
+        sizes = np.where(nodes >= graph.walk.first_buffer, graph.sizes[nodes], 0)
+        owners = where(self._owns_data[nodes])
+        if len(owners):
+            row_of = np.full(graph.count, -1, np.int32)
+            row_of[self.nodes[~self.is_tabulated]] = where(~self.is_tabulated)
+            sizes[owners] = self.nbytes[rows := row_of[nodes[owners]]]
+            hidden = owners[rows < 0]
+            sizes[hidden] = list(map(ndarrays.nbytes_of, survey.pick(nodes[hidden])))
+        for number in graph.planner.numbers_of(*BYTES_LIKE):
+            at = where(graph.types[nodes] == number)
+            sizes[at] = list(map(data_length, survey.pick(nodes[at])))
+        return sizes
+
+    def _share_out(self) -> Sizes:
+        """A store goes to the row that is all of it, or else to its rows in proportion to size."""
+        sizes, firsts = self.store_bytes, self.first_pairs
+        if len(firsts) == len(sizes):
+            return sizes
+        counts = run_lengths(firsts, len(sizes))
+        nbytes = self.nbytes[self.holders]
+        is_whole = (nbytes == sizes) * (2 - self.is_view[self.holders])
+        claims = np.where(self.nodes[self.holders] == self.stores, 3, is_whole)
+        best = np.maximum.reduceat(claims, firsts).repeat(counts)
+        # The strongest claim leads; ties go to the row with the shortest path.
+        places = np.where(claims == best, np.arange(len(sizes)), len(sizes))
+        leaders = np.minimum.reduceat(places, firsts)
+        weights = np.where(best > 0, 0.0, np.clip(nbytes, 1, sizes))
+        totals = np.maximum(np.add.reduceat(weights, firsts), 1).repeat(counts)
+        shares: Sizes = (sizes * weights / totals).astype(np.int64)
+        shares[leaders] += sizes[firsts] - np.add.reduceat(shares, firsts)
+        return shares
+
+    def _kinds(self) -> Nodes:
+        """Where each row's largest store lives, as a place in KINDS."""
+        walk = self._graph.walk
+        kinds = np.zeros(len(self.nodes), np.int32)
+        if any(buffer.kind != "heap" for buffer in walk.buffers):
+            for pair in self.store_bytes.argsort(kind="stable").tolist():
+                kinds[self.holders[pair]] = KINDS.index(walk.kind(int(self.stores[pair])))
+        return kinds

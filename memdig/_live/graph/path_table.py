@@ -1,0 +1,57 @@
+"""Paths stored as a tree of steps, and joined into text only when asked for."""
+
+from collections.abc import Sequence
+
+from ..._pickles import pickles_by_name
+
+_LONGEST_PATH = 200
+_KEPT_AT_EACH_END = 20
+
+
+@pickles_by_name
+class PathTable:
+    """Plain data. Entry 0 is the root, and every other entry comes after its parent.
+
+    An entry's code is the place of its step in `texts`, or `~i` for the step `[i]`.
+    """
+
+    def __init__(self, parents: Sequence[int], codes: Sequence[int], texts: Sequence[str]) -> None:
+        self.parents, self._codes, self._texts = parents, codes, texts
+        self._deep: list[tuple[int, int, bytes]] | None = None
+
+    def step(self, entry: int) -> str:
+        code = self._codes[entry]
+        return self._texts[code] if code >= 0 else f"[{~code}]"
+
+    def path(self, entry: int) -> str:
+        if self._deep is None or self._deep[entry][0] <= _LONGEST_PATH:
+            steps = self._last_steps(entry, _LONGEST_PATH + 1)
+            if len(steps) <= _LONGEST_PATH:
+                return "".join(steps)
+        if self._deep is None:
+            self._deep = self._summarise()
+        depth, head, digest = self._deep[entry]
+        middle = f"<{depth - 2 * _KEPT_AT_EACH_END} steps {digest.hex()}>"
+        return self.path(head) + middle + "".join(self._last_steps(entry, _KEPT_AT_EACH_END))
+
+    def _last_steps(self, entry: int, most: int) -> list[str]:
+        found: list[str] = []
+        while entry and len(found) < most:
+            if step := self.step(entry):
+                found.append(step)
+            entry = self.parents[entry]
+        return found[::-1]
+
+    def _summarise(self) -> list[tuple[int, int, bytes]]:
+        """Each entry's depth, the entry where its kept head ends, and a hash of its steps."""
+        from hashlib import blake2b
+
+        summaries = [(0, 0, b"")]
+        for entry in range(1, len(self._codes)):
+            depth, head, digest = summaries[self.parents[entry]]
+            if step := self.step(entry):
+                depth += 1
+                head = entry if depth <= _KEPT_AT_EACH_END else head
+                digest = blake2b(digest + step.encode(errors="replace"), digest_size=8).digest()
+            summaries.append((depth, head, digest))
+        return summaries

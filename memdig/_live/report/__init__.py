@@ -1,0 +1,1 @@
+"""From a graph to records: rows, the tree and the findings."""

@@ -1,0 +1,1 @@
+"""Visits all that an object keeps alive, and yields flat arrays of sizes and edges."""

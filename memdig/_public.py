@@ -1,0 +1,32 @@
+"""Every name imported here is a public name of `memdig`."""
+
+from ._api.compare import SizeComparison as SizeComparison
+from ._api.compare import compare_sizes as compare_sizes
+from ._api.diffs import Diff as Diff
+from ._api.diffs import combine as combine
+from ._api.diffs import diff as diff
+from ._api.diffs import load as load
+from ._api.mdp import dig_node as dig_node
+from ._api.mdp import get_node_size as get_node_size
+from ._api.mdp import get_node_size_str as get_node_size_str
+from ._api.objects import dig as dig
+from ._api.objects import find_arrays as find_arrays
+from ._api.objects import sizeof as sizeof
+from ._api.report import Report as Report
+from ._api.scan import scan as scan
+from ._base.errors import InexactWarning as InexactWarning
+from ._base.errors import MemdigError as MemdigError
+from ._ipython import load_ipython_extension as load_ipython_extension
+from ._live.adapters import register as register
+from ._live.adapters.contents import Contents as Contents
+from ._model.diff_records import Change as Change
+from ._model.records import ArrayInfo as ArrayInfo
+from ._model.records import Finding as Finding
+from ._model.records import Node as Node
+from ._model.records import Stats as Stats
+from ._model.records import Storage as Storage
+from ._model.units import format_size as format_size
+from ._model.units import parse_size as parse_size
+from ._shrink import shrink as shrink
+from ._shrink.result import DatasetResult as DatasetResult
+from ._shrink.result import ShrinkResult as ShrinkResult

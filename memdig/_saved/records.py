@@ -1,0 +1,217 @@
+"""Checking a saved report's JSON and making records of it. Unknown keys are ignored."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from .._model.records import (
+    MAX_TREE_DEPTH,
+    ArrayInfo,
+    Finding,
+    FrozenDict,
+    Measurement,
+    Node,
+    Stats,
+    Storage,
+    ranked_findings,
+)
+from .json_values import from_json_value
+
+T = TypeVar("T")
+
+_REQUIRED: Any = object()
+_LARGEST = 10**300  # sizes are divided as floats
+
+
+class Damage(Exception):
+    """A saved report is not as it was written."""
+
+
+def measurement_from(document: Any) -> Measurement:
+    report = Measurement(
+        total_bytes=_get(document, "total_bytes", _count),
+        array_bytes=_get(document, "array_bytes", _count),
+        logical_bytes=_get(document, "logical_bytes", _count),
+        by_kind=_get(document, "by_kind", _sizes),
+        by_type=_get(document, "by_type", _sizes, FrozenDict()),
+        arrays=tuple(sorted(_get(document, "arrays", _each(_array)), key=lambda a: -a.held_bytes)),
+        findings=_get(document, "findings", _each(_finding)),
+        root=_get(document, "nodes", _tree),
+    )
+    _check_sums(report)
+    return _with_stated_doubts(report, document)
+
+
+def _check_sums(report: Measurement) -> None:
+    held = sum(array.held_bytes for array in report.arrays)
+    for name, total, parts, found in (
+        ("total_bytes", report.total_bytes, "by_kind", sum(report.by_kind.values())),
+        ("total_bytes", report.total_bytes, "nodes", report.root.retained_bytes),
+        ("array_bytes", report.array_bytes, "arrays", held),
+        ("array_bytes", report.array_bytes, "nodes", report.root.array_bytes),
+    ):
+        if total != found:
+            raise Damage(f'"{name}" is {total}, but the sum of "{parts}" is {found}')
+    if len({array.path for array in report.arrays}) < len(report.arrays):
+        raise Damage('two "arrays" have the same path')
+
+
+def _with_stated_doubts(report: Measurement, document: Any) -> Measurement:
+    """Believe a file that calls itself inexact, even for a reason that this release lacks."""
+    for name, code in (("complete", "unmeasured"), ("exact", "estimate")):
+        if getattr(report, name) and not _get(document, name, _flag, True):
+            doubt = Finding(code=code, path="", message=f"The saved report is not {name}.")
+            report = replace(report, findings=ranked_findings([*report.findings, doubt]))
+    return report
+
+
+def _array(row: Any) -> ArrayInfo:
+    return ArrayInfo(
+        path=_get(row, "path", _text),
+        aliases=_get(row, "aliases", _texts, ()),
+        type=_get(row, "type", _text),
+        shape=_get(row, "shape", _counts, None),
+        dtype=_get(row, "dtype", _text, None),
+        nbytes=_get(row, "nbytes", _count, None),
+        held_bytes=_get(row, "held_bytes", _count),
+        kind=_get(row, "kind", _text),
+        is_view=_get(row, "is_view", _flag, False),
+        stats=_get(row, "stats", _stats, None),
+        attrs=_get(row, "attrs", _attrs, None),
+        value_counts=_get(row, "value_counts", _value_counts, None),
+        storage=_get(row, "storage", _storage, None),
+    )
+
+
+def _stats(row: Any) -> Stats:
+    return Stats(
+        **{name: _get(row, name, _number, None) for name in ("min", "max", "mean", "std")},
+        nan_count=_get(row, "nan_count", _count, 0),
+        inf_count=_get(row, "inf_count", _count, 0),
+    )
+
+
+def _storage(row: Any) -> Storage:
+    return Storage(
+        stored_bytes=_get(row, "stored_bytes", _count, None),
+        chunks=_get(row, "chunks", _counts, None),
+        filters=_get(row, "filters", _texts, ()),
+    )
+
+
+def _finding(row: Any) -> Finding:
+    return Finding(
+        code=_get(row, "code", _text),
+        path=_get(row, "path", _text),
+        message=_get(row, "message", _text),
+        saving_bytes=_get(row, "saving_bytes", _count, None),
+    )
+
+
+def _node(row: Any) -> tuple[int, Node]:
+    return _get(row, "depth", _count), Node(
+        path=_get(row, "path", _text),
+        type=_get(row, "type", _text),
+        retained_bytes=_get(row, "retained_bytes", _count),
+        array_bytes=_get(row, "array_bytes", _count, 0),
+        count=_get(row, "count", _count, 1),
+        shared_by=_get(row, "shared_by", _texts, ()),
+        omitted_count=_get(row, "omitted_count", _count, 0),
+        omitted_bytes=_get(row, "omitted_bytes", _count, 0),
+        attrs=_get(row, "attrs", _attrs, None),
+        link=_get(row, "link", _text, None),
+    )
+
+
+def _tree(rows: Any) -> Node:
+    """Each node follows its parent, so from the end its children are always ready."""
+    ready: dict[int, list[Node]] = {}
+    for depth, node in reversed(_each(_node)(rows)):
+        if depth > MAX_TREE_DEPTH:
+            raise Damage(f"is nested too deeply: over {MAX_TREE_DEPTH} levels")
+        in_file_order = ready.pop(depth + 1, [])[::-1]
+        children = sorted(in_file_order, key=lambda child: -child.retained_bytes)
+        if any(level > depth for level in ready):
+            raise Damage("skips a depth")
+        ready.setdefault(depth, []).append(replace(node, children=tuple(children)))
+    if list(ready) != [0] or len(ready[0]) != 1:
+        raise Damage("must start with the one node of depth 0")
+    return ready[0][0]
+
+
+def _get(row: Any, key: str, read: Callable[[Any], T], default: Any = _REQUIRED) -> Any:
+    value = _object(row).get(key)
+    if value is None:
+        if default is _REQUIRED:
+            raise Damage(f'"{key}" is missing')
+        return default
+    try:
+        return read(value)
+    except Damage as damage:
+        raise Damage(f'"{key}" {damage}') from None
+
+
+def _each(read: Callable[[Any], T]) -> Callable[[Any], tuple[T, ...]]:
+    def read_all(items: Any) -> tuple[T, ...]:
+        if not isinstance(items, list):
+            raise Damage("must be a list")
+        done: list[T] = []
+        for item in items:
+            try:
+                done.append(read(item))
+            except Damage as damage:
+                raise Damage(f"item {len(done) + 1}: {damage}") from None
+        return tuple(done)
+
+    return read_all
+
+
+def _of_type(kind: type[T], described: str) -> Callable[[Any], T]:
+    def read(value: Any) -> T:
+        if not isinstance(value, kind):
+            raise Damage(f"must be {described}")
+        return value
+
+    return read
+
+
+def _count(value: Any) -> int:
+    if type(value) is float and value.is_integer():  # as some tools rewrite large numbers
+        value = int(value)
+    if type(value) is not int or not 0 <= value < _LARGEST:
+        raise Damage("must be a whole number from 0 up")
+    return value
+
+
+def _value(value: Any) -> Any:
+    try:
+        return from_json_value(value)
+    except (ValueError, TypeError, OverflowError) as cause:
+        raise Damage(f"has a value that cannot be read: {cause}") from None
+
+
+def _number(value: Any) -> float:
+    number = _value(value)
+    if not isinstance(number, int | float):
+        raise Damage("must be a number")
+    return number
+
+
+def _sizes(named: Any) -> FrozenDict[str, int]:
+    sizes = ((name, _get(named, name, _count)) for name in _object(named))
+    return FrozenDict(sorted(sizes, key=lambda item: -item[1]))
+
+
+def _attrs(named: Any) -> FrozenDict[str, Any]:
+    return FrozenDict((name, _value(value)) for name, value in _object(named).items())
+
+
+def _value_counts(pairs: Any) -> FrozenDict[Any, int]:
+    return FrozenDict((key, _count(count)) for key, count in _value({"map": pairs}).items())
+
+
+_object = _of_type(dict, "an object")
+_text = _of_type(str, "text")
+_flag = _of_type(bool, "true or false")
+_texts = _each(_text)
+_counts = _each(_count)

@@ -1,1 +1,0 @@
-"""Sources of measurements: live objects, files, shared memory and logs."""

@@ -1,0 +1,1 @@
+"""Arrays outside the heap: files, shared memory and allocation logs."""

@@ -1,0 +1,1 @@
+"""What an array's values say: statistics, narrower types and duplicates."""

@@ -1,0 +1,227 @@
+import json
+import re
+
+import pytest
+
+import memdig
+
+TEST = """
+import os
+import numpy as np
+
+def model():
+    size = int(os.environ.get("SIZE", 100_000))
+    return {{"weights": np.zeros(size), "bias": np.zeros(10)}}
+
+def test_model(footprint):
+    footprint.check({arguments})
+"""
+
+
+@pytest.fixture
+def project(pytester, monkeypatch):
+    """Writes a test module, and returns a function that runs pytest with a model of some size."""
+    # Only this plugin: loading every installed one would take most of the time.
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    pytester.makepyfile(test_model=TEST.format(arguments='model(), "model"'))
+
+    def run(*flags, size=100_000):
+        monkeypatch.setenv("SIZE", str(size))
+        return pytester.runpytest_inprocess("-p", "memdig._pytest.plugin", *flags)
+
+    memdig.dig([])  # pytester forgets the modules that a run imports, and numpy's load only once
+    return run
+
+
+def baseline(pytester, name="model"):
+    return pytester.path / "footprints" / "test_model" / f"{name}.json"
+
+
+def test_it_is_active_on_install_and_imports_nothing_until_used(pytester):
+    pytester.makepyfile("""
+        import sys
+        def test_imports(pytestconfig):
+            assert pytestconfig.getoption("memdig_update") is False
+            loaded = {name for name in sys.modules if name.startswith(("memdig", "numpy"))}
+            inside = ("_version", "_pickles", "_pytest", "_pytest.plugin")
+            assert loaded == {"memdig", *(f"memdig.{name}" for name in inside)}
+    """)
+    result = pytester.runpytest_subprocess()
+    result.assert_outcomes(passed=1)
+    result.stdout.no_fnmatch_line("*memdig footprints*")
+
+
+def test_a_missing_baseline_fails_and_says_how_to_make_it(project, pytester):
+    result = project()
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["*no baseline*--memdig-update*footprints/test_model/model.json*"])
+    assert not baseline(pytester).exists()
+
+
+def test_growth_fails_with_the_path_and_leaves_the_baseline(project, pytester):
+    project("--memdig-update").assert_outcomes(passed=1)
+    recorded = baseline(pytester).read_bytes()
+    project(size=104_900).assert_outcomes(passed=1)
+    result = project(size=105_100)
+    result.assert_outcomes(failed=1)
+    result.stdout.re_match_lines(
+        [r"E +\['weights'\] .* \+39\.8 KiB", ".*memdig footprints", "test_model::model .*too large"]
+    )
+    assert baseline(pytester).read_bytes() == recorded
+
+
+def test_a_stale_baseline_is_pointed_out(project):
+    project("--memdig-update")
+    result = project(size=10)
+    result.assert_outcomes(passed=1)
+    result.stdout.fnmatch_lines(["*much smaller: update it"])
+
+
+def test_allowed_growth_from_the_configuration_and_the_call(project, pytester):
+    project("--memdig-update")
+    pytester.makepyprojecttoml('[tool.pytest.ini_options]\nmemdig_max_growth = "50%"')
+    project(size=149_000).assert_outcomes(passed=1)
+    project(size=151_000).assert_outcomes(failed=1)
+    pytester.makepyfile(test_model=TEST.format(arguments='model(), "model", max_growth="80 B"'))
+    project(size=100_010).assert_outcomes(passed=1)
+    project(size=100_011).assert_outcomes(failed=1)
+
+
+def test_a_bare_number_is_refused_even_when_updating(project, pytester):
+    result = project("--memdig-update", "-o", "memdig_max_growth=5")
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["E *memdig_max_growth*ambiguous*"])
+    assert not baseline(pytester).exists()
+
+
+def test_the_default_spares_objects_but_not_arrays(project, pytester):
+    source = """
+        import os, numpy as np
+        def test_model(footprint):
+            size = int(os.environ["SIZE"])
+            footprint.check([[f"{n:0{size % 1000}}" for n in range(2000)], np.zeros(size)], "m")
+    """
+    pytester.makepyfile(test_model=source)
+    project("--memdig-update", size=1005)
+    project(size=1013).assert_outcomes(passed=1)  # strings in 3.11 are 8 bytes over those in 3.12
+    project(size=1030).assert_outcomes(failed=1)
+    project(size=3005).assert_outcomes(failed=1)
+
+
+def test_a_baseline_is_small_sorted_and_repeatable(project, pytester):
+    source = """
+        import os, numpy as np
+        def test_model(footprint):
+            obj = {f"key{n}": np.zeros(n) for n in range(300)}
+            obj["trees"] = [{"nodes": np.zeros(100), "o": object()} for _ in range(2000)]
+            if os.environ["SIZE"] == "1":
+                obj["cache"] = np.zeros(50_000)
+            footprint.check(obj, "model")
+    """
+    pytester.makepyfile(test_model=source)
+    project("--memdig-update")
+    text = baseline(pytester).read_text()
+    document = json.loads(text)
+    paths = [row["path"] for row in document["arrays"]]
+    assert len(text) < 16_000
+    assert (list(document), paths) == (sorted(document), sorted(paths))
+    assert not re.search(r"0x|20\d\d-", text)
+    project("--memdig-update").stdout.fnmatch_lines(["test_model::model*unchanged"])
+    assert baseline(pytester).read_text() == text
+
+    rows = [line for line in project(size=1).outlines if re.match(r"E +[\[(<]", line)]
+    assert rows[0].split()[1:5] == ["['cache']", "-", "390.6", "KiB"]
+    assert len(rows) == 2  # and the few bytes of its header and key
+
+
+def test_a_damaged_baseline_fails_until_updated(project, pytester):
+    project("--memdig-update")
+    baseline(pytester).write_text(baseline(pytester).read_text()[:200])
+    project().stdout.fnmatch_lines(["E *truncated*--memdig-update*", "*1 failed*"])
+    project("--memdig-update").assert_outcomes(passed=1)
+    project().assert_outcomes(passed=1)
+
+
+def test_incomplete_reports_are_neither_recorded_nor_passed_in_silence(project, pytester):
+    source = """
+        import dataclasses, os, memdig
+        def test_model(footprint):
+            report, size = memdig.dig([]), os.environ["SIZE"]
+            if size != "0":
+                doubt = memdig.Finding(code="unmeasured", path=".h", message="At 0x7f0012345678.")
+                report = dataclasses.replace(report, findings=(doubt,))
+            footprint.check(report, "model", allow_incomplete=size == "2")
+    """
+    pytester.makepyfile(test_model=source)
+    warn = ("-W", "always::memdig.InexactWarning")
+    project("--memdig-update", *warn, size=1).assert_outcomes(failed=1)
+    assert not baseline(pytester).exists()
+    project("--memdig-update", *warn, size=2).assert_outcomes(passed=1)
+    assert "12345678" not in baseline(pytester).read_text()
+    project(*warn, size=1).assert_outcomes(failed=1)
+    result = project(*warn, size=0)
+    result.assert_outcomes(passed=1, warnings=1)
+    result.stdout.fnmatch_lines(["test_model::model*ok, baseline incomplete"])
+
+
+def test_any_name_and_each_case_get_a_file_of_their_own(project, pytester):
+    source = """
+        import numpy as np, pytest
+        @pytest.mark.parametrize("size", [10, 10_000])
+        def test_cases(footprint, size):
+            footprint.check(np.zeros(size), "model")
+        def test_names(footprint):
+            for at, name in enumerate(["../../up", "a/b", "a_b", "a:b", "nul", "模型", "x" * 400]):
+                footprint.check(np.zeros(1000 * at), name)
+    """
+    pytester.makepyfile(test_model=source)
+    assert project("--memdig-update").ret == project().ret == 0
+    files = list(pytester.path.rglob("*.json"))
+    assert [file.parent for file in files] == [baseline(pytester).parent] * 9
+    assert memdig.load(baseline(pytester, "model[10]")).array_bytes == 80
+
+
+@pytest.mark.parametrize("name", ["out/report.md", "summary", "report.HTML"])
+def test_the_report_has_the_changes(project, pytester, name):
+    project("--memdig-update")
+    project(f"--memdig-report={name}", size=200_000).assert_outcomes(failed=1)
+    text = (pytester.path / name).read_text()
+    assert text.startswith("<!DOCTYPE html>" if name.endswith("HTML") else "## Memory footprints")
+    for expected in ("test_model::model", "too large", "['weights']", "+781.3 KiB"):
+        assert expected in text
+
+
+def test_a_report_says_when_nothing_was_checked(project, pytester):
+    for name in ("r.md", "r.html"):
+        project(f"--memdig-report={name}", "-k", "nothing")
+        assert "No footprints were checked." in (pytester.path / name).read_text()
+
+
+def test_a_report_that_cannot_be_written_fails_the_run(project):
+    result = project("--memdig-update", "--memdig-report=footprints")
+    assert result.ret == 1
+    result.stdout.fnmatch_lines(["ERROR: cannot write*"])
+
+
+def test_under_xdist(pytester, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    pytester.makepyfile(
+        test_model="""
+        import numpy as np, pytest
+        @pytest.mark.parametrize("size", range(1000, 7000, 1000))
+        def test_cases(footprint, size):
+            footprint.check(np.zeros(size), "model")
+        def test_one(footprint):
+            footprint.check(np.zeros(1), "twice")
+        def test_two(footprint):
+            footprint.check(np.zeros(2), "twice")
+        """
+    )
+    flags = ("-p", "xdist", "-p", "memdig._pytest.plugin", "-n", "2", "--memdig-report=r.md")
+    result = pytester.runpytest_subprocess(*flags, "--memdig-update")
+    assert result.ret == 1
+    result.stdout.fnmatch_lines(["ERROR: *test_one and *test_two wrote different sizes*"])
+    result = pytester.runpytest_subprocess(*flags, "-k", "cases")
+    result.assert_outcomes(passed=6)
+    assert len([line for line in result.outlines if re.match("test_model::.* ok", line)]) == 6
+    assert (pytester.path / "r.md").read_text().count("| ok |") == 6
