@@ -23,7 +23,7 @@ else:  # hidden, so that type checkers still reject a misspelt name
 
     def _load():
         public = vars(_import_module("._public", __name__))
-        names = {name: value for name, value in public.items() if not name.startswith("_")}
+        names = {name: value for name, value in public.items() if name[0].isalpha()}
         globals().update(names, __all__=sorted([*names, "__version__"]))
 
     def __getattr__(name):

@@ -5,6 +5,7 @@ from typing import Any
 from ._api.objects import dig
 from ._api.report import Report
 from ._live.walk.plans import facts_about
+from ._live.walk.scope import Scope
 from ._render.terminal import Text
 from ._render.variables import variables_table
 
@@ -36,5 +37,5 @@ def _variables(ipython: Any) -> dict[str, object]:
             or name.lstrip("_i").isdigit()
             or name in ("_", "_i", "_ii", "_iii")
         )
-        and not facts_about(type(value)).is_program
+        and not Scope().stops_at_type(facts_about(type(value)))
     }

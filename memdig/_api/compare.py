@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._introspect import ndarrays, references
+from .._introspect.memory import AddressSpace
 from .._live.graph.graph import Graph
 from .._live.report import size_gaps
 from .._live.report.measure import measure
 from .._live.report.pickle_size import pickle_length, pickled_state
-from .._live.walk.state import Scope
+from .._live.walk.scope import Scope
 from .._model.records import FrozenDict, Measurement
 from .._model.sizes_by_method import SizesByMethod
 from .._model.units import format_size
@@ -81,9 +82,9 @@ def compare_sizes(obj: object) -> SizeComparison:
 
 def pickle_hazard(graph: Graph) -> str | None:
     """Why pickling the object would crash, or take absurdly long; None if it is safe."""
-    survey = graph.walk.survey
-    for values in survey.pick(graph.walk.ndarrays):
-        if not ndarrays.is_readable(values, survey.space):
+    space = AddressSpace()
+    for values in graph.walk.pick(graph.walk.ndarrays):
+        if not ndarrays.is_readable(values, space):
             return "an array's mapping is closed, and reading it would crash"
         nbytes = ndarrays.nbytes_of(values)
         if nbytes > _ABSURD_BYTES and nbytes > _ABSURD_FACTOR * ndarrays.byte_range(values)[1]:

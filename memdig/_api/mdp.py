@@ -8,7 +8,7 @@ from .._base.errors import InputError
 from .._introspect.ndarrays import nbytes_of
 from .._live.report.measure import live_arrays
 from .._live.report.pickle_size import pickle_length
-from .._live.walk.state import Scope
+from .._live.walk.scope import Scope
 from .._model.units import format_size
 from .._render.terminal import printable
 from .compare import pickle_hazard

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from .._base.errors import InexactWarning, InputTypeError
 from .._live.graph.graph import Graph
-from .._live.graph.select import Selector, exclude_paths
+from .._live.graph.select import Selector, without_paths
 from .._live.report.measure import live_arrays, measure
-from .._live.walk.state import Scope
+from .._live.walk.scope import Scope
 from .._live.walk.walk import walk
 from .._model.paths import PathPattern, parse_patterns
 from .._render.terminal import printable
@@ -38,15 +38,14 @@ def dig(
         exclude_types=_types(exclude_types),
         exclude_objects=_objects(exclude_objects),
     )
-    graph = graph_of(obj, scope)
-    exclude_paths(graph, patterns)
+    graph = without_paths(graph_of(obj, scope), patterns)
     return Report._of(measure(graph, analyze=analyze))
 
 
 def sizeof(obj: object) -> int:
     """`dig(obj).total_bytes`, faster. It issues `InexactWarning` if that number is not exact."""
     walked = walk(obj, Scope(), keep_edges=False)
-    if doubts := walked.survey.doubts:
+    if doubts := walked.doubts:
         worst = max(doubts, key=lambda doubt: doubt.code == "unmeasured")
         verdict = "incomplete" if worst.code == "unmeasured" else "an estimate"
         cause = printable(f"{walked.type_name(worst.node)}: {worst.reason}")

@@ -27,9 +27,9 @@ def most_reached(
     """`may_refer` is false if the matches are known to refer to nothing."""
     reach = _Reach(root, pattern, may_refer, may_be_array)
     for _ in range(_MOST_ROUNDS):
-        known = dict(reach.arrivals)
+        known = dict(reach.entry_states)
         most, _ = reach.visit(root)
-        if reach.arrivals == known:
+        if reach.entry_states == known:
             return most
     return root.retained_bytes
 
@@ -47,14 +47,14 @@ class _Reach:
         self._listed = {node.path for node in all_nodes(root)}
         self._pruned = {folded_path(node.path) for node in all_nodes(root) if node.omitted_bytes}
         # How far the pattern has got on arriving at a shared node by its other paths.
-        self.arrivals: dict[str, State] = {}
-        self._folded_arrivals: dict[str, State] = {}
+        self.entry_states: dict[str, State] = {}
+        self._folded_entry_states: dict[str, State] = {}
 
     def visit(self, node: Node) -> tuple[int, bool]:
         """The bytes that might be reached, and whether a match might lie at or under the node."""
-        self._arrive(node, *map(self._state, node.shared_by))
+        self._enter(node, *map(self._state, node.shared_by))
         if len(node.shared_by) >= _FULL_SHARED_BY or any(map(self._is_hidden, node.shared_by)):
-            self._arrive(node, _INSIDE)
+            self._enter(node, _INSIDE)
         state = self._state(node.path)
         if state == _INSIDE:
             return node.retained_bytes, True
@@ -64,16 +64,16 @@ class _Reach:
         for child in node.children:
             # A fold's `shared_by` is that of one member. A match may share the others.
             if child.count > 1 and (self._may_refer or (child.shared_by and child.children)):
-                self._arrive(child, _INSIDE)
+                self._enter(child, _INSIDE)
         # What was omitted here may match, or be shared with a match.
         return sum(size for size, _ in below) + node.omitted_bytes, True
 
-    def _arrive(self, node: Node, *states: State) -> None:
+    def _enter(self, node: Node, *states: State) -> None:
         if any(states):
             path, folded = node.path, self._folded(node.path)
-            self.arrivals[path] = _either(*states, self.arrivals.get(path, _NOWHERE))
-            so_far = self._folded_arrivals.get(folded, _NOWHERE)
-            self._folded_arrivals[folded] = _either(*states, so_far)
+            self.entry_states[path] = _either(*states, self.entry_states.get(path, _NOWHERE))
+            so_far = self._folded_entry_states.get(folded, _NOWHERE)
+            self._folded_entry_states[folded] = _either(*states, so_far)
 
     def _goes_on(self, state: State) -> bool:
         return any(self._step(state, start) for start in STEP_STARTS)
@@ -95,10 +95,10 @@ class _Reach:
         for step in self._steps(path):
             state, prefix = self._step(state, step), prefix + step
             in_fold = in_fold or is_fold(step)
-            by_fold = self._folded_arrivals if in_fold else self.arrivals
+            by_fold = self._folded_entry_states if in_fold else self.entry_states
             state = _either(
                 state,
-                self.arrivals.get(prefix, _NOWHERE),
+                self.entry_states.get(prefix, _NOWHERE),
                 by_fold.get(self._folded(prefix), _NOWHERE),
             )
         return state

@@ -11,11 +11,10 @@ _MOST_REFERENCES = 20
 
 
 class Dominators:
-    """It takes the graph's sizes over, to turn them into `retained` without a copy."""
+    """`retained` has each node's retained size: its own bytes, and those of all that it owns."""
 
     def __init__(self, graph: Graph, stores: Nodes, store_bytes: Sizes) -> None:
-        self._graph, self.retained = graph, graph.sizes
-        del graph.sizes, graph.walk.sizes
+        self._graph, self.retained = graph, graph.sizes.copy()
         found = kernels.active.dominators(
             graph.offsets,
             graph.targets,

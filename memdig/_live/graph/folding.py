@@ -15,7 +15,7 @@ from ..kernels.codes import Ints, Mask, Nodes, Sizes
 from ..kernels.vectors import as_nodes, as_sizes, chunked, rank_in_run, sum_by, where
 from .dominators import Dominators
 from .graph import Graph
-from .names import Arrivals
+from .names import LastSteps
 from .steps import SMALLEST_FOLD
 
 _DEPTH = MAX_TREE_DEPTH // 2
@@ -59,14 +59,14 @@ class _Groups:
     tangled: Mask
 
 
-def fold(graph: Graph, dominators: Dominators, arrivals: Arrivals) -> list[Part]:
+def fold(graph: Graph, dominators: Dominators, last_steps: LastSteps) -> list[Part]:
     """Every part, the root first and parents before their children."""
     members = part_of = np.zeros(1, np.int32)
     total = int(dominators.retained[0])
     above = [Part(0, 0, 1, total, int(dominators.retained_in_arrays(members, part_of, 1)[0]))]
     parts = list(above)
     for depth in range(_DEPTH + 1):
-        groups = _children(graph, dominators, arrivals, members, part_of, above)
+        groups = _children(graph, dominators, last_steps, members, part_of, above)
         if groups is None:
             break
         if len(groups.firsts) < len(groups.nodes):
@@ -102,7 +102,7 @@ def fold(graph: Graph, dominators: Dominators, arrivals: Arrivals) -> list[Part]
 def _children(
     graph: Graph,
     dominators: Dominators,
-    arrivals: Arrivals,
+    last_steps: LastSteps,
     members: Nodes,
     part_of: Nodes,
     parts: list[Part],
@@ -113,9 +113,9 @@ def _children(
         graph.parents,
         dominators.retained,
         graph.types,
-        arrivals.labels,
-        arrivals.positions,
-        arrivals.folds,
+        last_steps.labels,
+        last_steps.positions,
+        last_steps.folds,
         dominators.is_part,
         members,
         part_of,

@@ -1,63 +1,32 @@
 """The walked objects and all their edges, with the shortest path to each."""
 
+import copy
+
 import numpy as np
 
 from .. import kernels
 from ..kernels.codes import BACKING, CUT, FREE, STEP, Costs, Ints, Mask, Nodes, SplitDict
-from ..kernels.vectors import NO_NODES, as_nodes, owners_of, rows_of, sum_by, where
-from ..walk.walk import Walk
-from . import set_order
+from ..kernels.vectors import as_nodes, owners_of, sum_by
+from ..walk.result import Walk
 
 
 class Graph:
-    """Node `n`'s edges are `offsets[n]` up to `offsets[n + 1]`, in `targets` and `costs`."""
+    """A walk's edges, as `Edges` lays them out, and the last edge of each node's shortest path.
+
+    No analysis changes it, so one graph can be asked any number of questions.
+    """
 
     def __init__(self, walk: Walk) -> None:
         self.walk, self.sizes, self.types = walk, walk.sizes, walk.types
-        self.objects, self.planner = walk.survey.objects, walk.survey.planner
+        self.objects, self.type_table = walk.objects, walk.type_table
         self.count = len(walk.sizes)
-        self.offsets, self.targets = walk.offsets, walk.targets
-        walk.offsets = walk.targets = NO_NODES  # joining the links replaces them
-        self.costs: Costs = np.full(len(self.targets), STEP, np.uint8)
-        # The edges that came from links, in order, and the steps that they came with.
-        self.linked = self.link_labels = self.link_positions = NO_NODES
-        self._join_links()
-        set_order.sort_members(self)
-        self._free_instance_dicts()
+        self.offsets, self.targets = walk.edges.offsets, walk.edges.targets
+        self.costs = walk.edges.costs
+        if walk.scope.excludes(dict):
+            dicts = self.type_table.numbers_of(dict, SplitDict)
+            is_cut = np.isin(self.types[self.targets], dicts) & (self.costs != FREE)
+            self.costs = np.where(is_cut, np.uint8(CUT), self.costs)
         self._search()
-        if self.planner.excludes(dict):
-            is_dict = np.isin(self.types[self.targets], self.planner.numbers_of(dict, SplitDict))
-            self.cut(where(is_dict & (self.costs != FREE)))
-
-    def _join_links(self) -> None:
-        links = self.walk.survey.links
-        if not links.sources:
-            return
-        sources = as_nodes(links.sources)
-        order = sources.argsort(kind="stable")
-        offsets = np.full(self.count + 1, len(self.targets), np.int32)
-        offsets[: len(self.offsets)] = self.offsets
-        self.linked = offsets[1:].take(sources[order])
-        self.linked += np.arange(len(order), dtype=np.int32)
-        self.link_labels = as_nodes(links.labels)[order]
-        self.link_positions = as_nodes(links.positions)[order]
-        offsets[1:] += np.bincount(sources, minlength=self.count).cumsum(dtype=np.int32)
-
-        walked = np.ones(offsets[-1], bool)
-        walked[self.linked] = False
-        targets = np.empty(len(walked), np.int32)
-        targets[walked], targets[self.linked] = self.targets, as_nodes(links.targets)[order]
-        self.costs = np.full(len(walked), STEP, np.uint8)
-        self.costs[self.linked] = np.frombuffer(links.costs, np.uint8)[order]
-        self.offsets, self.targets = offsets, targets
-
-    def _free_instance_dicts(self) -> None:
-        """`obj.x` is one step, whether or not there is a dict on the way."""
-        if len(owners := self.walk.instances_with_dicts):
-            edges, degrees = rows_of(self.offsets, owners)
-            self.costs[edges[self.targets[edges] == self.walk.instance_dicts.repeat(degrees)]] = (
-                FREE
-            )
 
     def _search(self) -> None:
         *found, self.early_count = kernels.active.shortest_paths(
@@ -65,10 +34,15 @@ class Graph:
         )
         self.order, self.ranks, self.parents, self.parent_edges = map(as_nodes, found)
 
-    def cut(self, edges: Ints) -> None:
-        if len(edges):
-            self.costs[edges] = CUT
-            self._search()
+    def without(self, edges: Ints) -> "Graph":
+        """A graph of the same nodes, in which these edges lead nowhere."""
+        if not len(edges):
+            return self
+        rest = copy.copy(self)
+        rest.costs = self.costs.copy()
+        rest.costs[edges] = CUT
+        rest._search()
+        return rest
 
     def sources(self, edges: Ints) -> Nodes:
         return owners_of(self.offsets, edges)
@@ -80,7 +54,7 @@ class Graph:
         """Whether only a library's internals, or an array's base, lead to these nodes."""
         return self.ranks[nodes] >= self.early_count
 
-    def arrival_costs(self, nodes: Ints) -> Costs:
+    def last_costs(self, nodes: Ints) -> Costs:
         """The cost of the last edge of each node's path."""
         if not len(self.costs):
             return np.full(len(nodes), STEP, np.uint8)
@@ -91,13 +65,13 @@ class Graph:
 
     def is_backing(self, nodes: Ints) -> Mask:
         """Whether these nodes are reached only as the memory behind something else."""
-        return self.arrival_costs(nodes) == BACKING  # type: ignore[no-any-return]
+        return self.last_costs(nodes) == BACKING  # type: ignore[no-any-return]
 
     def bytes_by_type(self) -> dict[str, int]:
         everything = len(self.order) == self.count
         nodes = slice(None) if everything else self.order
-        sums = sum_by(self.types[nodes], self.sizes[nodes], len(self.planner.facts))
+        sums = sum_by(self.types[nodes], self.sizes[nodes], len(self.type_table.facts))
         totals: dict[str, int] = {}
-        for facts, size in zip(self.planner.facts, sums.tolist(), strict=True):
+        for facts, size in zip(self.type_table.facts, sums.tolist(), strict=True):
             totals[facts.name] = totals.get(facts.name, 0) + size
         return totals

@@ -15,7 +15,7 @@ _CLIMB_TOGETHER = 64
 _LONGEST_STARRED = 64
 
 
-class Arrivals:
+class LastSteps:
     """The last step of every node's shortest path. It is nonsense for a node that has no path."""
 
     def __init__(self, graph: Graph, steps: Steps) -> None:
@@ -35,7 +35,7 @@ class Names:
     """A path table for some nodes, and for some edges that are not on shortest paths."""
 
     def __init__(
-        self, graph: Graph, steps: Steps, arrivals: Arrivals, nodes: Ints, edges: Nodes
+        self, graph: Graph, steps: Steps, last_steps: LastSteps, nodes: Ints, edges: Nodes
     ) -> None:
         self._steps = steps
         sources = graph.sources(edges)
@@ -44,9 +44,9 @@ class Names:
         self._entries = np.zeros(graph.count, np.int32)
         self._entries[needed] = np.arange(len(needed), dtype=np.int32)
         parents = self._entries[graph.parents[needed]]
-        self._packed = pack(arrivals.labels[needed], arrivals.positions[needed])
-        self._folds = arrivals.folds[needed]
-        self._costs = graph.arrival_costs(needed)
+        self._packed = pack(last_steps.labels[needed], last_steps.positions[needed])
+        self._folds = last_steps.folds[needed]
+        self._costs = graph.last_costs(needed)
         self.edge_entries = np.arange(len(needed), len(needed) + len(edges), dtype=np.int32)
         self.edge_is_named: Mask = np.zeros(0, bool)
         if len(edges):

@@ -23,7 +23,7 @@ UNKNOWN = -1
 _LOW_HALF = 0xFFFFFFFF
 
 
-class Holdings:
+class Ownership:
     """Columns with an entry for each row, in the order of the rows' paths.
 
     A store is a node with data in it: an owning array, a buffer, or the bytes behind an array. The
@@ -36,7 +36,7 @@ class Holdings:
         self._owns_data = np.zeros(graph.count, bool)
         self._owns_data[walk.ndarrays] = walk.owns_data
         self.nodes = self._row_nodes()
-        self.is_tabulated: Mask = np.zeros(len(self.nodes), bool)
+        self.is_described: Mask = np.zeros(len(self.nodes), bool)
         self.is_view: Mask = ~self._owns_data[self.nodes]
         self.nbytes: Sizes = np.zeros(len(self.nodes), np.int64)
         self._measure_rows()
@@ -50,7 +50,7 @@ class Holdings:
         graph = self._graph
         is_array = np.zeros(graph.count, bool)
         is_array[graph.walk.ndarrays] = True
-        is_array[list(graph.walk.survey.tabulated)] = True
+        is_array[list(graph.walk.described_rows)] = True
         nodes: Nodes = graph.order[chunked(is_array.take, graph.order)]
         hidden = np.zeros(len(nodes), bool)
         at, above = np.arange(len(nodes)), nodes
@@ -61,16 +61,18 @@ class Holdings:
         return nodes[~hidden]
 
     def _measure_rows(self) -> None:
-        survey = self._graph.walk.survey
-        if survey.tabulated:
-            self.is_tabulated = np.isin(self.nodes, list(survey.tabulated))
-            described = [survey.tabulated[node] for node in self.nodes[self.is_tabulated].tolist()]
-            self.is_view[self.is_tabulated] = [contents.is_view for contents in described]
-            self.nbytes[self.is_tabulated] = [
+        walk = self._graph.walk
+        if walk.described_rows:
+            self.is_described = np.isin(self.nodes, list(walk.described_rows))
+            described = [
+                walk.described_rows[node] for node in self.nodes[self.is_described].tolist()
+            ]
+            self.is_view[self.is_described] = [contents.is_view for contents in described]
+            self.nbytes[self.is_described] = [
                 UNKNOWN if contents.nbytes is None else contents.nbytes for contents in described
             ]
-        self.forms = ArrayForms(survey, self.nodes[~self.is_tabulated])
-        self.nbytes[~self.is_tabulated] = self.forms.nbytes
+        self.forms = ArrayForms(walk, self.nodes[~self.is_described])
+        self.nbytes[~self.is_described] = self.forms.nbytes
 
     def _pair_up(self) -> tuple[Nodes, Nodes, Sizes]:
         """Follow the backing edges from every row. A pair is a node and a row in one number."""
@@ -92,18 +94,18 @@ class Holdings:
         return holders[has_data], stores[has_data], sizes[has_data]
 
     def _data_bytes(self, nodes: Nodes) -> Sizes:
-        graph, survey = self._graph, self._graph.walk.survey
+        graph, walk = self._graph, self._graph.walk
         sizes = np.where(nodes >= graph.walk.first_buffer, graph.sizes[nodes], 0)
         owners = where(self._owns_data[nodes])
         if len(owners):
             row_of = np.full(graph.count, -1, np.int32)
-            row_of[self.nodes[~self.is_tabulated]] = where(~self.is_tabulated)
+            row_of[self.nodes[~self.is_described]] = where(~self.is_described)
             sizes[owners] = self.nbytes[rows := row_of[nodes[owners]]]
             hidden = owners[rows < 0]
-            sizes[hidden] = list(map(ndarrays.nbytes_of, survey.pick(nodes[hidden])))
-        for number in graph.planner.numbers_of(*BYTES_LIKE):
+            sizes[hidden] = list(map(ndarrays.nbytes_of, walk.pick(nodes[hidden])))
+        for number in graph.type_table.numbers_of(*BYTES_LIKE):
             at = where(graph.types[nodes] == number)
-            sizes[at] = list(map(data_length, survey.pick(nodes[at])))
+            sizes[at] = list(map(data_length, walk.pick(nodes[at])))
         return sizes
 
     def _share_out(self) -> Sizes:

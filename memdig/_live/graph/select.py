@@ -84,11 +84,12 @@ class Selector:
         return int(graph.sizes[list(explored)].sum()) if explored else None
 
 
-def exclude_paths(graph: Graph, patterns: tuple[PathPattern, ...]) -> None:
-    """Cut the references that the patterns name. What other paths reach still counts."""
+def without_paths(graph: Graph, patterns: tuple[PathPattern, ...]) -> Graph:
+    """Leave out the references that the patterns name. What other paths reach still counts."""
+    if not patterns:
+        return graph
     if any(not pattern.text for pattern in patterns):
-        graph.cut(np.arange(graph.offsets[1]))
-    elif patterns:
-        selector = Selector(graph)
-        edges = [edge for pattern in patterns for edge, _ in selector.matches(pattern)]
-        graph.cut(np.array(edges, np.int32))
+        return graph.without(np.arange(graph.offsets[1]))
+    selector = Selector(graph)
+    edges = [edge for pattern in patterns for edge, _ in selector.matches(pattern)]
+    return graph.without(np.array(edges, np.int32))

@@ -35,9 +35,9 @@ from ..walk.labels import (
     REPEAT,
     STR_ITEM,
 )
-from ..walk.plans import TypeFacts
+from ..walk.set_order import member_counts
+from ..walk.type_table import TypeFacts
 from .graph import Graph
-from .set_order import member_counts
 
 SMALLEST_FOLD = 5
 
@@ -53,8 +53,8 @@ def pack(labels: Ints, positions: Ints) -> Any:
 
 class Steps:
     def __init__(self, graph: Graph) -> None:
-        self._graph, self._labels = graph, graph.walk.survey.labels
-        styles = list(map(_style, graph.planner.classes, graph.planner.facts))
+        self._graph, self._labels = graph, graph.walk.labels
+        styles = list(map(_style, graph.type_table.classes, graph.type_table.facts))
         self._styles, self._lengths = np.array(styles, np.int32).T.copy()
         self._strides = (self._styles == _AS_DICT) + np.int32(1)
         # Each type's steps are added to the table when first needed.
@@ -67,12 +67,12 @@ class Steps:
         self._set_subclasses = [
             number
             for number, (style, _) in enumerate(styles)
-            if style == MEMBER and classes.is_python_class(graph.planner.classes[number])
+            if style == MEMBER and classes.is_python_class(graph.type_table.classes[number])
         ]
         # Subclasses of containers, which have other edges after those to their items.
         self._mixed = [
             number
-            for number, facts in enumerate(graph.planner.facts)
+            for number, facts in enumerate(graph.type_table.facts)
             if facts.mode & TRAVERSE and facts.mode & (SEQUENCE | DICT)
         ]
 
@@ -88,7 +88,7 @@ class Steps:
 
         for number in self._set_subclasses:
             at = where(types == number)
-            positions[at] -= degrees[at] - member_counts(graph, sources[at])
+            positions[at] -= degrees[at] - member_counts(graph.walk, sources[at])
             labels[at[positions[at] < 0]] = _UNKNOWN
         if labels.min(initial=0) < 0:
             self._resolve(edges, sources, types, degrees, labels, positions)
@@ -137,7 +137,7 @@ class Steps:
     def _from_table(self, types: Nodes, positions: Nodes) -> Nodes:
         for number in distinct(types[self._starts.take(types) < 0]).tolist():
             self._starts[number] = len(self._table)
-            steps = _all_steps(self._graph.planner.classes[number])
+            steps = _all_steps(self._graph.type_table.classes[number])
             self._table += (self._labels.parse(step)[0] for step in steps)
         return np.array(self._table, np.int32).take(self._starts.take(types) + positions)
 
@@ -160,9 +160,9 @@ class Steps:
         graph = self._graph
         to_key = (positions & 1).astype(bool) | (positions + 1 >= degrees)
         keys = graph.targets.take(edges + ~to_key)
-        by_key_type = np.full(len(graph.planner.facts) + 1, OTHER_ITEM, np.int32)
-        by_key_type[graph.planner.number_of(str)] = STR_ITEM
-        by_key_type[graph.planner.number_of(int)] = INT_ITEM
+        by_key_type = np.full(len(graph.type_table.facts) + 1, OTHER_ITEM, np.int32)
+        by_key_type[graph.type_table.number_of(str)] = STR_ITEM
+        by_key_type[graph.type_table.number_of(int)] = INT_ITEM
         labels = by_key_type.take(graph.types.take(keys))
         labels[to_key] = KEY
         if len(edges) >= SMALLEST_FOLD:
@@ -187,13 +187,11 @@ class Steps:
             owner, names = layout
             steps = [f"[{name!r}]" for name in names]
             if owner != OUTSIDE:
-                steps = references.attribute_steps(self._graph.planner.classes[owner], names)
+                steps = references.attribute_steps(self._graph.type_table.classes[owner], names)
             table.extend(map(self._labels.parse, steps))
             return len(table) - len(steps)
 
-        keys = list(
-            map(Memo(_names_only).__getitem__, map(tuple, self._graph.walk.survey.pick(dicts)))
-        )
+        keys = list(map(Memo(_names_only).__getitem__, map(tuple, self._graph.walk.pick(dicts))))
         starts = np.array(list(map(Memo(add_steps).__getitem__, zip(owners, keys, strict=True))))
         is_unchanged = np.array(list(map(len, keys)))[which] == degrees
         steps = np.array(table, np.int32)[(starts[which] + positions) * is_unchanged]
@@ -202,8 +200,8 @@ class Steps:
     def _instance_types(self, dicts: Nodes) -> Nodes:
         """For each dict that is reached as an instance's own, that one's type; else OUTSIDE."""
         graph = self._graph
-        is_own = graph.arrival_costs(dicts) == FREE
-        is_own &= positions_in(graph.linked, graph.parent_edges[dicts]) < 0
+        is_own = graph.last_costs(dicts) == FREE
+        is_own &= positions_in(graph.walk.edges.linked, graph.parent_edges[dicts]) < 0
         return np.where(is_own, graph.types[graph.parents[dicts]], OUTSIDE)
 
     def _merge_equal_keys(self, keys: Nodes, in_records: Mask) -> None:
@@ -211,7 +209,7 @@ class Steps:
         nodes, first = distinct(keys[in_records]), self._first_equal_key
         if len(first) > _MOST_RECORD_KEYS:  # these are data, not the names of fields
             return
-        same = list(map(first.setdefault, self._graph.walk.survey.pick(nodes), nodes.tolist()))
+        same = list(map(first.setdefault, self._graph.walk.pick(nodes), nodes.tolist()))
         if same != nodes.tolist():
             keys[in_records] = np.array(same, np.int32)[nodes.searchsorted(keys[in_records])]
 
@@ -223,7 +221,7 @@ class Steps:
             mine = where(owners == number)
             packed = pack(labels[mine], positions[mine])
             unique = distinct(packed)
-            cls = graph.planner.classes[number]
+            cls = graph.type_table.classes[number]
             renamed = np.array([self._attribute(cls, step) for step in unique.tolist()], np.int32)
             labels[mine], positions[mine] = renamed[unique.searchsorted(packed)].T
 
@@ -235,10 +233,13 @@ class Steps:
 
     def _one_by_one(self, edges: Nodes, sources: Nodes) -> tuple[Nodes, Nodes]:
         graph = self._graph
-        links = positions_in(graph.linked, edges)
+        links = positions_in(graph.walk.edges.linked, edges)
         steps = np.empty((len(edges), 2), np.int32)
-        if len(graph.linked):  # the other rows are written over below
-            steps[:, 0], steps[:, 1] = graph.link_labels[links], graph.link_positions[links]
+        if len(graph.walk.edges.linked):  # the other rows are written over below
+            steps[:, 0], steps[:, 1] = (
+                graph.walk.edges.link_labels[links],
+                graph.walk.edges.link_positions[links],
+            )
         if len(at := where(links < 0)):
             at = at[edges[at].argsort()]
             found = []

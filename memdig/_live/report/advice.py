@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._introspect import classes
 from ..graph.graph import Graph
-from ..graph.ownership import Holdings
+from ..graph.ownership import Ownership
 from ..kernels.codes import BACKING, Mask
 from ..kernels.vectors import distinct, rows_of, where
 
@@ -25,20 +25,20 @@ class Advice:
     remedy: str = ""
 
 
-def library_of(graph: Graph, holdings: Holdings, row: int) -> str:
-    if not holdings.is_tabulated[row]:
+def library_of(graph: Graph, ownership: Ownership, row: int) -> str:
+    if not ownership.is_described[row]:
         return "numpy"
-    node = int(holdings.nodes[row])
+    node = int(ownership.nodes[row])
     bases = classes.mro(type(graph.objects[node]))
     libraries = [graph.walk.type_name(node).partition(".")[0], *map(classes.library, bases)]
     return next((library for library in libraries if library in _ADVISED_LIBRARIES), "")
 
 
-def needed_by_others(graph: Graph, holdings: Holdings) -> Mask:
+def needed_by_others(graph: Graph, ownership: Ownership) -> Mask:
     """The nodes that something other than an array keeps alive, so that no copy would free them."""
     needed = np.zeros(graph.count, bool)
     needed[graph.order[~graph.is_backing(graph.order)]] = True
-    needed[holdings.nodes] = False
+    needed[ownership.nodes] = False
     nodes = graph.sources(where(graph.costs == BACKING))
     nodes = distinct(nodes[needed[nodes]])
     while len(nodes):

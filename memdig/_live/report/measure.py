@@ -11,8 +11,8 @@ from ..._model.records import Measurement, Stats, largest_first, ranked_findings
 from ..graph.dominators import Dominators
 from ..graph.folding import fold
 from ..graph.graph import Graph
-from ..graph.names import Arrivals, Names
-from ..graph.ownership import UNKNOWN, Holdings
+from ..graph.names import LastSteps, Names
+from ..graph.ownership import UNKNOWN, Ownership
 from ..graph.steps import Steps
 from ..kernels.codes import BACKING, Nodes
 from ..kernels.vectors import NO_NODES, Memo, where
@@ -22,31 +22,30 @@ from .tree import build_tree
 
 
 def measure(graph: Graph, *, analyze: bool) -> Measurement:
-    """It uses the graph up."""
-    holdings = Holdings(graph)
-    by_type, firsts = graph.bytes_by_type(), holdings.first_pairs
-    dominators = Dominators(graph, holdings.stores[firsts], holdings.store_bytes[firsts])
+    ownership = Ownership(graph)
+    by_type, firsts = graph.bytes_by_type(), ownership.first_pairs
+    dominators = Dominators(graph, ownership.stores[firsts], ownership.store_bytes[firsts])
     steps = Steps(graph)
-    arrivals = Arrivals(graph, steps)
-    parts = fold(graph, dominators, arrivals)
+    last_steps = LastSteps(graph, steps)
+    parts = fold(graph, dominators, last_steps)
     noticed = notices.gather(graph)
 
     shown = np.array([part.node for part in parts], np.int32)
-    shown = np.concatenate([holdings.nodes, shown])
+    shown = np.concatenate([ownership.nodes, shown])
     references = dominators.other_references(shown)
     del dominators
     mentioned = np.concatenate([shown, np.array([notice.node for notice in noticed], np.int32)])
-    names = Names(graph, steps, arrivals, mentioned, references)
+    names = Names(graph, steps, last_steps, mentioned, references)
 
-    stats, advice = savings.review(graph, holdings, names, parts[0].retained, analyze=analyze)
+    stats, advice = savings.review(graph, ownership, names, parts[0].retained, analyze=analyze)
     root = build_tree(graph, parts, names, references)
     return Measurement(
         total_bytes=root.retained_bytes,
         array_bytes=root.array_bytes,
-        logical_bytes=sum(holdings.nbytes[holdings.nbytes != UNKNOWN].tolist()),
+        logical_bytes=sum(ownership.nbytes[ownership.nbytes != UNKNOWN].tolist()),
         by_kind=largest_first(_bytes_by_kind(graph, root.retained_bytes)),
         by_type=largest_first(by_type),
-        arrays=_rows(graph, holdings, names, references, stats),
+        arrays=_rows(graph, ownership, names, references, stats),
         findings=ranked_findings([*(notice.finding(names) for notice in noticed), *advice]),
         root=root,
     )
@@ -54,14 +53,14 @@ def measure(graph: Graph, *, analyze: bool) -> Measurement:
 
 def live_arrays(graph: Graph) -> dict[str, ndarrays.Array]:
     """The ndarray of each row that has one, by path."""
-    holdings, survey = Holdings(graph), graph.walk.survey
+    ownership, walk = Ownership(graph), graph.walk
     steps = Steps(graph)
-    names = Names(graph, steps, Arrivals(graph, steps), holdings.nodes, NO_NODES)
+    names = Names(graph, steps, LastSteps(graph, steps), ownership.nodes, NO_NODES)
     found = {}
-    for node in holdings.nodes.tolist():
+    for node in ownership.nodes.tolist():
         values = graph.objects[node]
-        if node in survey.tabulated and not classes.is_a(values, np.ndarray):
-            values = row_data.as_ndarray(survey.tabulated[node])
+        if node in walk.described_rows and not classes.is_a(values, np.ndarray):
+            values = row_data.as_ndarray(walk.described_rows[node])
         if values is not None:
             found[names.path(node)] = values
     return found
@@ -77,50 +76,50 @@ def _bytes_by_kind(graph: Graph, total: int) -> Counter[str]:
 
 
 def _rows(
-    graph: Graph, holdings: Holdings, names: Names, references: Nodes, stats: dict[int, Stats]
+    graph: Graph, ownership: Ownership, names: Names, references: Nodes, stats: dict[int, Stats]
 ) -> ArrayRows:
-    forms, plain = holdings.forms, ~holdings.is_tabulated
+    forms, plain = ownership.forms, ~ownership.is_described
     dtype_names: list[str | None] = list(map(_dtype_name, forms.dtypes))
     dtypes, shape_starts, shape_stops = np.zeros((3, len(plain)), np.int32)
     dtypes[plain], shape_stops[plain] = forms.which_dtype, forms.ndims.cumsum()
     shape_starts[plain] = shape_stops[plain] - forms.ndims
     lengths = array("q", forms.lengths.tobytes())
-    for row in where(holdings.is_tabulated).tolist():
-        contents = graph.walk.survey.tabulated[int(holdings.nodes[row])]
+    for row in where(ownership.is_described).tolist():
+        contents = graph.walk.described_rows[int(ownership.nodes[row])]
         dtypes[row], shape_starts[row] = len(dtype_names), len(lengths)
         dtype_names.append(contents.dtype)
         lengths.extend(contents.shape or ())
         shape_stops[row] = len(lengths)
-    alias_rows, alias_entries = _aliases(graph, holdings, names, references)
+    alias_rows, alias_entries = _aliases(graph, ownership, names, references)
     return ArrayRows(
-        order=np.lexsort((-holdings.nbytes, -holdings.held)),
+        order=np.lexsort((-ownership.nbytes, -ownership.held)),
         paths=names.table,
-        entries=names.entries(holdings.nodes),
+        entries=names.entries(ownership.nodes),
         alias_rows=alias_rows,
         alias_entries=alias_entries,
-        type_names=[facts.name for facts in graph.planner.facts],
-        types=graph.types[holdings.nodes],
+        type_names=[facts.name for facts in graph.type_table.facts],
+        types=graph.types[ownership.nodes],
         lengths=lengths,
         shape_starts=shape_starts,
         shape_stops=shape_stops,
         dtype_names=dtype_names,
         dtypes=dtypes,
-        nbytes=holdings.nbytes,
-        held=holdings.held,
-        kinds=holdings.kinds,
-        is_view=holdings.is_view,
+        nbytes=ownership.nbytes,
+        held=ownership.held,
+        kinds=ownership.kinds,
+        is_view=ownership.is_view,
         stats=stats,
     )
 
 
 def _aliases(
-    graph: Graph, holdings: Holdings, names: Names, references: Nodes
+    graph: Graph, ownership: Ownership, names: Names, references: Nodes
 ) -> tuple[Nodes, Nodes]:
     """Rows in order, and beside each the path table's entry for another name of that row."""
     if not len(references):
         return NO_NODES, NO_NODES
     row_of = np.full(graph.count, -1, np.int32)
-    row_of[holdings.nodes] = np.arange(len(holdings.nodes))
+    row_of[ownership.nodes] = np.arange(len(ownership.nodes))
     targets = graph.targets[references]
     is_alias = (row_of[targets] >= 0) & (graph.costs[references] < BACKING) & names.edge_is_named
     is_alias &= graph.is_late(targets) | ~graph.is_late(graph.sources(references))

@@ -37,7 +37,7 @@ def gather(graph: Graph) -> list[Notice]:
 def _doubts(graph: Graph) -> list[Notice]:
     alike: dict[tuple[str, str, str], set[int]] = defaultdict(set)
     ranks = graph.ranks.data
-    for doubt in graph.walk.survey.doubts:
+    for doubt in graph.walk.doubts:
         if ranks[doubt.node] >= 0:
             alike[doubt.code, graph.walk.type_name(doubt.node), doubt.reason].add(doubt.node)
     notices: list[Notice] = []
@@ -53,14 +53,14 @@ def _doubts(graph: Graph) -> list[Notice]:
 
 def _class_arrays(graph: Graph) -> list[Notice]:
     """Large arrays that classes hold, and that the walk did not reach."""
-    planner, notices = graph.planner, []
+    type_table, notices = graph.type_table, []
     reported: set[int] | None = None
-    for number, cls in enumerate(planner.classes):
-        if not planner.facts[number].is_users_class or id(cls) in planner.class_data:
+    for number, cls in enumerate(type_table.classes):
+        if not type_table.facts[number].is_users_class or id(cls) in type_table.class_data:
             continue
         for name, value in _large_arrays(cls).items():
             if reported is None:
-                reported = set(map(id, graph.walk.survey.pick(graph.walk.ndarrays)))
+                reported = set(map(id, graph.walk.pick(graph.walk.ndarrays)))
             found = graph.order[graph.types[graph.order] == number]
             if id(value) in reported or not len(found):
                 continue

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._model.units import format_size
 from ..graph.graph import Graph
-from ..graph.ownership import UNKNOWN, Holdings
+from ..graph.ownership import UNKNOWN, Ownership
 from .advice import Advice, library_of, needed_by_others
 
 _HOW_TO_COPY = {
@@ -19,13 +19,13 @@ _HOW_TO_COPY = {
 }
 
 
-def pinned_buffers(graph: Graph, holdings: Holdings) -> Iterator[Advice]:
-    if not (holdings.held > 2 * holdings.nbytes).any():
+def pinned_buffers(graph: Graph, ownership: Ownership) -> Iterator[Advice]:
+    if not (ownership.held > 2 * ownership.nbytes).any():
         return
-    firsts, stores = holdings.first_pairs, holdings.stores
-    used = np.add.reduceat(holdings.nbytes[holdings.holders].astype(float), firsts)
-    is_wasted = (holdings.store_bytes[firsts] > used) & graph.is_backing(stores[firsts])
-    is_wasted &= ~needed_by_others(graph, holdings)[stores[firsts]]
+    firsts, stores = ownership.first_pairs, ownership.stores
+    used = np.add.reduceat(ownership.nbytes[ownership.holders].astype(float), firsts)
+    is_wasted = (ownership.store_bytes[firsts] > used) & graph.is_backing(stores[firsts])
+    is_wasted &= ~needed_by_others(graph, ownership)[stores[firsts]]
     ends = np.append(firsts[1:], len(stores))
     pinned: Counter[tuple[int, ...]] = Counter()
     in_arrow = set()
@@ -34,15 +34,15 @@ def pinned_buffers(graph: Graph, holdings: Holdings) -> Iterator[Advice]:
         # And a StringDType's text is needed, though it is no part of `nbytes`.
         store_type = graph.walk.type_name(stores[first])
         if graph.walk.kind(int(stores[first])) in ("heap", "device") and "DType" not in store_type:
-            rows = tuple(holdings.holders[first:end].tolist())
-            pinned[rows] += int(holdings.store_bytes[first])
+            rows = tuple(ownership.holders[first:end].tolist())
+            pinned[rows] += int(ownership.store_bytes[first])
             if store_type.startswith("pyarrow."):
                 in_arrow.add(rows)
     for rows, size in pinned.items():
-        needs = holdings.nbytes[list(rows)].tolist()
+        needs = ownership.nbytes[list(rows)].tolist()
         if UNKNOWN in needs or 2 * sum(needs) > size:
             continue
-        library = library_of(graph, holdings, rows[0])
+        library = library_of(graph, ownership, rows[0])
         copy = _HOW_TO_COPY.get(library, "a copy")
         if library == "pandas" and rows in in_arrow:  # which `.copy()` only shares
             copy = "`.array.take(range(len(x)))` of the column"

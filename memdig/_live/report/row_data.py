@@ -3,11 +3,12 @@
 import numpy as np
 
 from ..._introspect import classes, instances, ndarrays
+from ..._introspect.memory import AddressSpace
 from ..._introspect.ndarrays import Array
 from ..._model.records import KINDS
 from ..adapters.contents import Contents
 from ..graph.graph import Graph
-from ..graph.ownership import Holdings
+from ..graph.ownership import Ownership
 
 
 def as_ndarray(contents: Contents) -> Array | None:
@@ -26,13 +27,15 @@ def _read(contents: Contents) -> Array | None:
     return data if classes.is_a(data, np.ndarray) else None
 
 
-def readable_rows(graph: Graph, holdings: Holdings) -> dict[int, Array]:
-    survey, found = graph.walk.survey, {}
-    for row, node in enumerate(holdings.nodes.tolist()):
-        if KINDS[holdings.kinds[row]] == "device":
+def readable_rows(graph: Graph, ownership: Ownership) -> dict[int, Array]:
+    walk, space, found = graph.walk, AddressSpace(), {}
+    for row, node in enumerate(ownership.nodes.tolist()):
+        if KINDS[ownership.kinds[row]] == "device":
             continue
-        data = _read(survey.tabulated[node]) if node in survey.tabulated else graph.objects[node]
-        if data is not None and ndarrays.is_readable(data, survey.space):
+        data = (
+            _read(walk.described_rows[node]) if node in walk.described_rows else graph.objects[node]
+        )
+        if data is not None and ndarrays.is_readable(data, space):
             found[row] = data
     return found
 

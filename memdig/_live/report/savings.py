@@ -5,7 +5,7 @@ from collections import defaultdict
 from ..._model.records import Finding, Stats
 from ..graph.graph import Graph
 from ..graph.names import Names
-from ..graph.ownership import Holdings
+from ..graph.ownership import Ownership
 from ..graph.steps import SMALLEST_FOLD
 from .advice import SMALLEST_PART, Advice
 from .pinned import pinned_buffers
@@ -17,41 +17,41 @@ _MOST_PER_CODE = 50
 
 
 def review(
-    graph: Graph, holdings: Holdings, names: Names, total: int, *, analyze: bool
+    graph: Graph, ownership: Ownership, names: Names, total: int, *, analyze: bool
 ) -> tuple[dict[int, Stats], list[Finding]]:
     """Each row's statistics, if `analyze`, and the savings worth mentioning."""
-    advice = list(pinned_buffers(graph, holdings))
+    advice = list(pinned_buffers(graph, ownership))
     stats: dict[int, Stats] = {}
     if analyze:
         from ..._values.stats import array_stats
         from .wasteful_data import from_data, replaceable_rows
 
-        readable = readable_rows(graph, holdings)
+        readable = readable_rows(graph, ownership)
         stats = {
             row: found
             for row, data in readable.items()
             if (found := array_stats(data, mask_of(data)))
         }
-        replaceable = replaceable_rows(graph, holdings)
+        replaceable = replaceable_rows(graph, ownership)
         readable = {
             row: data
             for row, data in readable.items()
             if replaceable[row] and mask_of(data) is None
         }
-        advice += from_data(graph, holdings, names, readable, stats)
+        advice += from_data(graph, ownership, names, readable, stats)
     if not advice:
         return stats, []
-    return stats, _worth_saying(advice, holdings, names, total)
+    return stats, _worth_saying(advice, ownership, names, total)
 
 
 def _worth_saying(
-    advice: list[Advice], holdings: Holdings, names: Names, total: int
+    advice: list[Advice], ownership: Ownership, names: Names, total: int
 ) -> list[Finding]:
     """Fold like siblings' advice together, and drop what would save too little."""
     alike: dict[tuple[str, str, str], list[Advice]] = defaultdict(list)
     for each in advice:
         if each.saving >= SMALLEST_PART:
-            pattern = names.starred(names.entry(holdings.nodes[each.row]))
+            pattern = names.starred(names.entry(ownership.nodes[each.row]))
             alike[each.code, pattern, each.remedy].append(each)
     by_code: dict[str, list[Finding]] = defaultdict(list)
     for (code, pattern, _), group in alike.items():
@@ -59,7 +59,7 @@ def _worth_saying(
             if (saving := sum(each.saving for each in members)) < _SMALLEST_SAVING:
                 continue
             largest = max(members, key=lambda each: each.saving)
-            path, message = names.path(holdings.nodes[largest.row]), largest.message
+            path, message = names.path(ownership.nodes[largest.row]), largest.message
             if len(members) > 1:
                 path, message = pattern, f"At {path} and {len(members) - 1:,} like it: {message}"
             by_code[code].append(

@@ -1,5 +1,6 @@
 """The shapes, dtypes and sizes of many ndarrays, read in one go."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,15 +8,15 @@ import numpy as np
 from ..._introspect import ndarrays
 from ..kernels.codes import Ints, Nodes, Sizes
 from ..kernels.vectors import run_lengths, run_starts
-from .state import Survey
+from .result import Walk
 
 
 class ArrayForms:
     """Array `i` has the dtype `dtypes[which_dtype[i]]`, and `ndims[i]` of the `lengths`."""
 
-    def __init__(self, survey: Survey, nodes: Nodes) -> None:
-        addresses = survey.addresses(nodes)
-        self.dtypes, self.which_dtype = dtypes_of(survey, nodes, addresses)
+    def __init__(self, walk: Walk, nodes: Nodes) -> None:
+        addresses = walk.addresses(nodes)
+        self.dtypes, self.which_dtype = dtypes_of(walk.objects, nodes, addresses)
         self.ndims, self.lengths = ndarrays.shapes(addresses)
         self.nbytes: Sizes = np.array([d.itemsize for d in self.dtypes], np.int64)[self.which_dtype]
         if len(self.lengths):
@@ -24,7 +25,9 @@ class ArrayForms:
             self.nbytes[shaped] *= np.multiply.reduceat(self.lengths, starts)
 
 
-def dtypes_of(survey: Survey, nodes: Nodes, addresses: Sizes) -> tuple[list[np.dtype[Any]], Ints]:
+def dtypes_of(
+    objects: Sequence[Any], nodes: Nodes, addresses: Sizes
+) -> tuple[list[np.dtype[Any]], Ints]:
     """The different dtype objects of these arrays, in the order met, and which each array has."""
     pointers = ndarrays.dtype_addresses(addresses)
     # Neighbours mostly have the same dtype, so only the first of each run is looked at.
@@ -35,6 +38,6 @@ def dtypes_of(survey: Survey, nodes: Nodes, addresses: Sizes) -> tuple[list[np.d
     for pointer, node in zip(pointers[starts].tolist(), nodes[starts].tolist(), strict=True):
         if pointer not in numbers:
             numbers[pointer] = len(dtypes)
-            dtypes.append(ndarrays.dtype_of(survey.objects[node]))
+            dtypes.append(ndarrays.dtype_of(objects[node]))
         runs.append(numbers[pointer])
     return dtypes, np.array(runs, np.int32).repeat(run_lengths(starts, len(nodes)))

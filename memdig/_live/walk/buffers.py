@@ -13,7 +13,8 @@ from ..adapters.contents import BORROWED, MAPPING
 from ..kernels.codes import BACKING, Nodes, Sizes
 from ..kernels.vectors import where
 from .labels import BUFFER
-from .state import Claim, Doubt, Survey
+from .result import Buffer, Doubt
+from .state import Claim, WalkState
 
 BYTES_LIKE = (bytes, bytearray, array.array)
 
@@ -21,15 +22,6 @@ _BORROWED_REASON = (
     "Its memory is borrowed from something memdig cannot see, which may be larger than the part "
     "counted."
 )
-
-
-@dataclass(frozen=True)
-class Buffer:
-    """A node of pure data."""
-
-    size: int
-    kind: str
-    holder: int
 
 
 @dataclass
@@ -44,19 +36,19 @@ class _Region:
 class _Owners:
     """The Python objects whose own sizes include their data, by the address of that data."""
 
-    def __init__(self, survey: Survey, types: Nodes, owning_arrays: Nodes) -> None:
-        arrays = survey.pick(owning_arrays)
+    def __init__(self, state: WalkState, types: Nodes, owning_arrays: Nodes) -> None:
+        arrays = state.pick(owning_arrays)
         nodes = [owning_arrays]
-        starts = [ndarrays.data_addresses(survey.addresses(owning_arrays))]
+        starts = [ndarrays.data_addresses(state.addresses(owning_arrays))]
         lengths = [np.fromiter(map(ndarrays.nbytes_of, arrays), np.int64, len(arrays))]
-        for number in survey.planner.numbers_of(*BYTES_LIKE):
+        for number in state.type_table.numbers_of(*BYTES_LIKE):
             nodes.append(where(types == number))
-            if issubclass(survey.planner.classes[number], bytes):
-                addresses = survey.addresses(nodes[-1])
+            if issubclass(state.type_table.classes[number], bytes):
+                addresses = state.addresses(nodes[-1])
                 starts.append(addresses + (bytes.__basicsize__ - 1))
                 lengths.append(words_at(addresses + OBJECT_HEADER))
             else:
-                ranges = np.array(list(map(_range_of, survey.pick(nodes[-1]))), np.int64)
+                ranges = np.array(list(map(_range_of, state.pick(nodes[-1]))), np.int64)
                 starts.append(ranges.reshape(-1, 2)[:, 0])
                 lengths.append(ranges.reshape(-1, 2)[:, 1])
         all_starts, all_lengths = np.concatenate(starts), np.concatenate(lengths)
@@ -88,31 +80,31 @@ def _range_of(owner: object) -> tuple[int, int]:
     return (ndarrays.address_of(owner) if length else 0), length
 
 
-def resolve(survey: Survey, types: Nodes, owning_arrays: Nodes) -> list[Buffer]:
-    """The new nodes, which follow the walked ones. Their edges are added to the survey."""
+def resolve(state: WalkState, types: Nodes, owning_arrays: Nodes) -> list[Buffer]:
+    """The new nodes, which follow the walked ones. Their edges are added to the state."""
     buffers: list[Buffer] = []
-    owners = _Owners(survey, types, owning_arrays)
+    owners = _Owners(state, types, owning_arrays)
     sources, targets = array.array("i"), array.array("i")
-    for region in _regions(survey.claims):
+    for region in _regions(state.claims):
         kinds = {claim.kind for claim in region.claims}
         on_host = region.start and not region.claims[0].kind.startswith("device")
         overlaps = dict(owners.within(region)) if on_host else {}
         holders = list(dict.fromkeys(claim.node for claim in region.claims))
         reached = list(overlaps)
         if size := region.stop - region.start - sum(overlaps.values()):
-            kind = _kind(kinds, region.start, survey.space)
+            kind = _kind(kinds, region.start, state.space)
             if kind == "nothing":  # a mapping that has been closed
                 continue
             reached.append(len(types) + len(buffers))
             buffers.append(Buffer(size, kind, min(holders)))
             if kinds == {BORROWED}:
-                survey.doubts += (Doubt(node, "estimate", _BORROWED_REASON) for node in holders)
+                state.doubts += (Doubt(node, "estimate", _BORROWED_REASON) for node in holders)
         for holder in holders:
             others = [node for node in reached if node != holder]
             sources.extend([holder] * len(others))
             targets.extend(others)
-    if survey.keep_edges and targets:
-        survey.links.add(sources, targets, BACKING, BUFFER)
+    if state.keep_edges and targets:
+        state.links.add(sources, targets, BACKING, BUFFER)
     return buffers
 
 

@@ -3,8 +3,7 @@
 import io
 import sys
 import weakref
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from types import MethodDescriptorType, ModuleType
 from typing import Any
 
@@ -27,44 +26,12 @@ from ..kernels.codes import (
     SplitDict,
 )
 from . import handles
+from .scope import Scope
+from .type_table import TypeFacts, TypeTable
 
-# These belong to the program, not to any object that refers to them.
-_PROGRAM_TYPES = {
-    "NoneType",
-    "NotImplementedType",
-    "bool",
-    "classmethod_descriptor",
-    "code",
-    "ctypes.CDLL",
-    "ellipsis",
-    "enum.Enum",
-    "getset_descriptor",
-    "logging.Logger",
-    "member_descriptor",
-    "method_descriptor",
-    "module",
-    "numpy.ufunc",
-    "type",
-    "wrapper_descriptor",
-}
 # Some dicts are only an instance's attributes, so dicts are cut off after the walk instead.
 _NEVER_EXCLUDED = {id(dict), id(SplitDict), id(Contents)}
 _CYTHON_FUNCTION = "cython_function_or_method"
-
-
-@dataclass(frozen=True, kw_only=True)
-class TypeFacts:
-    """It holds no reference to a class that a user made, so that caching keeps none alive."""
-
-    name: str
-    mode: int = 0
-    fixed_bytes: int = 0
-    measure: Callable[[Any], int] | None = None
-    describe: adapters.Describe | None = None
-    is_program: bool = False
-    is_users_class: bool = False
-    has_dict: bool = False
-    may_hide_memory: bool = False
 
 
 _cache: dict[int, tuple[TypeFacts, int, weakref.ref[type]]] = {}
@@ -100,7 +67,7 @@ def _study(cls: type) -> TypeFacts:
         fixed_bytes=fixed,
         measure=measure,
         describe=describe,
-        is_program=any(map(_is_program_type, classes.mro(cls))),
+        lineage=tuple(map(_scope_name, classes.mro(cls))),
         is_users_class=classes.is_python_class(cls) and not classes.is_standard(cls),
         has_dict=instances.has_dict_slot(cls),
         may_hide_memory=is_foreign and not describe and classes.basic_size(native) > OBJECT_HEADER,
@@ -111,8 +78,10 @@ def _itself(contents: Contents) -> Contents:
     return contents
 
 
-def _is_program_type(cls: type) -> bool:
-    return classes.dotted_name(cls) in _PROGRAM_TYPES or classes.qualname(cls) == _CYTHON_FUNCTION
+def _scope_name(cls: type) -> str:
+    """Each version of Cython has its own module for the class of its functions."""
+    is_cython = classes.qualname(cls) == _CYTHON_FUNCTION
+    return _CYTHON_FUNCTION if is_cython else classes.dotted_name(cls)
 
 
 def _trusted_sizeof(cls: type) -> Any:
@@ -142,68 +111,40 @@ def _mode(cls: type, native: type, *, described: bool) -> int:
 
 
 class Planner:
-    """Numbers the types that one walk meets."""
+    """Tells the walker what to do with each type that one walk meets."""
 
-    def __init__(self, excluded: tuple[type, ...], class_attrs: bool) -> None:
-        self.classes: list[type] = [object]
-        self.facts = [TypeFacts(name="")]
-        self.class_data: dict[int, dict[str, object]] = {}
-        self._excluded, self._class_attrs = excluded, class_attrs
-        self._numbers: dict[int, int] = {}
-        self._made_up: dict[str, int] = {}
-
-    def number(self, cls: type, facts: TypeFacts) -> int:
-        self.classes.append(cls)
-        self.facts.append(facts)
-        return len(self.facts) - 1
-
-    def number_made_up(self, name: str) -> int:
-        """A type number for nodes that are not Python objects, such as buffers and columns."""
-        if name not in self._made_up:
-            self._made_up[name] = self.number(Contents, TypeFacts(name=name, mode=DESCRIBED))
-        return self._made_up[name]
-
-    def number_of(self, exactly: type) -> int:
-        """The number of this very type, or -1 if the walk has not met it."""
-        return self._numbers.get(id(exactly), -1)
-
-    def numbers_of(self, *bases: type) -> list[int]:
-        """The types met that are one of these or a subclass."""
-        return [
-            number
-            for number, cls in enumerate(self.classes)
-            if issubclass(cls, bases) and self.facts[number].name
-        ]
-
-    def excludes(self, cls: type) -> bool:
-        try:
-            return bool(self._excluded) and issubclass(cls, self._excluded)
-        except TypeError:  # an abstract base class met a class that cannot be hashed
-            return any(classes.inherits(cls, base) for base in self._excluded)
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self.type_table = TypeTable()
 
     def plan_for(self, cls: type) -> Plan:
         facts = facts_about(cls)
-        is_excluded = id(cls) not in _NEVER_EXCLUDED and self.excludes(cls)
-        if facts.is_program or is_excluded:
-            self.number(cls, TypeFacts(name=""))  # only to keep the class alive
+        is_excluded = id(cls) not in _NEVER_EXCLUDED and self._scope.excludes(cls)
+        if self._scope.stops_at_type(facts) or is_excluded:
+            self.type_table.number(cls, TypeFacts(name=""))  # only to keep the class alive
             return OUTSIDE, 0, 0, None
         return self._plan(cls, facts)
 
     def plan_for_root(self, cls: type) -> Plan:
         """The root is what the user asked about, whatever its type."""
         facts = facts_about(cls)
-        return self._plan(cls, replace(facts, mode=0) if facts.is_program else facts)
+        return self._plan(
+            cls, replace(facts, mode=0) if self._scope.stops_at_type(facts) else facts
+        )
 
     def _plan(self, cls: type, facts: TypeFacts) -> Plan:
-        if self._class_attrs and cls is not Contents and (data := classes.data_attributes(cls)):
-            self.class_data[id(cls)] = data
+        wants_data = self._scope.class_attrs and cls is not Contents
+        if wants_data and (data := classes.data_attributes(cls)):
+            self.type_table.class_data[id(cls)] = data
             facts = replace(facts, mode=facts.mode & ARRAY | DESCRIBED)
-        if id(cls) not in self._numbers:
-            self._numbers[id(cls)] = self.number(cls, facts)
-        return self._numbers[id(cls)], facts.mode, facts.fixed_bytes, facts.measure
+        number = self.type_table.number_once(cls, facts)
+        return number, facts.mode, facts.fixed_bytes, facts.measure
+
+    def stops_at_dict(self, mapping: dict[Any, Any]) -> bool:
+        return self._scope.stops_at_globals and _is_namespace(mapping)
 
 
-def is_namespace(mapping: dict[Any, Any]) -> bool:
+def _is_namespace(mapping: dict[Any, Any]) -> bool:
     """Whether a dict that starts with "__name__" is a module's globals."""
     name = mapping.get("__name__")
     module = sys.modules.get(name) if type(name) is str else None

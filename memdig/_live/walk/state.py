@@ -1,4 +1,4 @@
-"""What one walk has found so far, shared by the parts that add to it."""
+"""What one walk has found so far, shared by the parts that add to it. It ends with the walk."""
 
 from array import array
 from collections.abc import Iterable, Sequence
@@ -12,23 +12,9 @@ from ..adapters.contents import Contents
 from ..kernels.codes import Ints, Nodes, Sizes, SplitDict
 from ..kernels.vectors import as_nodes, as_sizes
 from .labels import NO_POSITION, Labels
-from .plans import Planner, is_namespace
-
-
-@dataclass(frozen=True, kw_only=True)
-class Scope:
-    """What a walk takes in, and leaves out."""
-
-    class_attrs: bool = False
-    exclude_types: tuple[type, ...] = ()
-    exclude_objects: Sequence[object] = ()
-
-
-@dataclass(frozen=True)
-class Doubt:
-    node: int
-    code: str
-    reason: str
+from .plans import Planner
+from .result import Doubt
+from .scope import Scope
 
 
 @dataclass(frozen=True)
@@ -65,11 +51,12 @@ class Links:
         self.positions.extend(array("i", [NO_POSITION]) * count if positions is None else positions)
 
 
-class Survey:
+class WalkState:
     def __init__(self, scope: Scope, *, keep_edges: bool) -> None:
-        self.planner = Planner(scope.exclude_types, scope.class_attrs)
+        self.planner = Planner(scope)
+        self.type_table = self.planner.type_table
         self.walker = kernels.active.Walker(
-            self.planner.plan_for, is_namespace, SplitDict, keep_edges
+            self.planner.plan_for, self.planner.stops_at_dict, SplitDict, keep_edges
         )
         self.objects = self.walker.objects
         self.keep_edges = keep_edges
@@ -79,7 +66,7 @@ class Survey:
         self.claims: list[Claim] = []
         self.doubts: list[Doubt] = []
         # Nodes that are no ndarrays but get a row.
-        self.tabulated: dict[int, Contents] = {}
+        self.described_rows: dict[int, Contents] = {}
         # Corrections to what the walker recorded.
         self.overheads: list[tuple[int, int]] = []
         self.retyped: list[tuple[int, int]] = []

@@ -12,45 +12,45 @@ from ..kernels.codes import BACKING, STEP, Nodes, Sizes
 from ..kernels.vectors import as_nodes, where
 from .array_forms import dtypes_of
 from .labels import BASE, DTYPE, Label
-from .state import Claim, Survey
+from .state import Claim, WalkState
 
 
 class ArrayVisitor:
-    def __init__(self, survey: Survey) -> None:
-        self._survey = survey
+    def __init__(self, state: WalkState) -> None:
+        self._survey = state
         self._spare_cells: dict[int, int] = {}
 
     def visit(self, batch: list[int]) -> None:
-        survey, nodes = self._survey, np.array(batch, np.int32)
-        survey.ndarrays.frombytes(nodes.tobytes())
-        addresses = survey.addresses(nodes)
+        state, nodes = self._survey, np.array(batch, np.int32)
+        state.ndarrays.frombytes(nodes.tobytes())
+        addresses = state.addresses(nodes)
         self._visit_dtypes(nodes, addresses)
         bases = ndarrays.base_addresses(addresses)
         if not bases.any():
             return
         views, bases = nodes[bases != 0], bases[bases != 0]
-        targets = survey.find(bases).copy()
+        targets = state.find(bases).copy()
         if len(new := where(targets < 0)):
-            lenders = list(map(ndarrays.base_of, survey.pick(views[new])))
-            targets[new] = as_nodes(survey.walker.add_referents(lenders))
-        survey.link_pairs(views, targets, BACKING, BASE)
-        types = type_addresses(survey.addresses(targets))
+            lenders = list(map(ndarrays.base_of, state.pick(views[new])))
+            targets[new] = as_nodes(state.walker.add_referents(lenders))
+        state.link_pairs(views, targets, BACKING, BASE)
+        types = type_addresses(state.addresses(targets))
         is_unusual = (types != id(np.ndarray)) & (types != id(bytes))
         for node in views[is_unusual].tolist():
-            claim_borrowed(survey, node)
+            claim_borrowed(state, node)
 
     def _visit_dtypes(self, nodes: Nodes, addresses: Sizes) -> None:
-        survey = self._survey
-        dtypes, which = dtypes_of(survey, nodes, addresses)
+        state = self._survey
+        dtypes, which = dtypes_of(state.objects, nodes, addresses)
         if any(flags := [dtype.isbuiltin != 1 or dtype.kind == "T" for dtype in dtypes]):
             is_own = np.array(flags)
             own = [dtype for dtype, is_so in zip(dtypes, is_own, strict=True) if is_so]
             targets = np.zeros(len(dtypes), np.int32)
-            targets[is_own] = as_nodes(survey.walker.add_referents(own))
-            survey.link_pairs(nodes[is_own[which]], targets[which[is_own[which]]], BACKING, DTYPE)
+            targets[is_own] = as_nodes(state.walker.add_referents(own))
+            state.link_pairs(nodes[is_own[which]], targets[which[is_own[which]]], BACKING, DTYPE)
         if any(has_objects := [dtype.hasobject for dtype in dtypes]):
             for node in nodes[np.array(has_objects)[which]].tolist():
-                if self._should_list_cells(values := survey.objects[node]):
+                if self._should_list_cells(values := state.objects[node]):
                     self._visit_cells(node, ndarrays.without_repeats(values))
 
     def _should_list_cells(self, values: Array) -> bool:
@@ -71,13 +71,13 @@ class ArrayVisitor:
         return bool(spare >= 0)
 
     def _visit_cells(self, node: int, values: Array) -> None:
-        survey = self._survey
+        state = self._survey
         for field, cells in _object_fields("", values):
             if cells.ndim == 0:
-                survey.link(node, [(f"{field}[()]", cells[()])], STEP)
+                state.link(node, [(f"{field}[()]", cells[()])], STEP)
             elif cells.size:
                 label = Label(f"{field}[", "]", folds=True, shape=(0, *cells.shape[1:]))
-                survey.link_items(node, cells.ravel().tolist(), STEP, survey.labels.number(label))
+                state.link_items(node, cells.ravel().tolist(), STEP, state.labels.number(label))
 
 
 def _object_fields(path: str, values: Array) -> Iterator[tuple[str, Array]]:
@@ -88,10 +88,10 @@ def _object_fields(path: str, values: Array) -> Iterator[tuple[str, Array]]:
         yield path, values
 
 
-def claim_borrowed(survey: Survey, node: int) -> None:
+def claim_borrowed(state: WalkState, node: int) -> None:
     """Claim the memory that an array spans, unless its owner's size already includes it."""
-    values = survey.objects[node]
+    values = state.objects[node]
     owner = ndarrays.memory_owner(values)
     if not ndarrays.is_plain_owner(owner):
-        survey.claims.append(Claim(node, *ndarrays.byte_range(values), BORROWED))
-        survey.lenders.add(id(owner))
+        state.claims.append(Claim(node, *ndarrays.byte_range(values), BORROWED))
+        state.lenders.add(id(owner))

@@ -9,43 +9,44 @@ from ..adapters.contents import Contents
 from ..kernels.codes import BACKING, FREE, LATE, STEP
 from .labels import Label
 from .plans import facts_about
-from .state import Claim, Doubt, Survey
+from .result import Doubt
+from .state import Claim, WalkState
 
 _NOTHING_HIDDEN = Contents()
 
 
-def visit(survey: Survey, node: int) -> None:
-    obj = survey.objects[node]
+def visit(state: WalkState, node: int) -> None:
+    obj = state.objects[node]
     contents = _describe(obj)
     named: list[tuple[str, Any]] = list(contents.children)  # type: ignore[arg-type]
     internals: list[tuple[str, Any]] = list(contents.internals)  # type: ignore[arg-type]
     if obj is contents:
-        survey.retyped.append((node, survey.planner.number_made_up(contents.type or "part")))
+        state.retyped.append((node, state.type_table.number_made_up(contents.type or "part")))
     elif not contents.sealed:
         given = {id(child) for _, child in named + internals} | set(map(id, contents.backing))
         named += [pair for pair in named_references(obj) if id(pair[1]) not in given]
-    if data := survey.planner.class_data.get(id(type(obj))):
+    if data := state.type_table.class_data.get(id(type(obj))):
         named += class_references(obj, data)
 
-    survey.link(node, [pair for pair in named if pair[0] and pair[1] is not None], STEP)
-    survey.link(node, [pair for pair in named if not pair[0]], FREE)
+    state.link(node, [pair for pair in named if pair[0] and pair[1] is not None], STEP)
+    state.link(node, [pair for pair in named if not pair[0]], FREE)
     for prefix, items in (contents.indexed or {}).items():
-        label = survey.labels.number(Label(f"{prefix}[", "]", folds=True))
-        survey.link_items(node, items, STEP, label)  # type: ignore[arg-type]
+        label = state.labels.number(Label(f"{prefix}[", "]", folds=True))
+        state.link_items(node, items, STEP, label)  # type: ignore[arg-type]
     backing = [part for part in contents.backing if part is not None]
     steps = ["<backing>"] if len(backing) == 1 else map("<backing {}>".format, range(len(backing)))
-    survey.link(node, list(zip(steps, backing, strict=True)), BACKING)
-    survey.link(node, [pair for pair in internals if pair[1] is not None], LATE)
+    state.link(node, list(zip(steps, backing, strict=True)), BACKING)
+    state.link(node, [pair for pair in internals if pair[1] is not None], LATE)
 
-    survey.claims += (Claim(node, *buffer) for buffer in contents.buffers if buffer[1])
+    state.claims += (Claim(node, *buffer) for buffer in contents.buffers if buffer[1])
     if contents.overhead:
-        survey.overheads.append((node, contents.overhead))
+        state.overheads.append((node, contents.overhead))
     if contents.unmeasured is not None:
-        survey.doubts.append(Doubt(node, "unmeasured", contents.unmeasured))
+        state.doubts.append(Doubt(node, "unmeasured", contents.unmeasured))
     if contents.estimate is not None:
-        survey.doubts.append(Doubt(node, "estimate", contents.estimate))
+        state.doubts.append(Doubt(node, "estimate", contents.estimate))
     if contents.shape is not None:
-        survey.tabulated[node] = contents
+        state.described_rows[node] = contents
 
 
 def _describe(obj: object) -> Contents:
@@ -77,13 +78,13 @@ def _class_step(name: str) -> str:
     return f".{name}" if is_name(name) else f"<attribute {name}>"
 
 
-def visit_program_root(survey: Survey) -> None:
+def visit_program_root(state: WalkState) -> None:
     """The walk stops at modules, classes and the like, unless one is what the user asked about."""
-    root = survey.objects[0]
+    root = state.objects[0]
     if classes.is_a(root, type):
         data = classes.data_attributes(root)
-        survey.link(0, [(_class_step(name), value) for name, value in data.items()], STEP)
+        state.link(0, [(_class_step(name), value) for name, value in data.items()], STEP)
     elif classes.is_a(root, ModuleType):
-        survey.link(0, [p for p in attribute_references(root) if not p[0].startswith(".__")], STEP)
+        state.link(0, [p for p in attribute_references(root) if not p[0].startswith(".__")], STEP)
     else:
-        survey.link(0, named_references(root), STEP)
+        state.link(0, named_references(root), STEP)

@@ -1,16 +1,18 @@
 """Walks everything that an object keeps alive, and gives each node its size."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from ..._introspect import instances, ndarrays
 from ..._introspect.memory import WORD
-from ..kernels.codes import Mask, Nodes, Sizes
+from ..kernels.codes import Nodes, Sizes
 from ..kernels.vectors import NO_NODES, as_nodes, as_sizes, where
 from . import attribute_costs, buffers, handles, visit_described
+from .edges import free_instance_dicts, joined_edges
 from .plans import facts_about
-from .state import Doubt, Scope, Survey
+from .result import Doubt, Walk
+from .scope import Scope
+from .set_order import sort_members
+from .state import WalkState
 from .visit_arrays import ArrayVisitor, claim_borrowed
 
 _SMALLEST_INT = int.__basicsize__ + WORD  # what is allocated, though `__sizeof__` says less
@@ -19,78 +21,61 @@ _CACHED_INTS = np.array([id(n) for n in range(-5, 2048) if n is int(str(n))], np
 _UNKNOWN_LAYOUT = "On this interpreter, the storage of instances' attributes is not counted."
 
 
-@dataclass(kw_only=True)
-class Walk:
-    """Flat arrays with an entry for each node. Node 0 is the root, and buffers come last."""
-
-    survey: Survey
-    sizes: Sizes
-    types: Nodes
-    # The walker's own edges; the survey's links add to them.
-    offsets: Nodes
-    targets: Nodes
-    ndarrays: Nodes
-    owns_data: Mask
-    instances_with_dicts: Nodes
-    instance_dicts: Nodes
-    buffers: list[buffers.Buffer]
-
-    @property
-    def first_buffer(self) -> int:
-        return len(self.types) - len(self.buffers)
-
-    def kind(self, node: int) -> str:
-        return self.buffers[node - self.first_buffer].kind if node >= self.first_buffer else "heap"
-
-    def type_name(self, node: int) -> str:
-        return self.survey.planner.facts[int(self.types[node])].name
-
-
 def walk(root: object, scope: Scope, *, keep_edges: bool) -> Walk:
-    survey = Survey(scope, keep_edges=keep_edges)
-    _visit_all(survey, root, scope)
-    raw_sizes, *raw_nodes = survey.walker.results()
+    state = WalkState(scope, keep_edges=keep_edges)
+    _visit_all(state, root, scope)
+    raw_sizes, *raw_nodes = state.walker.results()
     sizes, (types, offsets, targets) = as_sizes(raw_sizes), map(as_nodes, raw_nodes)
-    for node, number in survey.retyped:
+    for node, number in state.retyped:
         types[node] = number
-    for node, overhead in survey.overheads:
+    for node, overhead in state.overheads:
         sizes[node] += overhead
-    _correct_ints(survey, sizes, types)
-    with_dicts, dicts = attribute_costs.charge(survey, sizes, types)
+    _correct_ints(state, sizes, types)
+    with_dicts, dicts = attribute_costs.charge(state, sizes, types)
     if not instances.LAYOUT_KNOWN:
-        survey.doubts.append(Doubt(0, "estimate", _UNKNOWN_LAYOUT))
+        state.doubts.append(Doubt(0, "estimate", _UNKNOWN_LAYOUT))
 
-    arrays = as_nodes(survey.ndarrays) if survey.ndarrays else NO_NODES
-    owns_data, has_base = ndarrays.ownership(survey.addresses(arrays))
+    arrays = as_nodes(state.ndarrays) if state.ndarrays else NO_NODES
+    owns_data, has_base = ndarrays.ownership(state.addresses(arrays))
     for node in arrays[~(owns_data | has_base)].tolist():
-        claim_borrowed(survey, node)
-    _doubt_handles(survey, types)
-    made = buffers.resolve(survey, types, arrays[owns_data]) if survey.claims else []
+        claim_borrowed(state, node)
+    _doubt_handles(state, types)
+    made = buffers.resolve(state, types, arrays[owns_data]) if state.claims else []
     if made:
-        planner = survey.planner
-        names = (f"{planner.facts[types[buffer.holder]].name} buffer" for buffer in made)
-        types = np.append(types, np.array(list(map(planner.number_made_up, names)), np.int32))
+        type_table = state.type_table
+        names = (f"{type_table.facts[types[buffer.holder]].name} buffer" for buffer in made)
+        types = np.append(types, np.array(list(map(type_table.number_made_up, names)), np.int32))
         sizes = np.append(sizes, np.array([buffer.size for buffer in made], np.int64))
-    survey.walker.forget()
-    return Walk(
-        survey=survey,
+    state.walker.forget()
+    edges = joined_edges(offsets, targets, state.links, len(sizes))
+    walker = state.walker
+    walked = Walk(
+        scope=scope,
+        objects=state.objects,
+        addresses=lambda nodes: as_sizes(walker.addresses(nodes)),
         sizes=sizes,
         types=types,
-        offsets=offsets,
-        targets=targets,
+        type_table=state.type_table,
+        edges=edges,
+        labels=state.labels,
         ndarrays=arrays,
         owns_data=owns_data,
+        described_rows=state.described_rows,
         instances_with_dicts=with_dicts,
-        instance_dicts=dicts,
         buffers=made,
+        doubts=state.doubts,
     )
+    if keep_edges:
+        sort_members(walked)
+        free_instance_dicts(edges, with_dicts, dicts)
+    return walked
 
 
-def _visit_all(survey: Survey, root: object, scope: Scope) -> None:
-    walker, array_visitor = survey.walker, ArrayVisitor(survey)
-    walker.start(root, survey.planner.plan_for_root(type(root)), list(scope.exclude_objects))
-    if facts_about(type(root)).is_program:
-        visit_described.visit_program_root(survey)
+def _visit_all(state: WalkState, root: object, scope: Scope) -> None:
+    walker, array_visitor = state.walker, ArrayVisitor(state)
+    walker.start(root, state.planner.plan_for_root(type(root)), list(scope.exclude_objects))
+    if scope.stops_at_type(facts_about(type(root))):
+        visit_described.visit_program_root(state)
     while True:
         arrays, described = walker.run()
         if not arrays and not described:
@@ -98,32 +83,30 @@ def _visit_all(survey: Survey, root: object, scope: Scope) -> None:
         if arrays:
             array_visitor.visit(arrays)
         for node in described:
-            visit_described.visit(survey, node)
+            visit_described.visit(state, node)
 
 
-def _correct_ints(survey: Survey, sizes: Sizes, types: Nodes) -> None:
-    if (number := survey.planner.number_of(int)) >= 0:
+def _correct_ints(state: WalkState, sizes: Sizes, types: Nodes) -> None:
+    if (number := state.type_table.number_of(int)) >= 0:
         np.maximum(sizes, _SMALLEST_INT, out=sizes, where=types == number)
-        cached = survey.find(_CACHED_INTS)
+        cached = state.find(_CACHED_INTS)
         sizes[cached[cached > 0]] = 0
 
 
-def _doubt_handles(survey: Survey, types: Nodes) -> None:
-    planner = survey.planner
-    for number, facts in enumerate(planner.facts):
+def _doubt_handles(state: WalkState, types: Nodes) -> None:
+    type_table = state.type_table
+    for number, facts in enumerate(type_table.facts):
         if facts.may_hide_memory:
             nodes = where(types == number)
-            addresses = survey.addresses(nodes)
+            addresses = state.addresses(nodes)
             hiding = handles.hiding_memory(
-                planner.classes[number], addresses, survey.find, survey.space
+                type_table.classes[number], addresses, state.find, state.space
             )
-            survey.doubts += (
-                Doubt(n, "unmeasured", handles.REASON) for n in nodes[hiding].tolist()
-            )
-    if survey.lenders:
+            state.doubts += (Doubt(n, "unmeasured", handles.REASON) for n in nodes[hiding].tolist())
+    if state.lenders:
         # The array that such an object lends to tells how much, and is marked as an estimate.
-        survey.doubts = [
+        state.doubts = [
             doubt
-            for doubt in survey.doubts
-            if doubt.code != "unmeasured" or id(survey.objects[doubt.node]) not in survey.lenders
+            for doubt in state.doubts
+            if doubt.code != "unmeasured" or id(state.objects[doubt.node]) not in state.lenders
         ]

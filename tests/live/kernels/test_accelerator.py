@@ -119,10 +119,10 @@ def test_a_signal_interrupts_a_walk_and_releases_what_it_held():
     printed = run_python("""
         import signal, sys
         from memdig._live.kernels import _speedups, codes
-        from memdig._live.walk import plans
+        from memdig._live.walk import plans, scope
         items = [[n] for n in range(3_000_000)]
-        planner = plans.Planner((), False)
-        walker = _speedups.Walker(planner.plan_for, plans.is_namespace, codes.SplitDict, True)
+        planner = plans.Planner(scope.Scope())
+        walker = _speedups.Walker(planner.plan_for, planner.stops_at_dict, codes.SplitDict, True)
         walker.start(items, planner.plan_for_root(list), [])
         before = sys.getrefcount(items[0])
         signal.signal(signal.SIGALRM, signal.default_int_handler)

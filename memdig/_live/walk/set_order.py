@@ -4,7 +4,7 @@ A set's own order follows hashes and addresses. Paths would differ from run to r
 """
 
 import zlib
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,63 +12,63 @@ from ..._introspect import ndarrays
 from ..._introspect.references import literal
 from ..kernels.codes import ARRAY, DESCRIBED, Nodes
 from ..kernels.vectors import distinct, mix, rows_of, spans, where
-
-if TYPE_CHECKING:
-    from .graph import Graph
+from .result import Walk
 
 _DEPTH = 6
 _MOST_VALUES_READ = 50_000
 _LONGEST_VALUE = 500
 
 
-def sort_members(graph: "Graph") -> None:
-    planner = graph.planner
+def sort_members(walk: Walk) -> None:
+    type_table = walk.type_table
     numbers = [
-        n for n in planner.numbers_of(set, frozenset) if not planner.facts[n].mode & DESCRIBED
+        n for n in type_table.numbers_of(set, frozenset) if not type_table.facts[n].mode & DESCRIBED
     ]
     if not numbers:
         return
-    sets = where(np.isin(graph.types, numbers))
-    degrees = member_counts(graph, sets)
-    edges = spans(graph.offsets[sets + 1] - degrees, degrees)
+    sets = where(np.isin(walk.types, numbers))
+    degrees = member_counts(walk, sets)
+    edges = spans(walk.edges.offsets[sets + 1] - degrees, degrees)
     if not len(edges) or degrees.max() < 2:
         return
-    members = graph.targets[edges]
-    names = np.array([_checksum(facts.name) for facts in graph.planner.facts], np.uint64)
-    prints = _fingerprints(graph, names, members, _DEPTH)
-    graph.targets[edges] = members[np.lexsort((prints, np.arange(len(degrees)).repeat(degrees)))]
+    members = walk.edges.targets[edges]
+    names = np.array([_checksum(facts.name) for facts in walk.type_table.facts], np.uint64)
+    prints = _fingerprints(walk, names, members, _DEPTH)
+    walk.edges.targets[edges] = members[
+        np.lexsort((prints, np.arange(len(degrees)).repeat(degrees)))
+    ]
 
 
-def member_counts(graph: "Graph", sets: Nodes) -> Nodes:
+def member_counts(walk: Walk, sets: Nodes) -> Nodes:
     """How many of each set's edges lead to members. A subclass's attributes come before them."""
     lengths = [
         (set if issubclass(type(each), set) else frozenset).__len__(each)
-        for each in graph.walk.survey.pick(sets)
+        for each in walk.pick(sets)
     ]
-    degrees: Nodes = graph.offsets[sets + 1] - graph.offsets[sets]
+    degrees: Nodes = walk.edges.offsets[sets + 1] - walk.edges.offsets[sets]
     return degrees.clip(max=np.array(lengths, np.int32))
 
 
-def _fingerprints(graph: "Graph", names: Any, nodes: Nodes, depth: int) -> Any:
+def _fingerprints(walk: Walk, names: Any, nodes: Nodes, depth: int) -> Any:
     """Hashes of what the nodes look like, some levels down. Members that tie are alike that far."""
     unique = distinct(nodes)
-    prints = mix(names[graph.types[unique]], graph.sizes[unique])
-    edges, degrees = rows_of(graph.offsets, unique)
+    prints = mix(names[walk.types[unique]], walk.sizes[unique])
+    edges, degrees = rows_of(walk.edges.offsets, unique)
     if len(unique) <= _MOST_VALUES_READ:
-        prints = mix(prints, np.array([_value(graph, node) for node in unique.tolist()], np.uint64))
+        prints = mix(prints, np.array([_value(walk, node) for node in unique.tolist()], np.uint64))
     if depth and len(edges):
         sums = np.zeros(len(edges) + 1, np.uint64)
-        _fingerprints(graph, names, graph.targets[edges], depth - 1).cumsum(out=sums[1:])
+        _fingerprints(walk, names, walk.edges.targets[edges], depth - 1).cumsum(out=sums[1:])
         ends = degrees.cumsum()
         prints = mix(prints, sums[ends] - sums[ends - degrees])
     return prints[unique.searchsorted(nodes)]
 
 
-def _value(graph: "Graph", node: int) -> int:
-    if node >= len(graph.objects):
+def _value(walk: Walk, node: int) -> int:
+    if node >= len(walk.objects):
         return 0
-    obj = graph.objects[node]
-    if graph.planner.facts[graph.types[node]].mode & ARRAY:
+    obj = walk.objects[node]
+    if walk.type_table.facts[walk.types[node]].mode & ARRAY:
         return _checksum(f"{ndarrays.shape_of(obj)}{ndarrays.dtype_of(obj).str}")
     cls = type(obj)
     if cls is str or cls is bytes:

@@ -1,0 +1,50 @@
+"""The settings of a walk: what it takes in, and where it stops."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..._introspect import classes
+from .type_table import TypeFacts
+
+# These belong to the program, not to any object that refers to them.
+PROGRAM_TYPES = frozenset(
+    {
+        "cython_function_or_method",
+        "NoneType",
+        "NotImplementedType",
+        "bool",
+        "classmethod_descriptor",
+        "code",
+        "ctypes.CDLL",
+        "ellipsis",
+        "enum.Enum",
+        "getset_descriptor",
+        "logging.Logger",
+        "member_descriptor",
+        "method_descriptor",
+        "module",
+        "numpy.ufunc",
+        "type",
+        "wrapper_descriptor",
+    }
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scope:
+    """The walk stops at instances of the types named in `stops_at`, and of their subclasses."""
+
+    stops_at: frozenset[str] = PROGRAM_TYPES
+    stops_at_globals: bool = True
+    class_attrs: bool = False
+    exclude_types: tuple[type, ...] = ()
+    exclude_objects: Sequence[object] = ()
+
+    def stops_at_type(self, facts: TypeFacts) -> bool:
+        return not self.stops_at.isdisjoint(facts.lineage)
+
+    def excludes(self, cls: type) -> bool:
+        try:
+            return bool(self.exclude_types) and issubclass(cls, self.exclude_types)
+        except TypeError:  # an abstract base class met a class that cannot be hashed
+            return any(classes.inherits(cls, base) for base in self.exclude_types)
