@@ -6,6 +6,7 @@ is imported when the walk first meets a class of that library, so the user has i
 """
 
 import importlib
+import pkgutil
 import sys
 from collections.abc import Callable, Mapping
 from types import ModuleType
@@ -19,22 +20,16 @@ from .contents import Contents
 Describe = Callable[[Any], Contents]
 D = TypeVar("D", bound=Describe)
 
+# A library's file is named after it, with an underscore at the end.
 _FILES = {
+    **{
+        file.name[:-1]: file.name[:-1]
+        for file in pkgutil.iter_modules(__path__)
+        if file.name.endswith("_")
+    },
     "PIL": "pillow",
     "_ctypes": "ctypes",
-    "ctypes": "ctypes",
-    "h5py": "h5py",
-    "jax": "jax",
     "jaxlib": "jax",
-    "multiprocessing": "multiprocessing",
-    "numpy": "numpy",
-    "pandas": "pandas",
-    "polars": "polars",
-    "pyarrow": "pyarrow",
-    "scipy": "scipy",
-    "sklearn": "sklearn",
-    "torch": "torch",
-    "xarray": "xarray",
 }
 
 _by_class: dict[int, tuple[type, Describe]] = {}

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..._introspect import classes
 from ..._introspect.memory import OBJECT_HEADER, WORD, AddressSpace, library_at, words_at
+from .. import adapters
 from ..adapters.contents import Contents
 from ..kernels.codes import Mask, Nodes, Sizes
 from ..kernels.vectors import distinct
@@ -21,11 +22,24 @@ _MOST_FIELDS = 512
 _POINTERS_TRIED = 16
 
 
-def reports_its_size(native: type) -> bool:
-    return "__sizeof__" in classes.namespace(native) and not classes.item_size(native)
+def may_hide_memory(cls: type, *, described: bool) -> bool:
+    """Whether the instances' structs are worth searching for pointers."""
+    native = classes.native_base(cls)
+    return not described and _is_foreign(native) and classes.basic_size(native) > OBJECT_HEADER
 
 
-def describe_by_sizeof(obj: object) -> Contents:
+def fallback_adapter(cls: type) -> adapters.Describe | None:
+    """For a class that has no adapter, but reports its own size."""
+    native = classes.native_base(cls)
+    reports = "__sizeof__" in classes.namespace(native) and not classes.item_size(native)
+    return _describe_by_sizeof if reports and _is_foreign(native) else None
+
+
+def _is_foreign(native: type) -> bool:
+    return not (classes.is_standard(native) or adapters.is_known_small(native))
+
+
+def _describe_by_sizeof(obj: object) -> Contents:
     native = classes.native_base(type(obj))
     hidden = classes.namespace(native)["__sizeof__"](obj) - classes.basic_size(native)
     return Contents(

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from ..._introspect import classes, instances
-from ..._introspect.memory import OBJECT_HEADER
 from .. import adapters
 from ..adapters.contents import Contents
 from ..kernels.codes import (
@@ -52,11 +51,8 @@ def _study(cls: type) -> TypeFacts:
         return TypeFacts(name=name, mode=DESCRIBED, describe=_itself)
     if cls is SplitDict:
         return replace(_study(dict), mode=VALUES)
-    describe = adapters.find(cls)
+    describe = adapters.find(cls) or handles.fallback_adapter(cls)
     native = classes.native_base(cls)
-    is_foreign = not (describe or classes.is_standard(native) or adapters.is_known_small(native))
-    if is_foreign and handles.reports_its_size(native):
-        describe = handles.describe_by_sizeof
     measure = _trusted_sizeof(cls)
     fixed = instances.header_bytes(cls)
     if measure is vars(object)["__sizeof__"] and not classes.item_size(cls):
@@ -70,7 +66,7 @@ def _study(cls: type) -> TypeFacts:
         lineage=tuple(map(_scope_name, classes.mro(cls))),
         is_users_class=classes.is_python_class(cls) and not classes.is_standard(cls),
         has_dict=instances.has_dict_slot(cls),
-        may_hide_memory=is_foreign and not describe and classes.basic_size(native) > OBJECT_HEADER,
+        may_hide_memory=handles.may_hide_memory(cls, described=describe is not None),
     )
 
 

@@ -37,6 +37,7 @@ class Scope:
     stops_at: frozenset[str] = PROGRAM_TYPES
     stops_at_globals: bool = True
     class_attrs: bool = False
+    native: bool = False
     exclude_types: tuple[type, ...] = ()
     exclude_objects: Sequence[object] = ()
 

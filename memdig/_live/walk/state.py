@@ -53,7 +53,7 @@ class Links:
 
 class WalkState:
     def __init__(self, scope: Scope, *, keep_edges: bool) -> None:
-        self.planner = Planner(scope)
+        self.scope, self.planner = scope, Planner(scope)
         self.type_table = self.planner.type_table
         self.walker = kernels.active.Walker(
             self.planner.plan_for, self.planner.stops_at_dict, SplitDict, keep_edges

@@ -5,8 +5,8 @@ import numpy as np
 from ..._introspect import instances, ndarrays
 from ..._introspect.memory import WORD
 from ..kernels.codes import Nodes, Sizes
-from ..kernels.vectors import NO_NODES, as_nodes, as_sizes, where
-from . import attribute_costs, buffers, handles, visit_described
+from ..kernels.vectors import NO_NODES, as_nodes, as_sizes
+from . import attribute_costs, buffers, native, visit_described
 from .edges import free_instance_dicts, joined_edges
 from .plans import facts_about
 from .result import Doubt, Walk
@@ -39,7 +39,7 @@ def walk(root: object, scope: Scope, *, keep_edges: bool) -> Walk:
     owns_data, has_base = ndarrays.ownership(state.addresses(arrays))
     for node in arrays[~(owns_data | has_base)].tolist():
         claim_borrowed(state, node)
-    _doubt_handles(state, types)
+    native.account_for_handles(state, sizes, types)
     made = buffers.resolve(state, types, arrays[owns_data]) if state.claims else []
     if made:
         type_table = state.type_table
@@ -91,22 +91,3 @@ def _correct_ints(state: WalkState, sizes: Sizes, types: Nodes) -> None:
         np.maximum(sizes, _SMALLEST_INT, out=sizes, where=types == number)
         cached = state.find(_CACHED_INTS)
         sizes[cached[cached > 0]] = 0
-
-
-def _doubt_handles(state: WalkState, types: Nodes) -> None:
-    type_table = state.type_table
-    for number, facts in enumerate(type_table.facts):
-        if facts.may_hide_memory:
-            nodes = where(types == number)
-            addresses = state.addresses(nodes)
-            hiding = handles.hiding_memory(
-                type_table.classes[number], addresses, state.find, state.space
-            )
-            state.doubts += (Doubt(n, "unmeasured", handles.REASON) for n in nodes[hiding].tolist())
-    if state.lenders:
-        # The array that such an object lends to tells how much, and is marked as an estimate.
-        state.doubts = [
-            doubt
-            for doubt in state.doubts
-            if doubt.code != "unmeasured" or id(state.objects[doubt.node]) not in state.lenders
-        ]
