@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn, TypeVar
 
 from .._pickles import pickles_by_name
+from .process import ProcessMemory
 
 K = TypeVar("K")
 V = TypeVar("V")
 
 KINDS = ("heap", "shared", "mapped", "device", "disk")
+ROLES = ("parameters", "gradients", "optimizer", "buffers", "activations", "other")
 
 # No source stores a deeper tree, so code that reads `Node.children` may recurse.
 MAX_TREE_DEPTH = 64
@@ -28,6 +30,9 @@ class FrozenDict(dict[K, V]):
 
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(frozenset(self))
+
+
+NO_ROLES: Mapping[str, int] = FrozenDict()
 
 
 def largest_first(sizes: Mapping[str, int]) -> FrozenDict[str, int]:
@@ -123,6 +128,7 @@ class Measurement:
 
     Sources keep these true:
     - `by_kind` adds up to `total_bytes`, which equals `root.retained_bytes`;
+    - `by_role` is empty, or has each of `ROLES` in that order and adds up to `total_bytes`;
     - the `held_bytes` of `arrays` add up to `array_bytes`, which equals `root.array_bytes`;
     - `arrays` and each node's `children` come largest first, and array paths are unique;
     - `findings` are in the order of `ranked_findings`.
@@ -136,6 +142,8 @@ class Measurement:
     arrays: Sequence[ArrayInfo]
     findings: tuple[Finding, ...]
     root: Node
+    by_role: Mapping[str, int] = NO_ROLES
+    process: ProcessMemory | None = None
 
     @property
     def complete(self) -> bool:

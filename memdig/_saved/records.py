@@ -4,8 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from .._model.process import ProcessMemory
 from .._model.records import (
     MAX_TREE_DEPTH,
+    NO_ROLES,
+    ROLES,
     ArrayInfo,
     Finding,
     FrozenDict,
@@ -37,6 +40,8 @@ def measurement_from(document: Any) -> Measurement:
         arrays=tuple(sorted(_get(document, "arrays", _each(_array)), key=lambda a: -a.held_bytes)),
         findings=_get(document, "findings", _each(_finding)),
         root=_get(document, "nodes", _tree),
+        by_role=_get(document, "by_role", _roles, NO_ROLES),
+        process=_get(document, "process", _process, None),
     )
     _check_sums(report)
     return _with_stated_doubts(report, document)
@@ -52,6 +57,8 @@ def _check_sums(report: Measurement) -> None:
     ):
         if total != found:
             raise Damage(f'"{name}" is {total}, but the sum of "{parts}" is {found}')
+    if report.by_role and sum(report.by_role.values()) != report.total_bytes:
+        raise Damage('"by_role" does not add up to "total_bytes"')
     if len({array.path for array in report.arrays}) < len(report.arrays):
         raise Damage('two "arrays" have the same path')
 
@@ -63,6 +70,19 @@ def _with_stated_doubts(report: Measurement, document: Any) -> Measurement:
             doubt = Finding(code=code, path="", message=f"The saved report is not {name}.")
             report = replace(report, findings=ranked_findings([*report.findings, doubt]))
     return report
+
+
+def _roles(named: Any) -> FrozenDict[str, int]:
+    return FrozenDict(dict.fromkeys(ROLES, 0) | _sizes(named))
+
+
+def _process(row: Any) -> ProcessMemory:
+    process = ProcessMemory(
+        rss_bytes=_get(row, "rss_bytes", _count), parts=_get(row, "parts", _sizes)
+    )
+    if sum(process.parts.values()) != process.rss_bytes:
+        raise Damage('has "parts" that do not add up to its "rss_bytes"')
+    return process
 
 
 def _array(row: Any) -> ArrayInfo:

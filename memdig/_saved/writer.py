@@ -24,6 +24,8 @@ def report_json(report: Measurement, *, by_path: bool = False) -> str:
         "arrays": [_array(array) for array in arrays],
         "nodes": list(_nodes(report.root, 0, by_path)),
     }
+    if report.process is not None:
+        document["process"] = vars(report.process)
     return _lay_out(document, sort_keys=by_path)
 
 
@@ -47,7 +49,8 @@ def diff_json(diff: Comparison, rows: Sequence[Change]) -> str:
 
 def _totals(report: Measurement) -> _Object:
     names = ("total_bytes", "array_bytes", "logical_bytes", "by_kind", "complete", "exact")
-    return {name: getattr(report, name) for name in names}
+    totals = {name: getattr(report, name) for name in names}
+    return totals | {"by_role": report.by_role} if report.by_role else totals
 
 
 def _array(array: ArrayInfo) -> _Object:

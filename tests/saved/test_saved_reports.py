@@ -49,6 +49,21 @@ def test_a_report_comes_back_equal(tmp_path):
     assert reloaded(awkward_report(), tmp_path) == awkward_report()
 
 
+def test_roles_and_the_process_come_back(tmp_path):
+    roles = {
+        "parameters": 2,
+        "gradients": 0,
+        "optimizer": 0,
+        "buffers": 0,
+        "activations": 0,
+        "other": 0,
+    }
+    process = memdig.ProcessMemory(rss_bytes=9, parts={"objects": 2, "code": 7})
+    report = dataclasses.replace(named_arrays(["x"]), by_role=roles, process=process)
+    assert reloaded(report, tmp_path) == report
+    assert (memdig.load(VERSION_1).by_role, memdig.load(VERSION_1).process) == ({}, None)
+
+
 def test_the_totals_are_top_level_keys():
     report = memdig.dig([np.zeros(100)])
     document = strict_json(report.to_json())
