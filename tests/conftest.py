@@ -1,5 +1,6 @@
 import importlib
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -15,6 +16,12 @@ settings.load_profile("seeded")
 
 # CI sets this, so that a library or program that failed to install cannot pass as a skip.
 NO_SKIPS = bool(os.environ.get("MEMDIG_NO_SKIPS"))
+
+
+def pytest_collection_modifyitems(config, items):
+    if sys.platform != "linux":
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("linux")])
+        items[:] = [item for item in items if not item.get_closest_marker("linux")]
 
 
 @pytest.hookimpl(wrapper=True)
