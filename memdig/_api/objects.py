@@ -25,16 +25,31 @@ def dig(
     exclude: str | Iterable[str] = (),
     exclude_types: type | Iterable[type] = (),
     exclude_objects: Iterable[object] = (),
+    native: bool = False,
 ) -> Report:
     """Measure everything that `obj` keeps alive, without running its code or changing it.
 
-    `analyze` reads the arrays' data, for statistics and more findings. `class_attrs` also follows
-    the data attributes of users' classes. `exclude` takes path patterns such as ".cache" or
-    ".layers[*].grad"; memory that other paths reach is still counted. The root is never excluded.
+    Args:
+        obj: Any object. It is never excluded itself.
+        analyze: Also read the arrays' data, for statistics and more findings.
+        class_attrs: Also follow the data attributes of your own classes.
+        exclude: Path patterns to leave out, such as ".cache" or ".layers[*].grad". Memory that
+            other paths reach is still counted.
+        exclude_types: Classes whose instances are left out.
+        exclude_objects: A list of objects to leave out.
+        native: Measure what C, C++ and Rust libraries keep behind their handles, by releasing
+            the handles in a sealed copy of this process. It needs Linux.
+
+    Example:
+        >>> import memdig, numpy as np
+        >>> report = memdig.dig({"head": np.zeros(1_000_000)[:10]})
+        >>> report.arrays[0].path, report.arrays[0].held_bytes
+        ("['head']", 8000000)
     """
     patterns = parse_patterns(exclude)
     scope = Scope(
         class_attrs=class_attrs,
+        native=native,
         exclude_types=_types(exclude_types),
         exclude_objects=_objects(exclude_objects),
     )
@@ -42,9 +57,19 @@ def dig(
     return Report._of(measure(graph, analyze=analyze))
 
 
-def sizeof(obj: object) -> int:
-    """`dig(obj).total_bytes`, faster. It issues `InexactWarning` if that number is not exact."""
-    walked = walk(obj, Scope(), keep_edges=False)
+def sizeof(obj: object, *, native: bool = False) -> int:
+    """`dig(obj).total_bytes`, faster. It issues `InexactWarning` if that number is not exact.
+
+    Args:
+        obj: Any object.
+        native: Measure what libraries keep behind their handles, as in `dig`.
+
+    Example:
+        >>> import memdig, numpy as np
+        >>> memdig.sizeof(np.zeros(1_000_000)[:10]) // 1_000_000
+        8
+    """
+    walked = walk(obj, Scope(native=native), keep_edges=False)
     if doubts := walked.doubts:
         worst = max(doubts, key=lambda doubt: doubt.code == "unmeasured")
         verdict = "incomplete" if worst.code == "unmeasured" else "an estimate"
@@ -56,7 +81,16 @@ def sizeof(obj: object) -> int:
 
 
 def find_arrays(obj: object) -> dict[str, NDArray[Any]]:
-    """Every ndarray that `obj` holds, by path. They are the live arrays, not copies."""
+    """Every ndarray that `obj` holds, by path. They are the live arrays, not copies.
+
+    Args:
+        obj: Any object.
+
+    Example:
+        >>> import memdig, numpy as np
+        >>> memdig.find_arrays({"layers": [np.ones(2)]})
+        {"['layers'][0]": array([1., 1.])}
+    """
     return live_arrays(graph_of(obj, Scope()))
 
 
