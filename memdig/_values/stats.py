@@ -9,6 +9,7 @@ import numpy as np
 
 from .._introspect.ndarrays import byte_range, plain
 from .._model.records import Stats
+from .small_floats import to_float32
 
 Array = np.ndarray[Any, np.dtype[Any]]
 
@@ -26,15 +27,18 @@ def is_numeric(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "biuf"
 
 
-def array_stats(array: Array, mask: Array | None = None) -> Stats | None:
+def array_stats(
+    array: Array, mask: Array | None = None, *, bits_of: str | None = None
+) -> Stats | None:
     """Statistics of an array's elements, without those where `mask` is true.
 
     None if it is not numeric, or is a window that overlaps itself too much to read in good time.
+    `bits_of` is as for `RunningStats`.
     """
     array = plain(array)
     if not is_numeric(array.dtype):
         return None
-    running = RunningStats()
+    running = RunningStats(bits_of)
     if mask is not None:
         if _overlaps_too_much(array):
             return None
@@ -80,9 +84,12 @@ class RunningStats:
 
     Each block is summed about its own mean, and the blocks' sums are joined as exact fractions,
     so neither the number of blocks nor a large offset costs precision.
+
+    With `bits_of`, such as "bfloat16", the arrays hold the bits of that type of small float.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, bits_of: str | None = None) -> None:
+        self._bits_of = bits_of
         self._count = self._nan_count = self._inf_count = 0
         self._low: float = math.inf
         self._high: float = -math.inf
@@ -95,10 +102,11 @@ class RunningStats:
         """Take in every element of `array`, each `repeats` times."""
         if not repeats:
             return
-        add_block = self._add_floats if array.dtype.kind == "f" else self._add_integers
+        is_float = self._bits_of or array.dtype.kind == "f"
+        add_block = self._add_floats if is_float else self._add_integers
         with np.errstate(all="ignore"):
             for block in blocks(array):
-                add_block(block, repeats)
+                add_block(to_float32(block, self._bits_of) if self._bits_of else block, repeats)
 
     def result(self) -> Stats:
         """The statistics of everything added so far. `std` is the population's."""
