@@ -1,50 +1,44 @@
 """A progress bar on stderr, shown only on a terminal and only once the work has proved long."""
 
-import sys
 import time
-from typing import Self
+from threading import RLock
+from typing import TYPE_CHECKING, NoReturn, Self
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 _QUIET_SECONDS = 0.5
-_REDRAW_SECONDS = 0.1
-_BAR_WIDTH = 30
 
 
 class Progress:
     """Counts work done out of `total`, or without an end if that is None. It leaves no trace."""
 
-    def __init__(self, label: str, total: int | None = None) -> None:
-        self._label, self._total = label, total
-        self._done = self._drawn_width = 0
-        self._next_draw = time.monotonic() + _QUIET_SECONDS
-        try:
-            self._visible = sys.stderr.isatty()
-        except (AttributeError, ValueError):  # stderr is absent or closed
-            self._visible = False
+    def __init__(self, label: str, total: int | None = None, *, patience: float = 1) -> None:
+        """`patience` stretches the time before the bar first shows."""
+        self._label, self._total, self._done = label, total, 0
+        self._shows_at = time.monotonic() + patience * _QUIET_SECONDS
+        self._bar: tqdm[NoReturn] | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._drawn_width:
-            self._write(f"\r{' ' * self._drawn_width}\r")
+        if self._bar is not None:
+            self._bar.close()
 
     def advance(self, amount: int = 1) -> None:
         self._done += amount
-        if self._visible and (now := time.monotonic()) >= self._next_draw:
-            self._next_draw = now + _REDRAW_SECONDS
-            line = f"{self._label} {self._state()}"
-            self._drawn_width = len(line)
-            self._write(f"\r{line}")
+        if self._bar is not None:
+            self._bar.update(amount)
+        elif time.monotonic() >= self._shows_at:
+            self._bar = _bar(self._label, self._done, self._total)
 
-    def _state(self) -> str:
-        if not self._total:
-            return f"{self._done:,}"
-        share = min(self._done / self._total, 1)
-        return f"[{'#' * int(share * _BAR_WIDTH):.<{_BAR_WIDTH}}] {share:4.0%}"
 
-    def _write(self, text: str) -> None:
-        try:
-            sys.stderr.write(text)
-            sys.stderr.flush()
-        except OSError:  # a terminal that went away must not stop the work
-            self._visible = False
+def _bar(label: str, done: int, total: int | None) -> "tqdm[NoReturn]":
+    from tqdm import tqdm  # slow to import, and most work is over by now
+
+    # tqdm's own watcher thread and process-wide lock would outlive the bar in the user's program.
+    quiet: type[tqdm[NoReturn]] = type("Bar", (tqdm,), {"monitor_interval": 0, "_lock": RLock()})
+    return quiet(
+        desc=label, initial=done, total=total, unit="", unit_scale=True, leave=False, disable=None
+    )

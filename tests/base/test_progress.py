@@ -3,18 +3,19 @@
 import os
 import pty
 import sys
+import termios
 
 import h5py
 import numpy as np
 import pytest
 
 import memdig
-from memdig._base import progress as _progress
+from memdig._base import progress
 
 
 @pytest.fixture
 def work(tmp_path, monkeypatch):
-    monkeypatch.setattr(_progress, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file["x"] = np.zeros(10_000)
 
@@ -27,6 +28,7 @@ def work(tmp_path, monkeypatch):
 
 def test_a_terminal_sees_a_bar_that_is_then_wiped(work, monkeypatch):
     screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
     with open(terminal, "w") as stderr, monkeypatch.context() as patch:
         patch.setattr(sys, "stderr", stderr)
         work()
@@ -36,8 +38,8 @@ def test_a_terminal_sees_a_bar_that_is_then_wiped(work, monkeypatch):
         while not shown.endswith("end"):
             shown += os.read(screen, 10_000).decode()
     os.close(screen)
-    assert f"\rReading [{'#' * 30}] 100%" in shown
-    assert "\rShrinking [" in shown
+    assert "\rReading: 100%|" in shown
+    assert "\rShrinking: " in shown
     assert shown.endswith(" \rend")
 
 
