@@ -1,0 +1,1 @@
+"""The whole process: its roots, its resident memory, who holds what, and its peaks."""

@@ -1,0 +1,93 @@
+"""How far the process's resident memory rises during a block.
+
+Linux keeps the highest resident size for us, to the page, and lets us reset it. Elsewhere a thread
+samples the size, and can miss a short-lived temporary.
+"""
+
+import ctypes
+import re
+import sys
+import threading
+from collections.abc import Callable
+from typing import Self
+
+_RESET_FILE = "/proc/self/clear_refs"
+_SAMPLE_SECONDS = 0.001
+
+# The kernel has one mark for the whole process, so a block that resets it tells the others first.
+_open_blocks: list["Peak"] = []
+_lock = threading.RLock()
+
+
+class Peak:
+    """A context manager. `peak_bytes` is set when it ends; it is a lower bound unless `exact`."""
+
+    def __init__(self) -> None:
+        self.peak_bytes: int | None = None
+        self.exact = True
+        self._start = self._highest = 0
+        self._stop_sampling: Callable[[], None] = lambda: None
+
+    def __enter__(self) -> Self:
+        _return_freed_memory()
+        with _lock:
+            try:
+                _tell_open_blocks()
+                with open(_RESET_FILE, "w") as control:
+                    control.write("5")
+                self._start = self._highest = _high_water_mark()
+                _open_blocks.append(self)
+            except OSError:
+                self._start_sampling()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stop_sampling()
+        with _lock:
+            if self in _open_blocks:
+                _tell_open_blocks()
+                _open_blocks.remove(self)
+        self.peak_bytes = self._highest - self._start
+
+    def _start_sampling(self) -> None:
+        import psutil
+
+        process, is_over = psutil.Process(), threading.Event()
+
+        def sample() -> None:
+            self._highest = max(self._highest, process.memory_info().rss)
+
+        def keep_sampling() -> None:
+            while not is_over.wait(_SAMPLE_SECONDS):
+                sample()
+
+        def stop() -> None:
+            is_over.set()
+            sampler.join()
+            sample()
+
+        sampler = threading.Thread(target=keep_sampling, name="memdig peak", daemon=True)
+        self.exact, self._stop_sampling = False, stop
+        self._start = self._highest = process.memory_info().rss
+        sampler.start()
+
+
+def _tell_open_blocks() -> None:
+    for block in _open_blocks:
+        block._highest = max(block._highest, _high_water_mark())
+
+
+def _high_water_mark() -> int:
+    with open("/proc/self/status", "rb") as status:
+        found = re.search(rb"^VmHWM:\s*(\d+) kB", status.read(), re.MULTILINE)
+    if found is None:
+        raise OSError("the system does not tell the highest resident size")
+    return int(found[1]) * 1024
+
+
+def _return_freed_memory() -> None:
+    """A block that reused what the allocators have kept would seem to need nothing."""
+    if (arrow := sys.modules.get("pyarrow.lib")) is not None:
+        arrow.default_memory_pool().release_unused()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(ctypes.c_size_t(0))
