@@ -68,8 +68,9 @@ class Listing:
             root = self._parts[ROOT]
             root.node = replace(node, type=root.node.type)
 
-    def note(self, code: str, path: str, message: str) -> None:
-        self._findings.append(Finding(code=code, path=path, message=message))
+    def note(self, code: str, path: str, message: str, saving_bytes: int | None = None) -> None:
+        finding = Finding(code=code, path=path, message=message, saving_bytes=saving_bytes)
+        self._findings.append(finding)
 
     def skip(self, path: str) -> None:
         """Record that `path` was left out on request."""
