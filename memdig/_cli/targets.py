@@ -39,6 +39,11 @@ def add_target_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--trust", action="store_true", help="load pickle and joblib files, which runs their code"
     )
+    parser.add_argument(
+        "--native",
+        action="store_true",
+        help="also measure what C, C++ and Rust libraries keep behind an object's handles",
+    )
 
 
 def file_of(target: str) -> str:
@@ -87,7 +92,7 @@ def _with_flags_checked(subject: object, target: str, options: argparse.Namespac
                 f"--exclude cannot take {pattern.text} out of {target}, which is already a report; "
                 "make it again with that flag"
             )
-    for flag in ("analyze", "sample", "attrs"):
+    for flag in ("analyze", "sample", "attrs", "native"):
         if getattr(options, flag, False):
             note(f"--{flag} adds nothing to {target}, which is already a report")
     return subject
@@ -100,7 +105,8 @@ def report_of(subject: object, options: argparse.Namespace) -> "Report":
         return subject
     from .._api.objects import dig
 
-    return dig(subject, analyze=getattr(options, "analyze", False), exclude=options.exclude)
+    analyze = getattr(options, "analyze", False)
+    return dig(subject, analyze=analyze, exclude=options.exclude, native=options.native)
 
 
 def measured(target: str, options: argparse.Namespace) -> "Report":
