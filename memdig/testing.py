@@ -1,11 +1,11 @@
 """Memory budgets for tests. Nothing here needs pytest."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from ._api.report import Report
-from ._budgets import check as _gate
-from ._budgets import verdicts as _budget
-from ._budgets.check import BudgetError
+from ._budgets.check import Budget, BudgetError, check, warn_or_fail
+from ._budgets.completeness import IN_PYTHON, parse_allowed
+from ._budgets.verdicts import parse_limits
 
 __all__ = ["BudgetError", "assert_footprint"]
 
@@ -16,28 +16,35 @@ def assert_footprint(
     *,
     paths: Mapping[str, str | int] | None = None,
     kinds: Mapping[str, str | int] | None = None,
-    allow_incomplete: bool = False,
+    allow_incomplete: bool | str | Iterable[str] = False,
+    native: bool = False,
 ) -> Report:
     """Fail unless an object, or a report, is within its limits. Returns the report.
 
-    A limit is a number of bytes or text such as "10 MB". `limit` is for the total, `paths` has
-    limits by path pattern, and `kinds` by where memory lives, such as "heap" or "device".
+    Args:
+        obj: An object, or a `Report`.
+        limit: A limit on the total: a number of bytes, or text such as "10 MB".
+        paths: Limits by path pattern, in which `*` stands for any text.
+        kinds: Limits by where memory lives, such as "heap" or "device".
+        allow_incomplete: True, or the path patterns under which memory may be unmeasured.
+        native: Measure what libraries keep behind their handles, as in `memdig.dig`.
 
-    Raises `BudgetError`, an `AssertionError`. It does so too if there is no limit, if a pattern
-    matches nothing, or if some memory could not be measured, unless `allow_incomplete` is set.
+    Raises:
+        BudgetError: An `AssertionError`. It is also raised if there is no limit, if a pattern in
+            `paths` matches nothing, or if memory could not be measured and that is not allowed.
+
+    Example:
+        >>> import numpy as np
+        >>> from memdig.testing import assert_footprint
+        >>> model = {"weights": np.zeros(100_000), "cache": {}}
+        >>> assert_footprint(model, "1 MB", paths={"['cache']": "1 kB"}).array_bytes
+        800000
     """
     __tracebackhide__ = True
-    limits = _budget.parse_limits(limit, paths, kinds)
+    limits = parse_limits(limit, paths, kinds)
     if not limits:
         raise BudgetError("There is no limit to check: pass limit, paths or kinds.")
-    report, under = _gate.measure(obj, limits)
-    verdicts = [
-        *_budget.judge_limits(report, limits, under),
-        *_budget.judge_completeness(
-            report, allowed=allow_incomplete, option="allow_incomplete=True"
-        ),
-    ]
-    failures = [verdict.text for verdict in verdicts if not verdict.passed]
-    failure = "\n".join([*failures, "", _budget.contributors(report)]) if failures else None
-    _gate.warn_or_fail(_budget.inexactness(report, "report"), failure)
-    return report
+    budget = Budget(limits=limits, allow_incomplete=parse_allowed(allow_incomplete), native=native)
+    judged = check(obj, budget, IN_PYTHON)
+    warn_or_fail(judged.doubts, judged.failure_text)
+    return judged.report

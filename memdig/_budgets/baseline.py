@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from .._model.nodes import all_nodes, omitted_with
+from .._model.places import covering_path
 from .._model.records import Finding, FrozenDict, Measurement, Node, worst_doubts_first
 from .._model.summary_rows import SUMMARY_TYPE, summarised
 
@@ -21,6 +22,10 @@ def condensed(report: Measurement) -> Measurement:
         replace(doubt, message=_ADDRESS.sub("0x...", doubt.message))
         for doubt in worst_first[:_MOST_DOUBTS]
     ]
+    # Without these, a budget that allows the listed paths would pass on the others.
+    if rest := [doubt.path for doubt in worst_first[_MOST_DOUBTS:] if doubt.code == "unmeasured"]:
+        message = f"This is a baseline, which sums up {len(rest):,} more findings like these."
+        findings.append(Finding(code="unmeasured", path=covering_path(rest), message=message))
     if len(rows) < len(report.arrays):
         message = f"This is a baseline: its {len(rows)} rows sum up {len(report.arrays):,} arrays."
         findings.append(Finding(code="summary", path="", message=message))

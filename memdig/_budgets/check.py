@@ -1,16 +1,18 @@
-"""What budgets in tests and on the command line have in common: measure, then raise or warn."""
+"""The one check behind `assert_footprint`, the `footprint` fixture and `memdig check`."""
 
-import os
 import warnings
 from collections.abc import Sequence
-from pathlib import PurePath
+from dataclasses import dataclass
 
-from .._api.report import Report, is_report
-from .._base.errors import InexactWarning, InputTypeError, MemdigError
-from .._model.diff_records import Comparison
+from .._api.diffs import diff
+from .._api.report import Report
+from .._base.errors import InexactWarning, MemdigError
 from .._model.paths import PathPattern
-from .path_bounds import Bounds, bounds_under
-from .verdicts import Limits
+from . import explanations
+from .completeness import Allowed, Flags, judge_completeness
+from .growth import DEFAULT_ALLOWANCE, Allowance
+from .subjects import measure
+from .verdicts import NO_LIMITS, Limits, Verdict, inexactness, judge_growth, judge_limits
 
 
 class BudgetError(MemdigError, AssertionError):
@@ -19,32 +21,55 @@ class BudgetError(MemdigError, AssertionError):
     __module__ = "memdig.testing"
 
 
-def measure(subject: object, limits: Limits | None = None) -> tuple[Report, dict[str, Bounds]]:
-    """A report of an object or the report given, and the bytes under each limited path."""
-    patterns = list(limits.paths) if limits else []
-    if is_report(subject):
-        return subject, {text: bounds_under(subject, PathPattern(text)) for text in patterns}
-    _refuse_stand_in(subject)
-    from .._api.objects import dig_under
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    """What to hold a subject to, and how to measure it."""
 
-    report, sizes = dig_under(subject, patterns)
-    return report, {text: Bounds.exactly(size) for text, size in sizes.items()}
+    limits: Limits = NO_LIMITS
+    baseline: Report | None = None
+    allowance: Allowance = DEFAULT_ALLOWANCE
+    allow_incomplete: Allowed = False
+    native: bool = False
+    exclude: tuple[PathPattern, ...] = ()
 
 
-def _refuse_stand_in(subject: object) -> None:
-    """These are small, so they would pass any budget meant for what they stand for."""
-    if subject is None:
-        raise InputTypeError("the object to check is None; does a function fail to return it?")
-    if issubclass(type(subject), Comparison):
-        raise InputTypeError("a budget takes an object or a report, not a diff; use diff.after")
-    names_a_source = type(subject) is str and (
-        subject.startswith(("shm:", "ngpu:")) or os.path.isfile(subject)
-    )
-    if names_a_source or issubclass(type(subject), PurePath):
-        raise InputTypeError(
-            f"this would check the size of the name {str(subject)!r}, not of what it names; "
-            "pass memdig.scan(name) or memdig.load(name)"
-        )
+@dataclass(frozen=True, kw_only=True)
+class Judgement:
+    """`details` explain the verdicts that failed. `doubts` are worth a warning either way."""
+
+    report: Report
+    verdicts: list[Verdict]
+    details: list[str]
+    doubts: list[str]
+
+    @property
+    def failures(self) -> list[Verdict]:
+        return [verdict for verdict in self.verdicts if not verdict.passed]
+
+    @property
+    def failure_text(self) -> str | None:
+        texts = "\n".join(verdict.text for verdict in self.failures)
+        return "\n\n".join([texts, *self.details]) if texts else None
+
+
+def check(
+    subject: object, budget: Budget, flags: Flags, *, name: str = "report", to_renew: str = ""
+) -> Judgement:
+    """Judge an object or a report. `to_renew` tells the user how to write the baseline again."""
+    report, under = measure(subject, budget.limits, native=budget.native, exclude=budget.exclude)
+    verdicts = judge_limits(report, budget.limits, under)
+    verdicts += judge_completeness(report, budget.allow_incomplete, flags, probed=budget.native)
+    details = [] if all(v.passed for v in verdicts) else [explanations.contributors(report)]
+    doubts = inexactness(report, name)
+    if budget.baseline is not None:
+        change = diff(budget.baseline, report)
+        growth = judge_growth(change, budget.allowance)
+        verdicts += growth
+        if not all(verdict.passed for verdict in growth):
+            details.append(explanations.largest_changes(change))
+            details.append(explanations.renewal(change, to_renew))
+        doubts += inexactness(budget.baseline, f"baseline of the {name}")
+    return Judgement(report=report, verdicts=verdicts, details=details, doubts=doubts)
 
 
 def warn_or_fail(doubts: Sequence[str], failure: str | None) -> None:

@@ -1,21 +1,19 @@
 """Judging a report against limits or a baseline, and saying why it fails."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from .._base.errors import InputError, InputTypeError
 from .._model.diff_records import Comparison
 from .._model.nodes import all_nodes
-from .._model.records import KINDS, Measurement, worst_doubts_first
+from .._model.records import KINDS, Finding, Measurement, worst_doubts_first
 from .._model.units import format_size, parse_size
-from .._render import changes, table, tree
+from .._render import changes
 from .._render.terminal import printable, show_path
 from .growth import Allowance
 from .path_bounds import Bounds
 
-_SHOWN_ROWS = 10
-_SHOWN_PARTS = 4
 _COMPARED_PATHS = 2000
 # Memory can move into these at no change in the total, as when a mapped file is read in.
 _RESIDENT_KINDS = ("heap", "shared", "device")
@@ -33,12 +31,16 @@ class Limits:
         return self.total is not None or bool(self.paths) or bool(self.kinds)
 
 
+NO_LIMITS = Limits(total=None, paths={}, kinds={})
+
+
 @dataclass(frozen=True)
 class Verdict:
-    """The outcome of one check, and a sentence about it."""
+    """The outcome of one check, a sentence about it, and a word or two for a failure."""
 
     passed: bool
     text: str
+    status: str = "too large"
 
 
 def parse_limits(
@@ -117,21 +119,9 @@ def _hint(report: Measurement, pattern: str) -> str:
     return f" Did you mean {show_path(close[0])} ?" if close else ""
 
 
-def judge_completeness(report: Measurement, *, allowed: bool, option: str) -> list[Verdict]:
-    if report.complete or allowed:
-        return []
-    return [
-        Verdict(
-            False,
-            f"The report is incomplete, so the true size may be larger. {first_doubt(report)} "
-            f"To judge only what was measured, pass {option}.",
-        )
-    ]
-
-
-def first_doubt(report: Measurement) -> str:
-    """The most serious reason why a report is not exact."""
-    reasons = worst_doubts_first(report.findings)
+def first_doubt(findings: Sequence[Finding]) -> str:
+    """The most serious reason why a size is not exact."""
+    reasons = worst_doubts_first(findings)
     more = f" (and {len(reasons) - 1:,} more)" if len(reasons) > 1 else ""
     reason = printable(reasons[0].message).rstrip(".")
     return f"At {show_path(reasons[0].path, 80)}{more}: {reason}."
@@ -142,7 +132,7 @@ def inexactness(report: Measurement, name: str) -> list[str]:
     if report.exact:
         return []
     fault = "not exact" if report.complete else "incomplete"
-    return [f"The {name} is {fault}. {first_doubt(report)}"]
+    return [f"The {name} is {fault}. {first_doubt(report.findings)}"]
 
 
 def judge_growth(diff: Comparison, allowance: Allowance) -> list[Verdict]:
@@ -160,27 +150,13 @@ def judge_growth(diff: Comparison, allowance: Allowance) -> list[Verdict]:
             Verdict(False, f"{start}: {format_size(after - before - allowed)} over the {limit}.")
         ]
     verdicts = [Verdict(True, f"{start}, within the {limit}.")]
+    grown = {k: diff.after.by_kind.get(k, 0) - diff.before.by_kind.get(k, 0) for k in KINDS}
+    source = min(grown, key=grown.__getitem__)
     for kind in _RESIDENT_KINDS:
-        grown = diff.after.by_kind.get(kind, 0) - diff.before.by_kind.get(kind, 0)
-        if grown > allowed:
-            text = f"{kind.capitalize()} memory grew by {format_size(grown)}, over the {limit}."
-            verdicts.append(Verdict(False, text))
+        if grown[kind] > allowed:
+            text = (
+                f"{kind.capitalize()} memory grew by {format_size(grown[kind])}, over the {limit}, "
+                f"while {source} memory shrank by {format_size(-grown[source])}."
+            )
+            verdicts.append(Verdict(False, text, status=f"moved from {source} to {kind}"))
     return verdicts
-
-
-def contributors(report: Measurement) -> str:
-    """The largest parts and the findings, for a failure message."""
-    if report.array_bytes * 2 >= report.total_bytes and len(report.arrays) <= _SHOWN_ROWS:
-        return table.table(report, top=_SHOWN_ROWS, si=False, path_width=None)
-    parts = tree.tree(report, depth=3, cutoff=0.01, top=_SHOWN_PARTS, si=False)
-    if report.array_bytes * 10 < report.total_bytes:
-        return parts
-    rows = table.table(report, top=_SHOWN_ROWS, si=False, path_width=None)
-    return parts.partition("\n\n")[0] + "\n\n" + rows  # the totals and findings only once
-
-
-def largest_changes(diff: Comparison) -> str:
-    """The changes and the findings, for a failure message."""
-    text = changes.table(diff, diff.changes, top=_SHOWN_ROWS, si=False, path_width=None)
-    advice = [finding for finding in diff.after.findings if finding.saving_bytes]
-    return "\n".join([text, *table.finding_lines(advice, top=3, si=False)])

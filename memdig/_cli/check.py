@@ -6,14 +6,14 @@ from types import FunctionType
 from typing import TYPE_CHECKING
 
 from .._base.errors import InputError
+from .._model.paths import parse_patterns
 from .._model.units import parse_size
 from .streams import emit, note
-from .targets import TARGETS_HELP, add_target_flags, file_of, measured, opened, report_of
+from .targets import TARGETS_HELP, add_target_flags, file_of, measured, opened
 
 if TYPE_CHECKING:
     from .._api.report import Report
-    from .._budgets.path_bounds import Bounds
-    from .._budgets.verdicts import Limits
+    from .._budgets.check import Budget
 
 _OVER_BUDGET = 1
 
@@ -47,42 +47,58 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="judge only what was measured, if some memory cannot be",
     )
+    parser.add_argument(
+        "--allow-incomplete-at",
+        metavar="PATTERN",
+        action="append",
+        default=[],
+        help="let memory be unmeasured under this path pattern, and nowhere else; may be repeated",
+    )
     add_target_flags(parser)
 
 
 def run(options: argparse.Namespace) -> int:
-    from .._api.diffs import diff
-    from .._budgets import verdicts as budget
-    from .._budgets.growth import parse_allowance
+    from .._budgets.check import check
+    from .._budgets.completeness import IN_A_SHELL
 
-    limits = budget.parse_limits(
+    budget = _budget(options)
+    to_renew = f"write the baseline again with: memdig show TARGET -o {options.baseline}"
+    with opened(options.target, options) as subject:
+        judged = check(subject, budget, IN_A_SHELL, to_renew=to_renew)
+        makes_the_object = issubclass(type(subject), FunctionType | type)
+    if makes_the_object and not judged.report.arrays and not getattr(subject, "__closure__", None):
+        raise InputError(
+            f"{options.target} holds no data itself; to check what it returns, "
+            f"write '{options.target}()'"
+        )
+    lines = (f"{'ok' if v.passed else 'FAILED'}: {v.text}" for v in judged.verdicts)
+    emit("\n\n".join(["\n".join(lines), *judged.details]))
+    for doubt in judged.doubts:
+        note(f"warning: {doubt}")
+    return _OVER_BUDGET if judged.failures else 0
+
+
+def _budget(options: argparse.Namespace) -> "Budget":
+    from .._budgets.check import Budget
+    from .._budgets.completeness import parse_allowed
+    from .._budgets.growth import parse_allowance
+    from .._budgets.verdicts import parse_limits
+
+    limits = parse_limits(
         options.max, _pairs("--max-path", options.max_path), _pairs("--max-kind", options.max_kind)
     )
     if options.baseline is None and options.max_growth is not None:
         raise InputError("--max-growth needs --baseline FILE to compare with")
     if options.baseline is None and not limits:
         raise InputError("nothing to check: give --max SIZE or --baseline FILE")
-    allowance = parse_allowance(options.max_growth)
-    baseline = _baseline(options)
-    report, under = _measure(options, limits)
-
-    verdicts = budget.judge_limits(report, limits, under)
-    verdicts += budget.judge_completeness(
-        report, allowed=options.allow_incomplete, option="--allow-incomplete"
+    return Budget(
+        limits=limits,
+        allowance=parse_allowance(options.max_growth),
+        baseline=_baseline(options),
+        allow_incomplete=options.allow_incomplete or parse_allowed(options.allow_incomplete_at),
+        native=options.native,
+        exclude=parse_patterns(options.exclude),
     )
-    details = [] if all(v.passed for v in verdicts) else [budget.contributors(report)]
-    doubts = budget.inexactness(report, "report")
-    if baseline is not None:
-        change = diff(baseline, report)
-        growth = budget.judge_growth(change, allowance)
-        verdicts += growth
-        details += [] if all(v.passed for v in growth) else [budget.largest_changes(change)]
-        doubts += budget.inexactness(baseline, "baseline")
-    lines = (f"{'ok' if verdict.passed else 'FAILED'}: {verdict.text}" for verdict in verdicts)
-    emit("\n\n".join(["\n".join(lines), *details]))
-    for doubt in doubts:
-        note(f"warning: {doubt}")
-    return 0 if all(verdict.passed for verdict in verdicts) else _OVER_BUDGET
 
 
 def _pairs(flag: str, given: list[str]) -> dict[str, int]:
@@ -105,17 +121,3 @@ def _baseline(options: argparse.Namespace) -> "Report | None":
             f"make it with: memdig show TARGET --format json -o {options.baseline}"
         )
     return measured(options.baseline, options)
-
-
-def _measure(options: argparse.Namespace, limits: "Limits") -> "tuple[Report, dict[str, Bounds]]":
-    from .._budgets.check import measure
-
-    with opened(options.target, options) as subject:
-        report, under = measure(report_of(subject, options) if options.exclude else subject, limits)
-        makes_the_object = issubclass(type(subject), FunctionType | type)
-    if makes_the_object and not report.arrays and not getattr(subject, "__closure__", None):
-        raise InputError(
-            f"{options.target} holds no data itself; to check what it returns, "
-            f"write '{options.target}()'"
-        )
-    return report, under

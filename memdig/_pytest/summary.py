@@ -90,17 +90,22 @@ def _entries(outcomes: list[Outcome]) -> list[_Entry]:
 
 
 def _name_clashes(entries: list[_Entry]) -> list[str]:
-    """Checks that wrote different sizes to one file. Some file systems ignore case."""
+    """Checks that spoilt each other's baselines. Some file systems ignore case."""
     first: dict[str, _Entry] = {}
     errors = []
     for entry in (entry for entry in entries if entry.outcome.written):
         other = first.setdefault(entry.outcome.file.casefold(), entry)
-        if other.after.total_bytes != entry.after.total_bytes:
-            error = (
-                f"ERROR: {other.outcome.test} and {entry.outcome.test} wrote different sizes to "
-                f"{entry.outcome.file}. Give each footprint its own name, and update again."
-            )
-            errors.append(printable(error))
+        if other.outcome.file != entry.outcome.file:
+            fault = f"{other.outcome.file} and {entry.outcome.file}, which differ only in case"
+        elif other.after.total_bytes != entry.after.total_bytes:
+            fault = f"different sizes to {entry.outcome.file}"
+        else:
+            continue
+        error = (
+            f"ERROR: {other.outcome.test} and {entry.outcome.test} wrote {fault}. "
+            "Give each footprint its own name, and update again."
+        )
+        errors.append(printable(error))
     return errors
 
 

@@ -225,3 +225,51 @@ def test_under_xdist(pytester, monkeypatch):
     result.assert_outcomes(passed=6)
     assert len([line for line in result.outlines if re.match("test_model::.* ok", line)]) == 6
     assert (pytester.path / "r.md").read_text().count("| ok |") == 6
+
+
+TWO_TESTS = """
+import os, numpy as np
+class TestOne:
+    def test_one(self, footprint):
+        footprint.check(np.zeros(int(os.environ["SIZE"])), "model")
+def test_two(footprint):
+    footprint.check(np.zeros(int(os.environ["SIZE"])), "{name}")
+"""
+
+
+def test_another_test_s_baseline_is_not_overwritten_by_a_later_run(project, pytester):
+    pytester.makepyfile(test_model=TWO_TESTS.format(name="model"))
+    project("--memdig-update", "-k", "test_one", size=10).assert_outcomes(passed=1)
+    recorded = baseline(pytester).read_bytes()
+    result = project("--memdig-update", "-k", "test_two", size=20)
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["E *another size, written by TestOne::test_one*", "*name taken"])
+    project("--memdig-update", "-k", "test_two", size=10).assert_outcomes(passed=1)
+    assert baseline(pytester).read_bytes() == recorded
+    assert project("--memdig-update", size=30).ret == 0  # they may share it on purpose
+
+    pytester.makepyfile(test_model=TEST.format(arguments='model(), "model"'))
+    project("--memdig-update").assert_outcomes(passed=1)  # its writer is gone
+
+
+def test_names_that_differ_only_in_case_are_refused(project, pytester):
+    pytester.makepyfile(test_model=TWO_TESTS.format(name="Model"))
+    for selection in ((), ("-k", "test_two")):
+        result = project("--memdig-update", *selection)
+        result.stdout.fnmatch_lines(["E *Model.json differs only in case from model.json*"])
+        assert [file.name for file in pytester.path.rglob("*.json")] == ["model.json"]
+
+
+def test_a_move_between_kinds_is_not_called_too_large(project, pytester):
+    source = """
+        import os, numpy as np
+        def test_model(footprint):
+            np.save("w.npy", np.zeros(100_000))
+            mapped = np.load("w.npy", mmap_mode="r")
+            footprint.check(mapped if os.environ["SIZE"] == "0" else mapped[:50_000].copy(), "m")
+    """
+    pytester.makepyfile(test_model=source)
+    project("--memdig-update", size=0)
+    result = project(size=1)
+    result.stdout.fnmatch_lines(["E *while mapped memory shrank*", "*moved from mapped to heap"])
+    result.stdout.no_fnmatch_line("*too large*")

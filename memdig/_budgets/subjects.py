@@ -1,0 +1,49 @@
+"""Measuring what a budget is about: a live object, or a report."""
+
+import os
+from pathlib import PurePath
+
+from .._api.report import Report, is_report
+from .._base.errors import InputTypeError
+from .._model.diff_records import Comparison
+from .._model.paths import PathPattern
+from .path_bounds import Bounds, bounds_under
+from .verdicts import Limits
+
+
+def measure(
+    subject: object, limits: Limits, *, native: bool, exclude: tuple[PathPattern, ...]
+) -> tuple[Report, dict[str, Bounds]]:
+    """A report of an object or the report given, and the bytes under each limited path."""
+    patterns = list(map(PathPattern, limits.paths))
+    if is_report(subject):
+        return subject, {pattern.text: bounds_under(subject, pattern) for pattern in patterns}
+    _refuse_stand_in(subject)
+    # Checking a saved report needs none of the walk.
+    from .._api.objects import graph_of
+    from .._live.graph.select import Selector, without_paths
+    from .._live.report.measure import measure as measure_graph
+    from .._live.walk.scope import Scope
+
+    graph = without_paths(graph_of(subject, Scope(native=native)), exclude)
+    under = {}
+    if patterns:
+        selector = Selector(graph)
+        under = {p.text: Bounds.exactly(selector.bytes_under(p)) for p in patterns}
+    return Report._of(measure_graph(graph, analyze=False)), under
+
+
+def _refuse_stand_in(subject: object) -> None:
+    """These are small, so they would pass any budget meant for what they stand for."""
+    if subject is None:
+        raise InputTypeError("the object to check is None; does a function fail to return it?")
+    if issubclass(type(subject), Comparison):
+        raise InputTypeError("a budget takes an object or a report, not a diff; use diff.after")
+    names_a_source = type(subject) is str and (
+        subject.startswith(("shm:", "ngpu:")) or os.path.isfile(subject)
+    )
+    if names_a_source or issubclass(type(subject), PurePath):
+        raise InputTypeError(
+            f"this would check the size of the name {str(subject)!r}, not of what it names; "
+            "pass memdig.scan(name) or memdig.load(name)"
+        )
