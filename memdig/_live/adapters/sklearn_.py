@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from ..._introspect import classes, ndarrays
+from ..._introspect.references import named_references
+from .batch import Batch, Batched, Ints, Rows
 from .contents import Contents
 
 
@@ -13,26 +15,34 @@ def _state(obj: object) -> Any:
     return classes.lookup(classes.native_base(type(obj)), "__getstate__")(obj)
 
 
-def _tree(tree: Any) -> Contents:
-    state = _state(tree)
-    return Contents(
-        children={
-            ".value": _per_node(state["values"], tree.capacity),
-            "<nodes>": _per_node(state["nodes"], tree.capacity),
-        }
-    )
+def _trees(batch: Batch) -> None:
+    cls = type(batch.objects[0])
+    get_state = classes.lookup(native := classes.native_base(cls), "__getstate__")
+    states = list(map(get_state, batch.objects))
+    capacities = np.array(list(map(classes.lookup(native, "capacity").__get__, batch.objects)))
+    for step, key in ((".value", "values"), ("<nodes>", "nodes")):
+        _per_node(batch.part(step, "numpy.ndarray"), [state[key] for state in states], capacities)
+    if cls is not native:
+        for at, tree in enumerate(batch.objects):
+            for step, child in named_references(tree):
+                batch.children(step, [child], [at])
 
 
-def _per_node(view: ndarrays.Array, capacity: int) -> Contents:
-    address, size = ndarrays.byte_range(view)
-    return Contents(
-        buffers=[(address, size // max(len(view), 1) * capacity, "heap")],
-        type="numpy.ndarray",
-        shape=view.shape,
-        dtype="tree node" if view.dtype.names else str(view.dtype),
-        nbytes=view.nbytes,
-        read=lambda: view,
-    )
+def _per_node(batch: Batch, views: list[ndarrays.Array], capacities: Ints) -> None:
+    """Each view shows the nodes in use, of a buffer that has room for `capacity` of them."""
+    nbytes = np.array([view.nbytes for view in views], np.int64)
+    counts = np.array(list(map(len, views))).clip(min=1)
+    addresses = ndarrays.data_addresses(np.array(list(map(id, views)), np.int64))
+    batch.buffers(addresses, nbytes // counts * capacities, "heap")
+    if batch.wants_rows:
+        dtype = views[0].dtype
+        batch.rows = Rows(
+            shapes=[view.shape for view in views],
+            dtypes=["tree node" if dtype.names else str(dtype)] * len(views),
+            nbytes=nbytes,
+            is_view=[False] * len(views),
+            details=lambda at: Contents(type="numpy.ndarray", read=lambda: views[at]),
+        )
 
 
 def _neighbour_tree(tree: object) -> Contents:
@@ -53,5 +63,5 @@ ADAPTERS = {
     "sklearn.neighbors._ball_tree.BinaryTree64": _neighbour_tree,
     "sklearn.neighbors._kd_tree.BinaryTree32": _neighbour_tree,
     "sklearn.neighbors._kd_tree.BinaryTree64": _neighbour_tree,
-    "sklearn.tree._tree.Tree": _tree,
+    "sklearn.tree._tree.Tree": Batched(_trees),
 }

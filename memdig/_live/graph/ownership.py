@@ -3,9 +3,11 @@
 import numpy as np
 
 from ..._introspect import ndarrays
-from ..._model.records import KINDS
 from ..kernels.codes import BACKING, Mask, Nodes, Sizes
 from ..kernels.vectors import (
+    NO_NODES,
+    as_nodes,
+    as_sizes,
     chunked,
     distinct,
     positions_in,
@@ -17,9 +19,11 @@ from ..kernels.vectors import (
 )
 from ..walk.array_forms import ArrayForms
 from ..walk.buffers import BYTES_LIKE, data_length
+from ..walk.described_rows import UNKNOWN
 from .graph import Graph
 
-UNKNOWN = -1
+__all__ = ["UNKNOWN", "Ownership"]
+
 _LOW_HALF = 0xFFFFFFFF
 
 
@@ -37,6 +41,8 @@ class Ownership:
         self._owns_data[walk.ndarrays] = walk.owns_data
         self.nodes = self._row_nodes()
         self.is_described: Mask = np.zeros(len(self.nodes), bool)
+        # Where each described row is in the columns of the walk's `described_rows`.
+        self.described_places = NO_NODES
         self.is_view: Mask = ~self._owns_data[self.nodes]
         self.nbytes: Sizes = np.zeros(len(self.nodes), np.int64)
         self._measure_rows()
@@ -50,7 +56,7 @@ class Ownership:
         graph = self._graph
         is_array = np.zeros(graph.count, bool)
         is_array[graph.walk.ndarrays] = True
-        is_array[list(graph.walk.described_rows)] = True
+        is_array[as_nodes(graph.walk.described_rows.nodes)] = True
         nodes: Nodes = graph.order[chunked(is_array.take, graph.order)]
         hidden = np.zeros(len(nodes), bool)
         at, above = np.arange(len(nodes)), nodes
@@ -62,15 +68,13 @@ class Ownership:
 
     def _measure_rows(self) -> None:
         walk = self._graph.walk
-        if walk.described_rows:
-            self.is_described = np.isin(self.nodes, list(walk.described_rows))
-            described = [
-                walk.described_rows[node] for node in self.nodes[self.is_described].tolist()
-            ]
-            self.is_view[self.is_described] = [contents.is_view for contents in described]
-            self.nbytes[self.is_described] = [
-                UNKNOWN if contents.nbytes is None else contents.nbytes for contents in described
-            ]
+        if described := walk.described_rows:
+            places = np.full(self._graph.count, -1, np.int32)
+            places[as_nodes(described.nodes)] = np.arange(len(described))
+            self.is_described = places[self.nodes] >= 0
+            places = self.described_places = places[self.nodes[self.is_described]]
+            self.is_view[self.is_described] = np.frombuffer(described.is_view, bool)[places]
+            self.nbytes[self.is_described] = as_sizes(described.nbytes)[places]
         self.forms = ArrayForms(walk, self.nodes[~self.is_described])
         self.nbytes[~self.is_described] = self.forms.nbytes
 
@@ -131,7 +135,9 @@ class Ownership:
         """Where each row's largest store lives, as a place in KINDS."""
         walk = self._graph.walk
         kinds = np.zeros(len(self.nodes), np.int32)
-        if any(buffer.kind != "heap" for buffer in walk.buffers):
-            for pair in self.store_bytes.argsort(kind="stable").tolist():
-                kinds[self.holders[pair]] = KINDS.index(walk.kind(int(self.stores[pair])))
+        if len(walk.buffers) and walk.buffers.kinds.any():
+            pairs = self.store_bytes.argsort(kind="stable")  # so that the largest is written last
+            places = self.stores[pairs] - walk.first_buffer
+            found = np.where(places >= 0, walk.buffers.kinds.take(places, mode="clip"), 0)
+            kinds[self.holders[pairs]] = found
         return kinds

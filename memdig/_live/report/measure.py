@@ -2,12 +2,13 @@
 
 from array import array
 from collections import Counter
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from ..._introspect import classes, ndarrays
-from ..._model.records import Measurement, Stats, largest_first, ranked_findings
+from ..._model.records import KINDS, Measurement, Stats, largest_first, ranked_findings
 from ..graph.dominators import Dominators
 from ..graph.folding import fold
 from ..graph.graph import Graph
@@ -68,10 +69,13 @@ def live_arrays(graph: Graph) -> dict[str, ndarrays.Array]:
 
 def _bytes_by_kind(graph: Graph, total: int) -> Counter[str]:
     kinds = Counter(heap=total)
-    for node, buffer in enumerate(graph.walk.buffers, graph.walk.first_buffer):
-        if buffer.kind != "heap" and graph.ranks[node] >= 0:
-            kinds[buffer.kind] += buffer.size
-            kinds["heap"] -= buffer.size
+    buffers = graph.walk.buffers
+    if len(buffers) and buffers.kinds.any():
+        reached = graph.ranks[graph.walk.first_buffer :] >= 0
+        for place, kind in enumerate(KINDS[1:], 1):
+            if size := sum(buffers.sizes[reached & (buffers.kinds == place)].tolist()):
+                kinds[kind] += size
+                kinds["heap"] -= size
     return kinds
 
 
@@ -84,12 +88,15 @@ def _rows(
     dtypes[plain], shape_stops[plain] = forms.which_dtype, forms.ndims.cumsum()
     shape_starts[plain] = shape_stops[plain] - forms.ndims
     lengths = array("q", forms.lengths.tobytes())
-    for row in where(ownership.is_described).tolist():
-        contents = graph.walk.described_rows[int(ownership.nodes[row])]
-        dtypes[row], shape_starts[row] = len(dtype_names), len(lengths)
-        dtype_names.append(contents.dtype)
-        lengths.extend(contents.shape or ())
-        shape_stops[row] = len(lengths)
+    if places := ownership.described_places.tolist():
+        described, rows = graph.walk.described_rows, ownership.is_described
+        shapes = list(map(described.shapes.__getitem__, places))
+        ndims = np.fromiter(map(len, shapes), np.int32, len(shapes))
+        shape_stops[rows] = len(lengths) + ndims.cumsum()
+        shape_starts[rows] = shape_stops[rows] - ndims
+        lengths.extend(chain.from_iterable(shapes))
+        dtypes[rows] = len(dtype_names) + ownership.described_places
+        dtype_names += described.dtypes
     alias_rows, alias_entries = _aliases(graph, ownership, names, references)
     return ArrayRows(
         order=np.lexsort((-ownership.nbytes, -ownership.held)),

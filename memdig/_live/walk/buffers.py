@@ -1,20 +1,20 @@
 """Turns claims on memory into nodes, so that a byte claimed many times is counted once."""
 
 import array
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from ..._introspect import ndarrays
 from ..._introspect.memory import OBJECT_HEADER, AddressSpace, words_at
+from ..._model.records import KINDS
 from ..adapters.contents import BORROWED, MAPPING
 from ..kernels.codes import BACKING, Nodes, Sizes
-from ..kernels.vectors import where
+from ..kernels.vectors import as_nodes, as_sizes, distinct, spans, sum_by, where
+from .claims import Claims
 from .labels import BUFFER
-from .result import Buffer, Doubt
-from .state import Claim, WalkState
+from .result import NO_BUFFERS, Buffers, Doubt
+from .state import WalkState
 
 BYTES_LIKE = (bytes, bytearray, array.array)
 
@@ -22,15 +22,50 @@ _BORROWED_REASON = (
     "Its memory is borrowed from something memdig cannot see, which may be larger than the part "
     "counted."
 )
+# Where claims overlap, the first of these kinds among them wins.
+_RANKED_KINDS = ("device", "shared", "mapped", "heap", MAPPING, BORROWED)
+_MAPPING, _BORROWED = _RANKED_KINDS.index(MAPPING), _RANKED_KINDS.index(BORROWED)
+_PLACES_IN_KINDS = np.array([KINDS.index(kind) for kind in _RANKED_KINDS[:_MAPPING]], np.int32)
+_CLOSED = -1
+_HIGHEST_ADDRESS = 2**63 - 1
 
 
-@dataclass
-class _Region:
-    """Claims that overlap."""
+class _Regions:
+    """Claims that overlap, in the order of their first claims: addresses differ from run to run."""
 
-    start: int
-    stop: int
-    claims: list[Claim] = field(default_factory=list)
+    def __init__(self, claims: Claims) -> None:
+        names, kinds = list(claims.kind_numbers), as_nodes(claims.kinds)
+        ranks = np.array([_RANKED_KINDS.index(name.partition(":")[0]) for name in names], np.int32)
+        starts = as_sizes(claims.addresses)
+        stops = starts + np.minimum(as_sizes(claims.sizes), _HIGHEST_ADDRESS - starts)
+        # Each device has addresses of its own.
+        devices = np.where(ranks[kinds] == 0, kinds, -1)
+        order = np.lexsort((starts, devices))
+        starts, stops, devices = starts[order], stops[order], devices[order]
+        is_first = np.ones(len(order), bool)
+        for device in distinct(devices).tolist():
+            at = where((devices == device) & (starts != 0))
+            is_first[at[1:]] = starts[at[1:]] >= np.maximum.accumulate(stops[at[:-1]])
+        firsts = where(is_first)
+        in_turn = np.minimum.reduceat(order, firsts).argsort()
+        self.starts: Sizes = starts[firsts][in_turn]
+        self.stops: Sizes = np.maximum.reduceat(stops, firsts)[in_turn]
+        self.ranks: Nodes = np.minimum.reduceat(ranks[kinds[order]], firsts)[in_turn]
+
+        numbers = in_turn.argsort()[is_first.cumsum() - 1].astype(np.int64)
+        pairs = distinct(numbers << 32 | as_nodes(claims.nodes)[order])
+        # Node `holders[i]` claims some of the region `held[i]`. They are sorted by region.
+        self.holders, self.held = pairs.astype(np.int32), (pairs >> 32).astype(np.int32)
+
+    def kinds(self, regions: Nodes, space: AddressSpace) -> Nodes:
+        """Each one's place in KINDS, or _CLOSED for a mapping that has been closed."""
+        ranks = self.ranks[regions]
+        kinds: Nodes = _PLACES_IN_KINDS.take(ranks, mode="clip")
+        for at in where(ranks >= _MAPPING).tolist():
+            kind = space.kind_at(int(self.starts[regions[at]]))
+            kind = kind or ("mapped" if ranks[at] == _MAPPING else "heap")
+            kinds[at] = _CLOSED if kind == "nothing" else KINDS.index(kind)
+        return kinds
 
 
 class _Owners:
@@ -58,13 +93,14 @@ class _Owners:
         self._starts: Sizes = all_starts[order]
         self._stops: Sizes = self._starts + all_lengths[order]
 
-    def within(self, region: _Region) -> Iterator[tuple[int, int]]:
-        """Each owner that overlaps the region, and by how many bytes."""
-        at = int(self._stops.searchsorted(region.start, "right"))
-        while at < len(self._nodes) and self._starts[at] < region.stop:
-            overlap = min(self._stops[at], region.stop) - max(self._starts[at], region.start)
-            yield int(self._nodes[at]), int(overlap)
-            at += 1
+    def within(self, regions: _Regions) -> tuple[Nodes, Nodes, Sizes]:
+        """Each pair of a region and an owner that overlap, by region, and by how many bytes."""
+        firsts = self._stops.searchsorted(regions.starts, "right")
+        counts = self._starts.searchsorted(regions.stops) - firsts
+        counts[(regions.starts == 0) | (regions.ranks == 0) | (counts < 0)] = 0
+        which, at = np.arange(len(counts), dtype=np.int32).repeat(counts), spans(firsts, counts)
+        stops = np.minimum(self._stops[at], regions.stops[which])
+        return which, self._nodes[at], stops - np.maximum(self._starts[at], regions.starts[which])
 
 
 def data_length(owner: object) -> int:
@@ -80,59 +116,52 @@ def _range_of(owner: object) -> tuple[int, int]:
     return (ndarrays.address_of(owner) if length else 0), length
 
 
-def resolve(state: WalkState, types: Nodes, owning_arrays: Nodes) -> list[Buffer]:
-    """The new nodes, which follow the walked ones. Their edges are added to the state."""
-    buffers: list[Buffer] = []
-    owners = _Owners(state, types, owning_arrays)
-    sources, targets = array.array("i"), array.array("i")
-    for region in _regions(state.claims):
-        kinds = {claim.kind for claim in region.claims}
-        on_host = region.start and not region.claims[0].kind.startswith("device")
-        overlaps = dict(owners.within(region)) if on_host else {}
-        holders = list(dict.fromkeys(claim.node for claim in region.claims))
-        reached = list(overlaps)
-        if size := region.stop - region.start - sum(overlaps.values()):
-            kind = _kind(kinds, region.start, state.space)
-            if kind == "nothing":  # a mapping that has been closed
-                continue
-            reached.append(len(types) + len(buffers))
-            buffers.append(Buffer(size, kind, min(holders)))
-            if kinds == {BORROWED}:
-                state.doubts += (Doubt(node, "estimate", _BORROWED_REASON) for node in holders)
-        for holder in holders:
-            others = [node for node in reached if node != holder]
-            sources.extend([holder] * len(others))
-            targets.extend(others)
-    if state.keep_edges and targets:
-        state.links.add(sources, targets, BACKING, BUFFER)
-    return buffers
+def add_nodes(
+    state: WalkState, sizes: Sizes, types: Nodes, owning_arrays: Nodes
+) -> tuple[Sizes, Nodes, Buffers]:
+    """`sizes` and `types` with the buffers at their end. Their edges are added to the state."""
+    if not state.claims:
+        return sizes, types, NO_BUFFERS
+    buffers, table = resolve(state, types, owning_arrays), state.type_table
+    holder_types = types[buffers.holders]
+    renamed = np.zeros(len(table.facts), np.int32)
+    for number in dict.fromkeys(holder_types.tolist()):
+        renamed[number] = table.number_made_up(f"{table.facts[number].name} buffer")
+    return np.append(sizes, buffers.sizes), np.append(types, renamed[holder_types]), buffers
 
 
-def _regions(claims: list[Claim]) -> list[_Region]:
-    """In the order of their first claims, since addresses differ from run to run."""
-    regions: list[tuple[int, _Region]] = []
-    by_device = defaultdict(list)
-    for turn, claim in enumerate(claims):
-        if claim.address is None:
-            regions.append((turn, _Region(0, claim.size, [claim])))
-        elif claim.size:
-            device = claim.kind if claim.kind.startswith("device") else ""
-            by_device[device].append((claim.address, turn))
-    for addressed in by_device.values():
-        region = _Region(0, 0)
-        for address, turn in sorted(addressed):
-            if address >= region.stop:
-                region = _Region(address, address)
-                regions.append((turn, region))
-            region.stop = max(region.stop, address + claims[turn].size)
-            region.claims.append(claims[turn])
-    return [region for _, region in sorted(regions, key=lambda pair: pair[0])]
+def resolve(state: WalkState, types: Nodes, owning_arrays: Nodes) -> Any:
+    regions = _Regions(state.claims)
+    count = len(regions.starts)
+    owned, owners, overlaps = _Owners(state, types, owning_arrays).within(regions)
+    sizes = regions.stops - regions.starts - sum_by(owned, overlaps, count)
+    made = where(sizes > 0)
+    kinds = regions.kinds(made, state.space)
+    closed, made, kinds = made[kinds == _CLOSED], made[kinds != _CLOSED], kinds[kinds != _CLOSED]
+
+    is_borrowed = np.zeros(count, bool)
+    is_borrowed[made] = regions.ranks[made] == _BORROWED
+    borrowers = regions.holders[is_borrowed[regions.held]].tolist()
+    state.doubts += (Doubt(node, "estimate", _BORROWED_REASON) for node in borrowers)
+    if state.keep_edges:
+        new_nodes = np.arange(len(types), len(types) + len(made), dtype=np.int32)
+        _link(state, regions, np.append(owned, made), np.append(owners, new_nodes), closed)
+    return Buffers(
+        sizes=sizes[made],
+        kinds=kinds,
+        holders=regions.holders[regions.held.searchsorted(made)],
+        starts=regions.starts[made],
+        stops=regions.stops[made],
+    )
 
 
-def _kind(kinds: set[str], address: int, space: AddressSpace) -> str:
-    if any(kind.startswith("device") for kind in kinds):
-        return "device"
-    for kind in ("shared", "mapped", "heap"):
-        if kind in kinds:
-            return kind
-    return space.kind_at(address) or ("mapped" if MAPPING in kinds else "heap")
+def _link(state: WalkState, regions: _Regions, which: Nodes, stores: Nodes, closed: Nodes) -> None:
+    """Join each holder to its region's stores, where `stores[i]` is in the region `which[i]`."""
+    counts = np.bincount(which, minlength=len(regions.starts))
+    firsts = counts.cumsum() - counts
+    counts[closed] = 0
+    counts = counts[regions.held]
+    sources = regions.holders.repeat(counts)
+    targets = stores[which.argsort(kind="stable")][spans(firsts[regions.held], counts)]
+    if len(others := where(sources != targets)):
+        state.link_pairs(sources[others], targets[others], BACKING, BUFFER)

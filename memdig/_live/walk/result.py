@@ -1,11 +1,16 @@
 """What a finished walk hands on. Nothing that reads it changes it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
-from ..adapters.contents import Contents
+import numpy as np
+
+from ..._model.records import KINDS
 from ..kernels.codes import Costs, Ints, Mask, Nodes, Sizes
+from ..kernels.vectors import NO_NODES
+from .described_rows import DescribedRows
 from .labels import Labels
 from .scope import Scope
 from .type_table import TypeTable
@@ -20,13 +25,31 @@ class Doubt:
     reason: str
 
 
-@dataclass(frozen=True)
-class Buffer:
-    """A node of pure data."""
+@dataclass(frozen=True, kw_only=True)
+class Buffers:
+    """The nodes of pure data. A kind is a place in KINDS, and an address is 0 if it is unknown.
 
-    size: int
-    kind: str
-    holder: int
+    A buffer's size leaves out what Python objects own between its start and its stop.
+    """
+
+    sizes: Sizes
+    kinds: Nodes
+    holders: Nodes
+    starts: Sizes
+    stops: Sizes
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __iter__(self) -> Any:
+        for size, holder in zip(self.sizes.tolist(), self.holders.tolist(), strict=True):
+            yield SimpleNamespace(size=size, holder=holder)
+
+
+_NO_SIZES = np.zeros(0, np.int64)
+NO_BUFFERS = Buffers(
+    sizes=_NO_SIZES, kinds=NO_NODES, holders=NO_NODES, starts=_NO_SIZES, stops=_NO_SIZES
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,10 +79,9 @@ class Walk:
     labels: Labels
     ndarrays: Nodes
     owns_data: Mask
-    # Nodes that are no ndarrays but get a row, because their adapter gave a shape.
-    described_rows: Mapping[int, Contents]
+    described_rows: DescribedRows
     instances_with_dicts: Nodes
-    buffers: Sequence[Buffer]
+    buffers: Any
     doubts: Sequence[Doubt]
 
     @property
@@ -67,7 +89,8 @@ class Walk:
         return len(self.types) - len(self.buffers)
 
     def kind(self, node: int) -> str:
-        return self.buffers[node - self.first_buffer].kind if node >= self.first_buffer else "heap"
+        place = node - self.first_buffer
+        return KINDS[self.buffers.kinds[place]] if place >= 0 else "heap"
 
     def type_name(self, node: int) -> str:
         return self.type_table.facts[int(self.types[node])].name

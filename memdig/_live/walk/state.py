@@ -2,29 +2,21 @@
 
 from array import array
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import repeat
 from typing import Any
 
 from ..._introspect.memory import AddressSpace
 from .. import kernels
-from ..adapters.contents import Contents
 from ..kernels.codes import Ints, Nodes, Sizes, SplitDict
 from ..kernels.vectors import as_nodes, as_sizes
+from .claims import Claim, Claims
+from .described_rows import DescribedRows
 from .labels import NO_POSITION, Labels
 from .plans import Planner
 from .result import Doubt
 from .scope import Scope
 
-
-@dataclass(frozen=True)
-class Claim:
-    """Memory that a node keeps alive, which other nodes may claim too."""
-
-    node: int
-    address: int | None
-    size: int
-    kind: str
+__all__ = ["Claim", "Links", "WalkState"]
 
 
 class Links:
@@ -63,13 +55,14 @@ class WalkState:
         self.labels, self.links = Labels(), Links()
         self.space = AddressSpace()
         self.ndarrays = array("i")
-        self.claims: list[Claim] = []
+        self.claims = Claims()
         self.doubts: list[Doubt] = []
-        # Nodes that are no ndarrays but get a row.
-        self.described_rows: dict[int, Contents] = {}
+        self.described_rows = DescribedRows()
+        # Made-up parts that their batch has described already, and that the walker has yet to meet.
+        self.blank_parts: set[int] = set()
         # Corrections to what the walker recorded.
-        self.overheads: list[tuple[int, int]] = []
-        self.retyped: list[tuple[int, int]] = []
+        self.overheads: list[tuple[int | Nodes, int | Sizes]] = []
+        self.retyped: list[tuple[int | Nodes, int]] = []
         # The ids of unknown objects that lend an ndarray its memory.
         self.lenders: set[int] = set()
 
@@ -88,6 +81,20 @@ class WalkState:
         if self.keep_edges:
             sources = array("i", [node]) * len(items)
             self.links.add(sources, targets, cost, label, range(len(items)))
+
+    def link_columns(
+        self, sources: Nodes, steps: str | Sequence[str], found: list[Any], cost: int
+    ) -> Nodes:
+        """Walk on from each source to its one object, and return those objects' nodes."""
+        targets = self.walker.add(found)
+        if self.keep_edges:
+            if isinstance(steps, str):
+                labels, positions = (array("i", [n]) * len(found) for n in self.labels.parse(steps))
+            else:
+                parsed = zip(*map(self.labels.parse, steps), strict=True)
+                labels, positions = (array("i", column) for column in parsed)
+            self.links.add(array("i", sources.tobytes()), targets, cost, labels, positions)
+        return as_nodes(targets)
 
     def link_pairs(self, sources: Nodes, targets: Nodes, cost: int, label: int) -> None:
         """Join each source to its one target."""

@@ -1,23 +1,80 @@
 """Walks on from objects that have an adapter."""
 
+from collections import defaultdict
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from ..._introspect import classes, instances
 from ..._introspect.references import attribute_references, is_name, named_references
+from ..adapters.batch import Batch, Batched
 from ..adapters.contents import Contents
-from ..kernels.codes import BACKING, FREE, LATE, STEP
+from ..kernels.codes import BACKING, FREE, LATE, STEP, Nodes
+from . import visit_batch
+from .claims import Claim
 from .labels import Label
 from .plans import facts_about
 from .result import Doubt
-from .state import Claim, WalkState
+from .state import WalkState
 
 _NOTHING_HIDDEN = Contents()
+_LARGEST_BATCH = 4096
+
+
+def visit_all(state: WalkState, nodes: list[int]) -> None:
+    """Walk on from the nodes that the walker has handed back."""
+    if state.blank_parts:
+        blanks, state.blank_parts = state.blank_parts, set()
+        nodes = [node for node in nodes if node not in blanks]
+    adapters: dict[int, Any] = {}
+    batches: dict[int, list[int]] = defaultdict(list)
+    for node in nodes:
+        if (key := id(cls := type(state.objects[node]))) not in adapters:
+            adapters[key] = facts_about(cls).describe
+        if isinstance(adapters[key], Batched):
+            batches[key].append(node)
+        else:
+            _visit_one(state, node, _describe(adapters[key], state.objects[node]))
+    for key, alike in batches.items():
+        for start in range(0, len(alike), _LARGEST_BATCH):
+            some = np.array(alike[start : start + _LARGEST_BATCH], np.int32)
+            _visit_many(state, some, adapters[key])
 
 
 def visit(state: WalkState, node: int) -> None:
+    if node not in (blanks := state.blank_parts):
+        state.blank_parts = set()
+        visit_all(state, [node])
+        blanks |= state.blank_parts
+        state.blank_parts = blanks
+
+
+def _visit_many(state: WalkState, nodes: Nodes, adapter: Batched) -> None:
+    batch = Batch(state.pick(nodes), wants_rows=state.keep_edges)
+    try:
+        adapter.describe(batch)
+    except MemoryError:
+        raise
+    except Exception as error:
+        if len(nodes) == 1:
+            _visit_one(state, int(nodes[0]), _failure(error))
+        else:
+            for half in np.array_split(nodes, 2):
+                _visit_many(state, half, adapter)
+        return
+    singles = dict(visit_batch.record(state, nodes, batch))
+    for node, describe in singles.items():
+        _visit_one(state, node, _describe(describe, state.objects[node]))
+    if data := state.type_table.class_data.get(id(type(batch.objects[0]))):
+        for node, obj in zip(nodes.tolist(), batch.objects, strict=True):
+            if node not in singles:
+                state.link(node, class_references(obj, data), STEP)
+
+
+def _visit_one(state: WalkState, node: int, contents: Contents) -> None:
     obj = state.objects[node]
-    contents = _describe(obj)
     named: list[tuple[str, Any]] = list(contents.children)  # type: ignore[arg-type]
     internals: list[tuple[str, Any]] = list(contents.internals)  # type: ignore[arg-type]
     if obj is contents:
@@ -38,7 +95,8 @@ def visit(state: WalkState, node: int) -> None:
     state.link(node, list(zip(steps, backing, strict=True)), BACKING)
     state.link(node, [pair for pair in internals if pair[1] is not None], LATE)
 
-    state.claims += (Claim(node, *buffer) for buffer in contents.buffers if buffer[1])
+    for buffer in contents.buffers:
+        state.claims.append(Claim(node, *buffer))
     if contents.overhead:
         state.overheads.append((node, contents.overhead))
     if contents.unmeasured is not None:
@@ -46,11 +104,10 @@ def visit(state: WalkState, node: int) -> None:
     if contents.estimate is not None:
         state.doubts.append(Doubt(node, "estimate", contents.estimate))
     if contents.shape is not None:
-        state.described_rows[node] = contents
+        state.described_rows.add(node, contents.shape, contents)
 
 
-def _describe(obj: object) -> Contents:
-    describe = facts_about(type(obj)).describe
+def _describe(describe: Callable[[Any], Contents] | None, obj: object) -> Contents:
     if describe is None:
         return _NOTHING_HIDDEN
     try:
@@ -58,11 +115,15 @@ def _describe(obj: object) -> Contents:
     except MemoryError:
         raise
     except Exception as error:
-        return Contents(unmeasured=f"Its adapter failed with {type(error).__name__}: {error}")
+        return _failure(error)
     if not classes.is_a(contents, Contents):
         returned = classes.dotted_name(type(contents))
         return Contents(unmeasured=f"Its adapter returned {returned}, not memdig.Contents.")
     return contents
+
+
+def _failure(error: Exception) -> Contents:
+    return Contents(unmeasured=f"Its adapter failed with {type(error).__name__}: {error}")
 
 
 def class_references(obj: object, data: dict[str, object]) -> list[tuple[str, object]]:

@@ -5,8 +5,14 @@ import pytest
 from helpers import Box, check_sums, paths
 
 import memdig
-from memdig._api.objects import dig_under
+from memdig._api.objects import graph_of
+from memdig._live.graph.select import Selector
+from memdig._live.walk.scope import Scope
 from memdig._model.paths import PathPattern
+
+
+def bytes_under(obj, pattern):
+    return Selector(graph_of(obj, Scope())).bytes_under(PathPattern(pattern))
 
 
 class Layer(Box):
@@ -81,7 +87,7 @@ def test_bad_arguments_name_the_cause(options, cause):
 
 
 def test_bytes_under_a_pattern_do_not_go_back_up(model):
-    _, under = dig_under(model, [".layers[1]", "*.weight", ".nothing"])
+    under = {text: bytes_under(model, text) for text in (".layers[1]", "*.weight", ".nothing")}
     assert 1600 < under[".layers[1]"] < 2200
     assert under["*.weight"] == 2 * memdig.sizeof(np.ones(100))
     assert under[".nothing"] is None
@@ -89,7 +95,7 @@ def test_bytes_under_a_pattern_do_not_go_back_up(model):
 
 def test_one_match_counts_what_lies_above_another():
     inner = {"big": np.zeros(100_000), "w": np.zeros(1)}
-    assert dig_under({"a": inner, "b": {"w": [inner]}}, ["*['w']"])[1]["*['w']"] > 800_000
+    assert bytes_under({"a": inner, "b": {"w": [inner]}}, "*['w']") > 800_000
 
 
 @pytest.mark.parametrize(
