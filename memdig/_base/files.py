@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-import stat
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -39,10 +39,10 @@ def write_text(path: FilePath, text: str) -> None:
     name, content = file_name(path), text.encode("utf-8", "backslashreplace")
     try:
         if os.path.exists(name) and not os.path.isfile(name):
-            with open(name, "wb") as stream:  # a pipe or a device must not be replaced
-                stream.write(content)
+            Path(name).write_bytes(content)  # a pipe or a device must not be replaced
         else:
-            _replace(os.path.realpath(name), content)
+            with replacing(name) as temporary:
+                Path(temporary).write_bytes(content)
     except BrokenPipeError:
         raise
     except OSError as cause:
@@ -57,23 +57,22 @@ def make_folder_for(path: Path) -> None:
 
 
 @contextlib.contextmanager
-def temporary_beside(name: str) -> Iterator[str]:
-    """A fresh name in the same folder. A file still under it after the block is removed."""
+def replacing(name: str, mode: int = 0o666) -> Iterator[str]:
+    """The name of an empty file, which takes the place of `name` if the block succeeds.
+
+    A file that is replaced keeps its permissions. A new one gets `mode`, less the umask.
+    """
+    name = os.path.realpath(name)
     # Not tempfile, whose files only their owner may read.
     temporary = os.path.join(os.path.dirname(name), f".memdig-{os.urandom(6).hex()}.tmp")
     try:
+        os.close(os.open(temporary, os.O_CREAT | os.O_EXCL | os.O_WRONLY, mode))
         yield temporary
+        with open(temporary, "rb+") as stream:
+            os.fsync(stream.fileno())
+        with contextlib.suppress(OSError):
+            shutil.copymode(name, temporary)
+        os.replace(temporary, name)
     finally:
         with contextlib.suppress(OSError):
             os.unlink(temporary)
-
-
-def _replace(name: str, content: bytes) -> None:
-    with temporary_beside(name) as temporary:
-        with open(temporary, "xb") as stream:
-            stream.write(content)
-            stream.flush()
-            os.fsync(stream.fileno())
-        with contextlib.suppress(OSError):
-            os.chmod(temporary, stat.S_IMODE(os.stat(name).st_mode))
-        os.replace(temporary, name)

@@ -44,9 +44,8 @@ def shrink(
     from .smallest import write_smallest
 
     try:
-        destination.check(source, dest, overwrite)
         with (
-            destination.replacing(source, dest, overwrite) as path,
+            destination.writing(source, dest, overwrite) as path,
             interruptible(),
             open_file(source) as file,
         ):
@@ -74,7 +73,7 @@ def _options(convert: object, exclude: str | Iterable[str], level: object) -> Op
 def _scan_source(source: str) -> Report:
     try:
         if (found := formats.file_format(source)) != "hdf5":
-            raise InputError(f"it is a .{found} file, and only HDF5 files can be shrunk")
+            raise InputError(f"its format is {found}, and only HDF5 files can be shrunk")
     except (InputError, OSError) as error:
         raise InputError(f"cannot shrink {source!r}: {formats.cause(error)}") from None
     return scan(Path(source))
