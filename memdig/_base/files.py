@@ -2,8 +2,8 @@
 
 import contextlib
 import os
-import shutil
-from collections.abc import Iterator
+import stat
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from .errors import InputError, InputTypeError, MemdigError
@@ -57,22 +57,28 @@ def make_folder_for(path: Path) -> None:
 
 
 @contextlib.contextmanager
-def replacing(name: str, mode: int = 0o666) -> Iterator[str]:
+def replacing(
+    name: str,
+    mode: int = 0o666,
+    guard: Callable[[str], contextlib.AbstractContextManager[object]] = contextlib.nullcontext,
+) -> Iterator[str]:
     """The name of an empty file, which takes the place of `name` if the block succeeds.
 
     A file that is replaced keeps its permissions. A new one gets `mode`, less the umask.
+    `guard` is entered with the temporary name for as long as a file may have it.
     """
     name = os.path.realpath(name)
     # Not tempfile, whose files only their owner may read.
     temporary = os.path.join(os.path.dirname(name), f".memdig-{os.urandom(6).hex()}.tmp")
-    try:
-        os.close(os.open(temporary, os.O_CREAT | os.O_EXCL | os.O_WRONLY, mode))
-        yield temporary
-        with open(temporary, "rb+") as stream:
-            os.fsync(stream.fileno())
-        with contextlib.suppress(OSError):
-            shutil.copymode(name, temporary)
-        os.replace(temporary, name)
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(temporary)
+    with guard(temporary):
+        try:
+            os.close(os.open(temporary, os.O_CREAT | os.O_EXCL | os.O_WRONLY, mode))
+            yield temporary
+            with open(temporary, "rb+") as stream:
+                os.fsync(stream.fileno())
+            with contextlib.suppress(OSError):
+                os.chmod(temporary, stat.S_IMODE(os.stat(name).st_mode))
+            os.replace(temporary, name)
+        finally:
+            with contextlib.suppress(OSError):
+                os.unlink(temporary)

@@ -2,6 +2,7 @@
 
 import argparse
 
+from .isolation import isolated
 from .streams import emit
 
 _EPILOG = """\
@@ -37,6 +38,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    emit(isolated(lambda: _shrink(options), f"shrink {options.source!r}"))
+    return 0
+
+
+def _shrink(options: argparse.Namespace) -> str:
     from .._shrink import shrink
 
     result = shrink(
@@ -47,5 +53,4 @@ def run(options: argparse.Namespace) -> int:
         level=options.level,
         overwrite=options.force,
     )
-    emit(result.table(si=options.si))
-    return 0
+    return result.table(si=options.si)

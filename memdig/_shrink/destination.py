@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from .._base.errors import InputError
 from .._base.files import replacing
+from .janitor import removed_on_death
 
 
 def _check(source: str, dest: str, overwrite: bool) -> None:
@@ -27,7 +28,7 @@ def _check(source: str, dest: str, overwrite: bool) -> None:
 def writing(source: str, dest: str, overwrite: bool) -> Iterator[str]:
     """A temporary file beside `dest`, which takes its place if the block succeeds."""
     _check(source, dest, overwrite)
-    # A private source must not get a public copy.
-    with replacing(dest, os.stat(source).st_mode & 0o666 | 0o600) as temporary:
+    mode = os.stat(source).st_mode & 0o666 | 0o600  # a private source must not get a public copy
+    with replacing(dest, mode, removed_on_death) as temporary:
         yield temporary
         _check(source, dest, overwrite)  # something may have taken the name meanwhile
