@@ -30,6 +30,15 @@ def isolated(work: Callable[[], T], task: str) -> T:
         signal.signal(signal.SIGINT, previous)
 
 
+def isolated_if_hdf5(work: Callable[[], T], path: str) -> T:
+    """The result of `work`, which scans `path`. The other formats are read in Python."""
+    from .._stores import formats
+
+    name = formats.store_name(path)
+    is_hdf5 = os.path.isfile(name) and formats.file_format(name) == "hdf5"
+    return isolated(work, f"scan {name!r}") if is_hdf5 else work()
+
+
 def _in_child(work: Callable[[], T], task: str) -> T:
     stops = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
     stops = [number for number in stops if signal.getsignal(number) is not signal.SIG_IGN]
