@@ -89,16 +89,26 @@ class AddressSpace:
 
     def kind_at(self, address: int) -> str | None:
         """ "heap", "shared", "mapped" or "nothing"; None where the system does not say."""
-        lines = self._mappings()
-        if not lines:
+        if not self._mappings():
             return "nothing" if os.name == "posix" and try_read(address, 1) is None else None
-        after = bisect.bisect(lines, address, key=lambda line: int(line.partition("-")[0], 16))
-        span, permissions, _, _, inode, *path = lines[after - 1].split(maxsplit=5)
-        if not after or address >= int(span.partition("-")[2], 16):
+        if not (mapping := self._mapping_at(address)):
             return "nothing"
+        _, permissions, _, _, inode, *path = mapping
         if permissions.endswith("s") and (not path or path[0].startswith(_SHARED_FILES)):
             return "shared"
         return "heap" if inode == "0" else "mapped"
+
+    def is_copy_on_write(self, address: int) -> bool:
+        """Whether the address is in a file's mapping whose pages are copied when written to."""
+        mapping = self._mapping_at(address)
+        return bool(mapping) and mapping[1][1::2] == "wp" and mapping[4] != "0"
+
+    def _mapping_at(self, address: int) -> list[str]:
+        """The columns of the line that lists the address, or none."""
+        lines = self._mappings()
+        after = bisect.bisect(lines, address, key=lambda line: int(line.partition("-")[0], 16))
+        columns = lines[after - 1].split(maxsplit=5) if after else []
+        return columns if columns and address < int(columns[0].partition("-")[2], 16) else []
 
     def _mappings(self) -> list[str]:
         if self._lines is None:
