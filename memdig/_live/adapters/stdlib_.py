@@ -6,7 +6,7 @@ import mmap
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
-from ..._introspect import classes, ndarrays
+from ..._introspect import classes, frames, ndarrays
 from ..._introspect.instances import LAYOUT_KNOWN
 from ..._introspect.memory import OBJECT_HEADER, WORD, object_at, try_words, word_at
 from ..._introspect.references import attribute_references
@@ -34,11 +34,25 @@ def _builtin(function: Any) -> Contents:
     return Contents(children={} if is_call_record else {".__self__": owner}, sealed=True)
 
 
-def _running_code(holder: Any) -> Contents:
-    """A frame or generator: its locals, but not its caller or its globals."""
+def _frame(frame: FrameType) -> Contents:
+    """Its variables, and a caller that has returned. One that is still running is the program's."""
+    if frames.has_finished(frame):
+        caller = frame.f_back
+        is_kept = caller is not None and frames.has_finished(caller)
+        return _stored_call(frame, frame.f_globals, caller if is_kept else None)
+    return Contents(
+        children=[(f"<local {name}>", value) for name, value in frames.variables(frame)],
+        unmeasured=None
+        if frames.CAN_READ_VARIABLES
+        else "Its variables cannot be read as it runs.",
+        sealed=True,
+    )
+
+
+def _stored_call(holder: Any, program: object = None, caller: FrameType | None = None) -> Contents:
+    """A generator or a finished frame, which has the call's variables within itself."""
     held = gc.get_referents(holder)
     code = next((item for item in held if type(item) is CodeType), None)
-    program = holder.f_globals if type(holder) is FrameType else None
     unnamed = {
         id(item): item
         for item in held
@@ -52,14 +66,14 @@ def _running_code(holder: Any) -> Contents:
     for _, value in variables:
         unnamed.pop(id(value), None)
     others = [(f"<ref {position}>", item) for position, item in enumerate(unnamed.values())]
-    return Contents(children=variables, internals=others, sealed=True)
+    return Contents(children=[*variables, (".f_back", caller)], internals=others, sealed=True)
 
 
 def _local_addresses(holder: object, code: CodeType | None) -> list[tuple[str, int]]:
     """Locals and the stack fill the end of the object. `f_locals` would make it keep a dict."""
     if code is None or not LAYOUT_KNOWN:
         return []
-    names = [*dict.fromkeys(code.co_varnames + code.co_cellvars), *code.co_freevars]
+    names = frames.variable_names(code)
     first = holder.__sizeof__() - (len(names) + code.co_stacksize) * WORD
     if first < OBJECT_HEADER:
         return []
@@ -136,12 +150,12 @@ def _working_state(obj: object) -> Contents:
 
 ADAPTERS = {
     "builtins.PyCapsule": _capsule,
-    "builtins.async_generator": _running_code,
+    "builtins.async_generator": _stored_call,
     "builtins.builtin_function_or_method": _builtin,
-    "builtins.coroutine": _running_code,
-    "builtins.frame": _running_code,
+    "builtins.coroutine": _stored_call,
+    "builtins.frame": _frame,
     "builtins.function": _function,
-    "builtins.generator": _running_code,
+    "builtins.generator": _stored_call,
     "builtins.mappingproxy": _mapping_proxy,
     "builtins.memoryview": _memoryview,
     "io.BytesIO": _bytes_io,
