@@ -6,12 +6,12 @@ import math
 import unicodedata
 from collections import deque
 from collections.abc import Collection, Container, Iterator
-from types import CellType, TracebackType
+from types import CellType, FunctionType, TracebackType
 from typing import Any
 
 import numpy as np
 
-from . import classes, instances
+from . import classes, fields, instances
 
 DICT_STEP = ".__dict__"
 
@@ -19,6 +19,8 @@ DICT_STEP = ".__dict__"
 _PLAIN_GETTERS: dict[type, tuple[str, ...]] = {
     BaseException: ("args", "__traceback__", "__cause__", "__context__"),
     CellType: ("cell_contents",),
+    FunctionType: ("__code__", "__defaults__", "__kwdefaults__", "__name__", "__qualname__"),
+    type: ("__bases__",),
     TracebackType: ("tb_next", "tb_frame"),
 }
 _LARGEST_DECIMAL = 10**100
@@ -115,6 +117,7 @@ def named_references(obj: object) -> list[tuple[str, Any]]:
     # A C getter may make a new object, such as an int, which `obj` does not hold.
     members = [pair for pair in member_references(obj) if id(pair[1]) in held_ids]
     named = [*item_references(obj), *attribute_references(obj), *members]
+    named += [pair for pair in fields.field_references(obj) if pair[0] != DICT_STEP]
     known = {id(type(obj)), *(id(value) for _, value in named)}
     wrapper = instances.instance_dict(obj)
     if wrapper is not None and all(type(key) is str for key in list(dict.keys(wrapper))):

@@ -20,6 +20,7 @@ ARRAY = 8  # handed back to Python, as an ndarray
 DESCRIBED = 16  # handed back to Python, for its adapter
 VALUES = 32  # a dict's values alone
 READ_ONCE = 64  # a hint: the walk reaches these referents' slots by no other route
+FIELDS = 128  # what the plan's descriptors give, after any other referents
 
 # The type number of things that are met but are no part of the object.
 OUTSIDE = 0
@@ -27,8 +28,10 @@ OUTSIDE = 0
 # The label of a step that adds nothing to a path.
 EMPTY = 0
 
-# A type's number, its treatment, its fixed bytes, and the C-level `__sizeof__` to add, if any.
-Plan = tuple[int, int, int, Callable[[Any], int] | None]
+# A type's number, its treatment, its fixed bytes, the C-level `__sizeof__` to add if any, and the
+# descriptors of its fields.
+Plan = tuple[int, int, int, Callable[[Any], int] | None, tuple[Any, ...]]
+STOP: Plan = (OUTSIDE, 0, 0, None, ())
 
 
 class SplitDict:

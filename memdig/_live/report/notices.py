@@ -31,6 +31,8 @@ class Notice:
 
 
 def gather(graph: Graph) -> list[Notice]:
+    if graph.walk.scope.is_whole_program:
+        return _doubts(graph)
     return _doubts(graph) + _class_arrays(graph)
 
 

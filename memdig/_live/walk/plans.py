@@ -4,28 +4,29 @@ import io
 import sys
 import weakref
 from dataclasses import replace
-from types import MethodDescriptorType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from ..._introspect import classes, instances
+from ..._introspect import classes, fields, instances
 from .. import adapters
 from ..adapters.contents import Contents
 from ..kernels.codes import (
     ARRAY,
     DESCRIBED,
     DICT,
-    OUTSIDE,
+    FIELDS,
     READ_ONCE,
     SEQUENCE,
+    STOP,
     TRAVERSE,
     VALUES,
     Plan,
     SplitDict,
 )
 from . import handles
-from .scope import Scope
+from .scope import PROGRAM_TYPES, Scope
 from .type_table import TypeFacts, TypeTable
 
 # Some dicts are only an instance's attributes, so dicts are cut off after the walk instead.
@@ -57,9 +58,11 @@ def _study(cls: type) -> TypeFacts:
     fixed = instances.header_bytes(cls)
     if measure is vars(object)["__sizeof__"] and not classes.item_size(cls):
         fixed, measure = fixed + classes.basic_size(cls), None
+    field_steps = () if describe else tuple(fields.hidden_from_collector(cls))
     return TypeFacts(
         name=name,
-        mode=_mode(cls, native, described=describe is not None),
+        mode=_mode(cls, native, described=describe is not None) | (FIELDS if field_steps else 0),
+        field_steps=field_steps,
         fixed_bytes=fixed,
         measure=measure,
         describe=describe,
@@ -106,6 +109,15 @@ def _mode(cls: type, native: type, *, described: bool) -> int:
     return others | READ_ONCE if is_plain else others
 
 
+def _as_part_of_program(cls: type, facts: TypeFacts) -> TypeFacts:
+    if issubclass(cls, FunctionType | BuiltinFunctionType):
+        # Their adapters leave out what is the program's. The collector shows it all, and faster.
+        return replace(facts, mode=TRAVERSE, describe=None)
+    if facts.may_hide_memory and not PROGRAM_TYPES.isdisjoint(facts.lineage):
+        return replace(facts, may_hide_memory=False)  # it points to its library's code
+    return facts
+
+
 class Planner:
     """Tells the walker what to do with each type that one walk meets."""
 
@@ -118,7 +130,9 @@ class Planner:
         is_excluded = id(cls) not in _NEVER_EXCLUDED and self._scope.excludes(cls)
         if self._scope.stops_at_type(facts) or is_excluded:
             self.type_table.number(cls, TypeFacts(name=""))  # only to keep the class alive
-            return OUTSIDE, 0, 0, None
+            return STOP
+        if self._scope.is_whole_program:
+            facts = _as_part_of_program(cls, facts)
         return self._plan(cls, facts)
 
     def plan_for_root(self, cls: type) -> Plan:
@@ -134,10 +148,11 @@ class Planner:
             self.type_table.class_data[id(cls)] = data
             facts = replace(facts, mode=facts.mode & ARRAY | DESCRIBED)
         number = self.type_table.number_once(cls, facts)
-        return number, facts.mode, facts.fixed_bytes, facts.measure
+        hidden = tuple(fields.hidden_from_collector(cls).values()) if facts.mode & FIELDS else ()
+        return number, facts.mode, facts.fixed_bytes, facts.measure, hidden
 
     def stops_at_dict(self, mapping: dict[Any, Any]) -> bool:
-        return self._scope.stops_at_globals and _is_namespace(mapping)
+        return not self._scope.is_whole_program and _is_namespace(mapping)
 
 
 def _is_namespace(mapping: dict[Any, Any]) -> bool:

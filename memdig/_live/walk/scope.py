@@ -28,6 +28,8 @@ PROGRAM_TYPES = frozenset(
         "wrapper_descriptor",
     }
 )
+# A walk of the whole program stops only at these, which take no memory from the heap.
+CONSTANT_TYPES = frozenset({"NoneType", "NotImplementedType", "bool", "ellipsis"})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,11 +37,16 @@ class Scope:
     """The walk stops at instances of the types named in `stops_at`, and of their subclasses."""
 
     stops_at: frozenset[str] = PROGRAM_TYPES
-    stops_at_globals: bool = True
+    # Functions lead to their code and globals, and globals are walked like any dict.
+    is_whole_program: bool = False
     class_attrs: bool = False
     native: bool = False
     exclude_types: tuple[type, ...] = ()
     exclude_objects: Sequence[object] = ()
+
+    @classmethod
+    def whole_program(cls, *, exclude_objects: Sequence[object] = ()) -> "Scope":
+        return cls(stops_at=CONSTANT_TYPES, is_whole_program=True, exclude_objects=exclude_objects)
 
     def stops_at_type(self, facts: TypeFacts) -> bool:
         return not self.stops_at.isdisjoint(facts.lineage)

@@ -18,6 +18,8 @@ class TypeFacts:
     fixed_bytes: int = 0
     measure: Callable[[Any], int] | None = None
     describe: adapters.Describe | None = None
+    # With FIELDS in the mode: the step to each field, in the order of an instance's last edges.
+    field_steps: tuple[str, ...] = ()
     # The names of the class and its bases.
     lineage: tuple[str, ...] = ()
     is_users_class: bool = False

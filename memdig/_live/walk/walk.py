@@ -1,10 +1,12 @@
 """Walks everything that an object keeps alive, and gives each node its size."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 from ..._introspect import instances, ndarrays
 from ..._introspect.memory import WORD
-from ..kernels.codes import Nodes, Sizes
+from ..kernels.codes import STEP, Nodes, Sizes
 from ..kernels.vectors import NO_NODES, as_nodes, as_sizes
 from . import attribute_costs, buffers, native, visit_described
 from .edges import free_instance_dicts, joined_edges
@@ -20,10 +22,26 @@ _SMALLEST_INT = int.__basicsize__ + WORD  # what is allocated, though `__sizeof_
 _CACHED_INTS = np.array([id(n) for n in range(-5, 2048) if n is int(str(n))], np.int64)
 _UNKNOWN_LAYOUT = "On this interpreter, the storage of instances' attributes is not counted."
 
+Named = Sequence[tuple[str, object]]
+# Given the node at each address or -1, and the objects that had an adapter: more roots.
+Strays = Callable[[Callable[[Sizes], Nodes], list[object]], Named]
 
-def walk(root: object, scope: Scope, *, keep_edges: bool) -> Walk:
+
+def walk(
+    root: object, scope: Scope, *, keep_edges: bool, roots: Named = (), strays: Strays | None = None
+) -> Walk:
+    """Node 0 leads to `roots` too, and to what `strays` gives once all of that is walked."""
     state = WalkState(scope, keep_edges=keep_edges)
-    _visit_all(state, root, scope)
+    array_visitor = ArrayVisitor(state)
+    state.walker.start(root, state.planner.plan_for_root(type(root)), list(scope.exclude_objects))
+    if scope.stops_at_type(facts_about(type(root))):
+        visit_described.visit_program_root(state)
+    state.link(0, roots, STEP)
+    described = _visit_waiting(state, array_visitor)
+    if strays:
+        state.walker.add([])  # so that `find` knows every node
+        state.link(0, strays(state.find, list(map(state.objects.__getitem__, described))), STEP)
+        _visit_waiting(state, array_visitor)
     raw_sizes, *raw_nodes = state.walker.results()
     sizes, (types, offsets, targets) = as_sizes(raw_sizes), map(as_nodes, raw_nodes)
     for node, number in state.retyped:
@@ -71,15 +89,14 @@ def walk(root: object, scope: Scope, *, keep_edges: bool) -> Walk:
     return walked
 
 
-def _visit_all(state: WalkState, root: object, scope: Scope) -> None:
-    walker, array_visitor = state.walker, ArrayVisitor(state)
-    walker.start(root, state.planner.plan_for_root(type(root)), list(scope.exclude_objects))
-    if scope.stops_at_type(facts_about(type(root))):
-        visit_described.visit_program_root(state)
+def _visit_waiting(state: WalkState, array_visitor: ArrayVisitor) -> list[int]:
+    """Walk until nothing waits, and return the nodes that had an adapter."""
+    all_described: list[int] = []
     while True:
-        arrays, described = walker.run()
+        arrays, described = state.walker.run()
         if not arrays and not described:
-            return
+            return all_described
+        all_described += described
         if arrays:
             array_visitor.visit(arrays)
         for node in described:

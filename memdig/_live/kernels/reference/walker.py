@@ -2,14 +2,13 @@
 
 import gc
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
 from ...._introspect.instances import is_split
-from ..codes import ARRAY, DESCRIBED, DICT, OUTSIDE, SEQUENCE, TRAVERSE, VALUES, Nodes, Plan, Sizes
+from ..codes import ARRAY, DESCRIBED, DICT, SEQUENCE, STOP, TRAVERSE, VALUES, Nodes, Plan, Sizes
 
-_STOP: Plan = (OUTSIDE, 0, 0, None)
 _NAME_KEY = "__name__"
 
 
@@ -31,7 +30,7 @@ class Walker:
         self._plan_for, self._is_namespace, self._keep_edges = plan_for, is_namespace, keep_edges
         self._plans: dict[int, Plan] = {}
         self._nodes: dict[int, int] = {}
-        self._root_plan, self._first_ordinary = _STOP, 0
+        self._root_plan, self._first_ordinary = STOP, 0
         self._sizes, self._types = array("q"), array("i")
         self._offsets, self._targets = array("i", [0]), array("i")
 
@@ -72,14 +71,14 @@ class Walker:
             if cls is dict and is_split(obj):
                 cls = self._split_dict
             if node < first_ordinary:
-                plan: Plan | None = _STOP if node else self._root_plan
+                plan: Plan | None = STOP if node else self._root_plan
             elif cls is dict and self._is_globals(obj):
-                plan = _STOP
+                plan = STOP
             else:
                 plan = plans.get(id(cls))
             if plan is None:
                 plan = plans[id(cls)] = self._plan_for(cls)
-            type_number, mode, size, measure = plan
+            type_number, mode, size, measure, fields = plan
             add_size(size + measure(obj) if measure else size)
             add_type(type_number)
             if mode:
@@ -87,7 +86,8 @@ class Walker:
                     arrays.append(node)
                 if mode & DESCRIBED:
                     described.append(node)
-                for child in _children(obj, cls, mode):
+                children = _children(obj, cls, mode)
+                for child in [*children, *_values(obj, fields)] if fields else children:
                     target = number(id(child), count)
                     if target == count:
                         remember(child)
@@ -137,6 +137,14 @@ def _children(obj: Any, cls: type, mode: int) -> Sequence[Any]:
         return items
     others = [child for child in gc.get_referents(obj) if child is not cls]
     return [*items, *others] if items else others
+
+
+def _values(obj: object, fields: tuple[Any, ...]) -> Iterator[Any]:
+    for field in fields:
+        try:
+            yield field.__get__(obj)
+        except AttributeError:  # it is not set
+            continue
 
 
 def _dict_snapshot(mapping: dict[Any, Any]) -> list[Any]:

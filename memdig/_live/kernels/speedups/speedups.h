@@ -17,7 +17,8 @@
 #define GOLDEN 0x9E3779B97F4A7C15ULL
 
 /* These mirror codes.py and labels.py. */
-enum { SEQUENCE = 1, DICT = 2, TRAVERSE = 4, ARRAY = 8, DESCRIBED = 16, VALUES = 32, READ_ONCE = 64 };
+enum { SEQUENCE = 1, DICT = 2, TRAVERSE = 4, ARRAY = 8, DESCRIBED = 16, VALUES = 32, READ_ONCE = 64,
+       FIELDS = 128 };
 enum { OUTSIDE = 0, EMPTY = 0 };
 enum { FREE = 0, STEP = 1, LATE = 2, BACKING = 3, CUT = 4 };
 

@@ -17,6 +17,7 @@ enum { SIZES, TYPES, OFFSETS, TARGETS, RESULTS };
 typedef struct {
     PyTypeObject *type; /* NULL in an empty slot; the planner keeps it alive */
     PyObject *measure;
+    PyObject *fields; /* a tuple of descriptors */
     int64_t fixed_bytes;
     int32_t number;
     int mode;
@@ -49,7 +50,7 @@ typedef struct {
     Column found[RESULTS];
 } Walker;
 
-static const Plan STOP = {NULL, NULL, 0, OUTSIDE, 0};
+static const Plan STOP = {NULL, NULL, NULL, 0, OUTSIDE, 0};
 
 /* Objects in one page get neighbouring slots, and step alike when they collide. Objects made
    together are walked together, so the table is mostly read from the cache. */
@@ -218,16 +219,24 @@ look_ahead(Walker *self, Py_ssize_t node, PyTypeObject *type)
 static int
 read_plan(PyObject *tuple, Plan *plan)
 {
-    PyObject *measure;
+    PyObject *measure, *fields;
     long long fixed_bytes;
     int number;
-    if (!PyArg_Parse(tuple, "(iiLO)", &number, &plan->mode, &fixed_bytes, &measure)) {
+    if (!PyArg_Parse(tuple, "(iiLOO!)", &number, &plan->mode, &fixed_bytes, &measure, &PyTuple_Type, &fields)) {
         return -1;
     }
     plan->number = number;
     plan->fixed_bytes = fixed_bytes;
     plan->measure = measure == Py_None ? NULL : Py_NewRef(measure);
+    plan->fields = Py_NewRef(fields);
     return 0;
+}
+
+static void
+clear_plan(Plan *plan)
+{
+    Py_CLEAR(plan->measure);
+    Py_CLEAR(plan->fields);
 }
 
 static inline Plan *
@@ -391,6 +400,28 @@ follow_children(Walker *self, int mode, PyObject *object)
 }
 
 static int
+follow_fields(Walker *self, PyObject *fields, PyObject *object)
+{
+    for (Py_ssize_t at = 0; at < PyTuple_GET_SIZE(fields); at++) {
+        PyObject *field = PyTuple_GET_ITEM(fields, at);
+        PyObject *value = Py_TYPE(field)->tp_descr_get(field, object, NULL);
+        if (value == NULL) {
+            if (!PyErr_ExceptionMatches(PyExc_AttributeError)) {
+                return -1;
+            }
+            PyErr_Clear(); /* it is not set */
+            continue;
+        }
+        int status = record_edge(self, node_of(self, value));
+        Py_DECREF(value);
+        if (status < 0) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+static int
 append_node(PyObject *list, Py_ssize_t node)
 {
     PyObject *number = PyLong_FromSsize_t(node);
@@ -417,7 +448,8 @@ expand(Walker *self, Py_ssize_t node, PyObject *arrays, PyObject *described)
     if (mode != 0) {
         if (((mode & ARRAY) && append_node(arrays, node) < 0)
             || ((mode & DESCRIBED) && append_node(described, node) < 0)
-            || follow_children(self, mode, object) < 0) {
+            || follow_children(self, mode, object) < 0
+            || ((mode & FIELDS) && follow_fields(self, plan->fields, object) < 0)) {
             return -1;
         }
     }
@@ -494,7 +526,7 @@ walker_start(PyObject *op, PyObject *args)
     if (!PyArg_ParseTuple(args, "OOO", &root, &plan, &excluded) || require_table(self) < 0) {
         return NULL;
     }
-    Py_CLEAR(self->root_plan.measure);
+    clear_plan(&self->root_plan);
     if (read_plan(plan, &self->root_plan) < 0 || node_of(self, root) < 0) {
         return NULL;
     }
@@ -613,11 +645,11 @@ walker_dealloc(PyObject *op)
 {
     Walker *self = (Walker *)op;
     for (size_t at = 0; self->plans != NULL && at <= self->plan_mask; at++) {
-        Py_XDECREF(self->plans[at].measure);
+        clear_plan(&self->plans[at]);
     }
     PyMem_Free(self->plans);
     PyMem_Free(self->slots);
-    Py_XDECREF(self->root_plan.measure);
+    clear_plan(&self->root_plan);
     Py_XDECREF(self->objects);
     Py_XDECREF(self->plan_for);
     Py_XDECREF(self->is_namespace);
