@@ -1,10 +1,12 @@
 """Adapters describe objects whose memory or names the walk cannot see for itself.
 
-A library's file defines `ADAPTERS`, from dotted class name to `describe(obj) -> Contents`. It may
-define `SMALL`, the name prefixes of native classes known to hide no memory worth counting. The file
-is imported when the walk first meets a class of that library, so the user has imported it already.
+A library's file may define `ADAPTERS`, from dotted class name to `describe(obj) -> Contents`;
+`FORMULAS`, likewise to an estimate of what is behind a handle; and `SMALL`, the name prefixes of
+native classes known to hide no memory worth counting. The file is imported when the walk first
+meets a class of that library, so the user has imported it already.
 """
 
+import functools
 import importlib
 import pkgutil
 import sys
@@ -21,14 +23,11 @@ Describe = Callable[[Any], Contents]
 D = TypeVar("D", bound=Describe)
 
 # A library's file is named after it, with an underscore at the end.
+_LIBRARIES = [file.name[:-1] for file in pkgutil.iter_modules(__path__) if file.name.endswith("_")]
 _FILES = {
-    **{
-        file.name[:-1]: file.name[:-1]
-        for file in pkgutil.iter_modules(__path__)
-        if file.name.endswith("_")
-    },
+    **{name: name for name in _LIBRARIES},
+    **{f"_{name}": name for name in _LIBRARIES},  # its extension module
     "PIL": "pillow",
-    "_ctypes": "ctypes",
     "jaxlib": "jax",
 }
 
@@ -73,44 +72,72 @@ def find(cls: type) -> Describe | None:
     for base in classes.mro(cls):
         if id(base) in _by_class:
             return _by_class[id(base)][1]
-        if describe := _match(_by_name, base):
+        if describe := _match(_by_name, base) or _match(_table(base, "ADAPTERS"), base):
             return describe
-        if (file := _file_for(base)) and (describe := _match(file.ADAPTERS, base)):
-            return describe
-    return _by_shape(cls)
+    return _by_shape(cls) or _excuse(cls)
+
+
+def find_formula(cls: type) -> Callable[..., Any] | None:
+    """The function that estimates the native bytes behind instances of a class."""
+    for base in classes.mro(cls):
+        if formula := _match(_table(base, "FORMULAS"), base):
+            return formula
+    return None
+
+
+def is_known_small(cls: type) -> bool:
+    return classes.dotted_name(cls).startswith(_table(cls, "SMALL") or ())
 
 
 def _by_shape(cls: type) -> Describe | None:
     """Adapters for native classes that have no module to be found by."""
     describe: Describe | None = None
     if is_cython_view(cls):
-        describe = _load("numpy").describe_go_between
+        describe = getattr(_load("numpy"), "describe_go_between", None)
     elif "torch" in sys.modules and classes.lookup(cls, "_sequence_nr") is not classes.MISSING:
-        describe = _load("torch").autograd_adapter(cls)
+        describe = getattr(_load("torch"), "autograd_adapter", lambda _: None)(cls)
     elif "scipy" in sys.modules and classes.dotted_name(cls) == "SuperLU":
-        describe = _load("scipy").describe_superlu
+        describe = getattr(_load("scipy"), "describe_superlu", None)
     elif "PIL.Image" in sys.modules and classes.dotted_name(cls) == "ImagingCore":
-        describe = _load("pillow").describe_pixels
+        describe = getattr(_load("pillow"), "describe_pixels", None)
     return describe
 
 
-def is_known_small(cls: type) -> bool:
-    return classes.dotted_name(cls).startswith(getattr(_file_for(cls), "SMALL", ()))
+def _excuse(cls: type) -> Describe | None:
+    """For a class whose library's file could not be imported: say that its size is not known."""
+    for base in classes.mro(cls):
+        if isinstance(failure := _file_for(base), str):
+            reason = f"memdig's adapter does not work with this {classes.library(base)}: {failure}"
+            return lambda _: Contents(unmeasured=reason)
+    return None
 
 
-def _file_for(cls: type) -> ModuleType | None:
+def _table(cls: type, name: str) -> Any:
+    return getattr(_file_for(cls), name, {})
+
+
+def _file_for(cls: type) -> ModuleType | str | None:
     library = classes.library(cls)
     if library in _FILES and library in sys.modules:
         return _load(_FILES[library])
     return _load("stdlib") if classes.is_standard(cls) else None
 
 
-def _load(name: str) -> ModuleType:
-    return importlib.import_module(f"{__name__}.{name}_")
+@functools.cache
+def _load(name: str) -> ModuleType | str:
+    """A library's file, or why it cannot be imported, as when the library is too old."""
+    try:
+        return importlib.import_module(f"{__name__}.{name}_")
+    except MemoryError:
+        raise
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
 
 
-def _match(adapters: Mapping[str, Describe], cls: type) -> Describe | None:
+def _match(adapters: Mapping[str, D], cls: type) -> D | None:
     """A class answers to the name it was defined under, and to any it is exported under."""
+    if not adapters:
+        return None
     defined = f"{classes.module_name(cls)}.{classes.qualname(cls)}"
     for name, describe in reversed(list(adapters.items())):
         if name == defined or _resolve(name) is cls:
