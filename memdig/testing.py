@@ -1,13 +1,16 @@
 """Memory budgets for tests. Nothing here needs pytest."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 
 from ._api.report import Report
 from ._budgets.check import Budget, BudgetError, check, warn_or_fail
 from ._budgets.completeness import IN_PYTHON, parse_allowed
+from ._budgets.peak_limit import PeakLimit
 from ._budgets.verdicts import parse_limits
+from ._model.units import parse_size
 
-__all__ = ["BudgetError", "assert_footprint"]
+__all__ = ["BudgetError", "assert_footprint", "assert_peak"]
 
 
 def assert_footprint(
@@ -48,3 +51,23 @@ def assert_footprint(
     judged = check(obj, budget, IN_PYTHON)
     warn_or_fail(judged.doubts, judged.failure_text)
     return judged.report
+
+
+def assert_peak(limit: str | int) -> AbstractContextManager[None]:
+    """Fail if the process's resident memory rises by more than `limit` in a `with` block.
+
+    It counts every thread and every allocator. On Linux no temporary is too brief to be caught.
+
+    Args:
+        limit: A number of bytes, or text such as "2 GB".
+
+    Raises:
+        BudgetError: At the end of the block, unless that raised an error of its own.
+
+    Example:
+        >>> import numpy as np
+        >>> from memdig.testing import assert_peak
+        >>> with assert_peak("100 MB"):
+        ...     total = np.ones(1_000_000).sum()
+    """
+    return PeakLimit(parse_size(limit))

@@ -69,15 +69,17 @@ def judge_limits(report: Measurement, limits: Limits, under: Mapping[str, Bounds
     """`under` has the bytes under each of the path patterns."""
     verdicts = []
     if limits.total is not None:
-        verdicts.append(_judge("The total", report.total_bytes, limits.total))
+        verdicts.append(judge_size("The total", report.total_bytes, limits.total))
     for pattern, limit in limits.paths.items():
         verdicts.append(_judge_path(report, pattern, under[pattern], limit))
     for kind, limit in limits.kinds.items():
-        verdicts.append(_judge(f"{kind.capitalize()} memory", report.by_kind.get(kind, 0), limit))
+        verdicts.append(
+            judge_size(f"{kind.capitalize()} memory", report.by_kind.get(kind, 0), limit)
+        )
     return verdicts
 
 
-def _judge(subject: str, size: int, limit: int, qualifier: str = "") -> Verdict:
+def judge_size(subject: str, size: int, limit: int, qualifier: str = "") -> Verdict:
     start = f"{subject} is {qualifier}{format_size(size)}"
     if size <= limit:
         return Verdict(True, f"{start}, within the limit of {format_size(limit)}.")
@@ -100,11 +102,11 @@ def _judge_path(report: Measurement, pattern: str, bounds: Bounds, limit: int) -
             f"though the report folds or omits some parts.{_hint(report, pattern)} {instead}",
         )
     if bounds.least == bounds.most:
-        return _judge(shown, bounds.most, limit)
+        return judge_size(shown, bounds.most, limit)
     if bounds.most <= limit:
-        return _judge(shown, bounds.most, limit, "at most ")
+        return judge_size(shown, bounds.most, limit, "at most ")
     if bounds.least > limit:
-        return _judge(shown, bounds.least, limit, "at least ")
+        return judge_size(shown, bounds.least, limit, "at least ")
     return Verdict(
         False,
         f"{shown} is between {format_size(bounds.least)} and {format_size(bounds.most)}, so it may "

@@ -20,22 +20,27 @@ _lock = threading.RLock()
 
 
 class Peak:
-    """A context manager. `peak_bytes` is set when it ends; it is a lower bound unless `exact`."""
+    """A context manager. `peak_bytes` is set when it ends; it is a lower bound unless `exact`.
 
-    def __init__(self) -> None:
+    It starts by making the allocators return what they have kept, unless `trim` is false.
+    """
+
+    def __init__(self, *, trim: bool = True) -> None:
+        self._trim = trim
         self.peak_bytes: int | None = None
         self.exact = True
-        self._start = self._highest = 0
+        self.start_bytes = self.highest_bytes = 0
         self._stop_sampling: Callable[[], None] = lambda: None
 
     def __enter__(self) -> Self:
-        _return_freed_memory()
+        if self._trim:
+            return_freed_memory()
         with _lock:
             try:
                 _tell_open_blocks()
                 with open(_RESET_FILE, "w") as control:
                     control.write("5")
-                self._start = self._highest = _high_water_mark()
+                self.start_bytes = self.highest_bytes = _high_water_mark()
                 _open_blocks.append(self)
             except OSError:
                 self._start_sampling()
@@ -47,7 +52,7 @@ class Peak:
             if self in _open_blocks:
                 _tell_open_blocks()
                 _open_blocks.remove(self)
-        self.peak_bytes = self._highest - self._start
+        self.peak_bytes = self.highest_bytes - self.start_bytes
 
     def _start_sampling(self) -> None:
         import psutil
@@ -55,7 +60,7 @@ class Peak:
         process, is_over = psutil.Process(), threading.Event()
 
         def sample() -> None:
-            self._highest = max(self._highest, process.memory_info().rss)
+            self.highest_bytes = max(self.highest_bytes, process.memory_info().rss)
 
         def keep_sampling() -> None:
             while not is_over.wait(_SAMPLE_SECONDS):
@@ -68,13 +73,13 @@ class Peak:
 
         sampler = threading.Thread(target=keep_sampling, name="memdig peak", daemon=True)
         self.exact, self._stop_sampling = False, stop
-        self._start = self._highest = process.memory_info().rss
+        self.start_bytes = self.highest_bytes = process.memory_info().rss
         sampler.start()
 
 
 def _tell_open_blocks() -> None:
     for block in _open_blocks:
-        block._highest = max(block._highest, _high_water_mark())
+        block.highest_bytes = max(block.highest_bytes, _high_water_mark())
 
 
 def _high_water_mark() -> int:
@@ -85,7 +90,7 @@ def _high_water_mark() -> int:
     return int(found[1]) * 1024
 
 
-def _return_freed_memory() -> None:
+def return_freed_memory() -> None:
     """A block that reused what the allocators have kept would seem to need nothing."""
     if (arrow := sys.modules.get("pyarrow.lib")) is not None:
         arrow.default_memory_pool().release_unused()
