@@ -5,6 +5,7 @@ PYTEST_DONT_REWRITE
 
 from __future__ import annotations  # an old pytest lacks these types, and must still start
 
+import sys
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 # Outcomes ride on test reports as plain data, which is how pytest-xdist gets them from its workers.
 _REPORT_ATTRIBUTE = "memdig_outcomes"
+_READINGS_ATTRIBUTE = "memdig_readings"
+_LEDGER = "memdig._budgets.ledger"
 _UNREPORTED = "_memdig_unreported"
 
 
@@ -58,6 +61,8 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
     if outcomes := vars(item).get(_UNREPORTED):
         setattr(result.get_result(), _REPORT_ATTRIBUTE, outcomes.copy())
         outcomes.clear()
+    if (ledger := sys.modules.get(_LEDGER)) and (readings := ledger.take(item.nodeid)):
+        setattr(result.get_result(), _READINGS_ATTRIBUTE, readings)
 
 
 class _Summary:
@@ -66,20 +71,22 @@ class _Summary:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._outcomes: list[dict[str, Any]] = []
+        self._readings: list[dict[str, Any]] = []
         self._lines: list[str] = []
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._outcomes += getattr(report, _REPORT_ATTRIBUTE, ())
+        self._readings += getattr(report, _READINGS_ATTRIBUTE, ())
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         destination = self._config.getoption("memdig_report")
-        if not self._outcomes and destination is None:
+        if not self._outcomes and not self._readings and destination is None:
             return
         from .summary import finish
 
         start = self._config.invocation_params.dir
         path = None if destination is None else start / destination
-        self._lines, errors = finish(self._outcomes, path)
+        self._lines, errors = finish(self._outcomes, self._readings, path)
         self._lines += errors
         if errors and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -273,3 +273,30 @@ def test_a_move_between_kinds_is_not_called_too_large(project, pytester):
     result = project(size=1)
     result.stdout.fnmatch_lines(["E *while mapped memory shrank*", "*moved from mapped to heap"])
     result.stdout.no_fnmatch_line("*too large*")
+
+
+def test_github_s_step_summary_is_appended_to_and_other_files_are_overwritten(
+    project, pytester, monkeypatch
+):
+    summary, other = pytester.path / "summary", pytester.path / "other.md"
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(summary))
+    for file in (summary, other):
+        file.write_text("Coverage: 91%")
+        project("--memdig-update", f"--memdig-report={file.name}")
+        project(f"--memdig-report={file}")
+    assert summary.read_text().startswith("Coverage: 91%\n\n## Memory footprints\n")
+    assert summary.read_text().count("## Memory footprints") == 2
+    assert other.read_text().count("## Memory footprints") == 1 > other.read_text().count("91%")
+
+
+@pytest.mark.parametrize("room", [0, 30, 100, 400])
+def test_the_step_summary_stays_under_github_s_limit(project, pytester, monkeypatch, room):
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(summary := pytester.path / "summary"))
+    summary.write_text(earlier := "x" * (2**20 - 1 - room))
+    result = project("--memdig-update", f"--memdig-report={summary}")
+    assert result.ret == 0
+    result.stdout.fnmatch_lines(["Wrote *as much as fits in 1 MiB"])
+    text = summary.read_text("utf-8")
+    assert summary.stat().st_size < 2**20 and text.startswith(earlier)
+    assert ("The rest is left out" in text) == (room >= 100)
+    assert ("test_model::model" in text) == (room == 400)
