@@ -80,7 +80,8 @@ def find(cls: type) -> Describe | None:
 def find_formula(cls: type) -> Callable[..., Any] | None:
     """The function that estimates the native bytes behind instances of a class."""
     for base in classes.mro(cls):
-        if formula := _match(_table(base, "FORMULAS"), base):
+        formulas: Mapping[str, Callable[..., Any]] = _table(base, "FORMULAS")
+        if formula := _match(formulas, base):
             return formula
     return None
 

@@ -11,8 +11,9 @@ from ..adapters.contents import BORROWED
 from ..kernels.codes import BACKING, STEP, Nodes, Sizes
 from ..kernels.vectors import as_nodes, where
 from .array_forms import dtypes_of
+from .claims import Claim
 from .labels import BASE, DTYPE, Label
-from .state import Claim, WalkState
+from .state import WalkState
 
 
 class ArrayVisitor:

@@ -58,12 +58,7 @@ def walk(
     for node in arrays[~(owns_data | has_base)].tolist():
         claim_borrowed(state, node)
     native.account_for_handles(state, sizes, types)
-    made = buffers.resolve(state, types, arrays[owns_data]) if state.claims else []
-    if made:
-        type_table = state.type_table
-        names = (f"{type_table.facts[types[buffer.holder]].name} buffer" for buffer in made)
-        types = np.append(types, np.array(list(map(type_table.number_made_up, names)), np.int32))
-        sizes = np.append(sizes, np.array([buffer.size for buffer in made], np.int64))
+    sizes, types, made = buffers.add_nodes(state, sizes, types, arrays[owns_data])
     state.walker.forget()
     edges = joined_edges(offsets, targets, state.links, len(sizes))
     walker = state.walker
@@ -99,8 +94,8 @@ def _visit_waiting(state: WalkState, array_visitor: ArrayVisitor) -> list[int]:
         all_described += described
         if arrays:
             array_visitor.visit(arrays)
-        for node in described:
-            visit_described.visit(state, node)
+        if described:
+            visit_described.visit_all(state, described)
 
 
 def _correct_ints(state: WalkState, sizes: Sizes, types: Nodes) -> None:
