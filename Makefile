@@ -2,9 +2,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 EXTRAS ?= test
+JOBS ?= auto
 BIN := $(abspath $(VENV))/bin
 SOURCES := setup.cfg setup.py $(wildcard memdig/_live/kernels/speedups/*)
-CORE_TESTS := $(addprefix tests/live/,kernels walk graph report) tests/values
+CORE_TESTS := $(addprefix tests/live/,kernels walk graph report process) tests/values
 installed = $(foreach extra,$(1),$(VENV)/.has-$(extra))
 
 .PHONY: demo test lint test-versions sanitize bench
@@ -14,7 +15,7 @@ demo: $(call installed,demo)
 	$(BIN)/python examples/demo.py
 
 test: $(call installed,$(EXTRAS))
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n $(JOBS) --dist loadfile $(ARGS)
 
 lint: $(call installed,lint)
 	$(BIN)/ruff check .
@@ -30,7 +31,7 @@ sanitize: $(call installed,test-core)
 		$(BIN)/python setup.py --quiet build --force --build-base build/asan --build-lib build/asan/lib
 	cd build/asan/lib && PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
 		LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
-		$(BIN)/python -m pytest $(addprefix $(CURDIR)/,$(CORE_TESTS)) $(ARGS)
+		$(BIN)/python -m pytest -n $(JOBS) -m "not linux" $(addprefix $(CURDIR)/,$(CORE_TESTS)) $(ARGS)
 
 bench: $(call installed,test test-heavy bench)
 	$(BIN)/python benchmarks/accuracy.py
