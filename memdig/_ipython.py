@@ -1,5 +1,6 @@
 """The `%dig` magic of IPython."""
 
+import re
 from typing import Any
 
 from ._api.objects import dig
@@ -8,6 +9,8 @@ from ._live.walk.plans import facts_about
 from ._live.walk.scope import Scope
 from ._render.terminal import Text
 from ._render.variables import variables_table
+
+_NOT_THE_USERS = re.compile(r"__.*|_|_i{1,3}|_i?[0-9]+")
 
 
 def load_ipython_extension(ipython: Any) -> None:
@@ -32,10 +35,6 @@ def _variables(ipython: Any) -> dict[str, object]:
         name: value
         for name, value in list(ipython.user_ns.items())
         if (name not in hidden or hidden[name] is not value)
-        and not (
-            name.startswith("__")
-            or name.lstrip("_i").isdigit()
-            or name in ("_", "_i", "_ii", "_iii")
-        )
+        and not _NOT_THE_USERS.fullmatch(name)
         and not Scope().stops_at_type(facts_about(type(value)))
     }

@@ -31,3 +31,9 @@ def test_a_bare_dig_ranks_the_variables_without_the_history(run_cells):
 
 def test_a_bare_dig_with_nothing_to_rank(run_cells):
     assert "No variables yet." in run_cells("%dig")
+
+
+def test_a_variable_may_be_named_like_the_history(run_cells):
+    printed = run_cells("i1 = [1] * 300; ii2 = [1] * 200; _ii3 = [1] * 100", "%dig")
+    table = printed[printed.index("variable") :].splitlines()
+    assert [line.split()[0] for line in table[2 : table.index("")]] == ["i1", "ii2", "_ii3"]
