@@ -5,7 +5,7 @@ import copy
 import numpy as np
 
 from .. import kernels
-from ..kernels.codes import BACKING, CUT, FREE, STEP, Costs, Ints, Mask, Nodes, SplitDict
+from ..kernels.codes import BACKING, CUT, FREE, STEP, Costs, Ints, Mask, Nodes, Sizes, SplitDict
 from ..kernels.vectors import as_nodes, owners_of, sum_by
 from ..walk.result import Walk
 
@@ -16,12 +16,16 @@ class Graph:
     No analysis changes it, so one graph can be asked any number of questions.
     """
 
-    def __init__(self, walk: Walk) -> None:
-        self.walk, self.sizes, self.types = walk, walk.sizes, walk.types
+    def __init__(
+        self, walk: Walk, *, sizes: Sizes | None = None, costs: Costs | None = None
+    ) -> None:
+        """`sizes` and `costs` take the place of the walk's own."""
+        self.walk, self.types = walk, walk.types
+        self.sizes = walk.sizes if sizes is None else sizes
         self.objects, self.type_table = walk.objects, walk.type_table
         self.count = len(walk.sizes)
         self.offsets, self.targets = walk.edges.offsets, walk.edges.targets
-        self.costs = walk.edges.costs
+        self.costs = walk.edges.costs if costs is None else costs
         if walk.scope.excludes(dict):
             dicts = self.type_table.numbers_of(dict, SplitDict)
             is_cut = np.isin(self.types[self.targets], dicts) & (self.costs != FREE)

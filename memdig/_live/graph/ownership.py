@@ -135,7 +135,7 @@ class Ownership:
         """Where each row's largest store lives, as a place in KINDS."""
         walk = self._graph.walk
         kinds = np.zeros(len(self.nodes), np.int32)
-        if len(walk.buffers) and walk.buffers.kinds.any():
+        if walk.buffers.kinds.any():
             pairs = self.store_bytes.argsort(kind="stable")  # so that the largest is written last
             places = self.stores[pairs] - walk.first_buffer
             found = np.where(places >= 0, walk.buffers.kinds.take(places, mode="clip"), 0)

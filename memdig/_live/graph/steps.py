@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ..._introspect import classes, instances, references
+from ..._introspect import classes, fields, instances, references
 from ..kernels.codes import (
     DESCRIBED,
     DICT,
     EMPTY,
+    FIELDS,
     FREE,
     OUTSIDE,
     SEQUENCE,
@@ -41,7 +42,7 @@ from .graph import Graph
 
 SMALLEST_FOLD = 5
 
-_UNKNOWN, _BY_TABLE, _AS_DICT, _AS_SPLIT_DICT = -1, -2, -3, -4
+_UNKNOWN, _BY_TABLE, _AS_DICT, _AS_SPLIT_DICT, _UNSTUDIED = -1, -2, -3, -4, -5
 _RECORD_EDGES = 256
 _MOST_RECORD_KEYS = 100_000
 
@@ -54,27 +55,20 @@ def pack(labels: Ints, positions: Ints) -> Any:
 class Steps:
     def __init__(self, graph: Graph) -> None:
         self._graph, self._labels = graph, graph.walk.labels
-        styles = list(map(_style, graph.type_table.classes, graph.type_table.facts))
-        self._styles, self._lengths = np.array(styles, np.int32).T.copy()
-        self._strides = (self._styles == _AS_DICT) + np.int32(1)
+        # A type is studied when first needed: a process has thousands, and a report names few.
+        count = len(graph.type_table.facts)
+        self._styles = np.full(count, _UNSTUDIED, np.int32)
+        self._lengths, self._strides = np.zeros(count, np.int32), np.ones(count, np.int32)
+        # Subclasses of containers, which have other edges besides those to their items.
+        self._is_mixed: Mask = np.zeros(count, bool)
+        self._has_mixed = False
         # Each type's steps are added to the table when first needed.
         self._table: list[int] = []
-        self._starts = np.full(len(styles), -1, np.int32)
+        self._starts = np.full(count, -1, np.int32)
         self._with_dicts = np.sort(graph.walk.instances_with_dicts)
         self._last_look: tuple[int, dict[int, tuple[int, int]]] = -1, {}
         self._first_equal_key: dict[object, int] = {}
         self._folding_labels: Mask = np.zeros(0, bool)
-        self._set_subclasses = [
-            number
-            for number, (style, _) in enumerate(styles)
-            if style == MEMBER and classes.is_python_class(graph.type_table.classes[number])
-        ]
-        # Subclasses of containers, which have other edges after those to their items.
-        self._mixed = [
-            number
-            for number, facts in enumerate(graph.type_table.facts)
-            if facts.mode & TRAVERSE and facts.mode & (SEQUENCE | DICT)
-        ]
 
     def label(self, edges: Nodes, sources: Nodes) -> tuple[Nodes, Nodes, Mask]:
         """Each edge's label and position, and whether it has enough like siblings to fold."""
@@ -83,14 +77,13 @@ class Steps:
         degrees = graph.offsets[1:].take(sources) - starts
         positions = edges - starts
         labels = self._styles.take(types)
-        for number in self._mixed:
-            self._mark_non_items(number, where(types == number), sources, positions, labels)
-
-        for number in self._set_subclasses:
-            at = where(types == number)
-            positions[at] -= degrees[at] - member_counts(graph.walk, sources[at])
-            labels[at[positions[at] < 0]] = _UNKNOWN
-        if labels.min(initial=0) < 0:
+        if (lowest := labels.min(initial=0)) == _UNSTUDIED:
+            self._study(types[labels == _UNSTUDIED])
+            labels = self._styles.take(types)
+        if self._has_mixed and len(at := where(self._is_mixed.take(types))):
+            self._mark_non_items(at, sources, degrees, positions, labels)
+            lowest = _UNKNOWN
+        if lowest < 0:
             self._resolve(edges, sources, types, degrees, labels, positions)
         if len(self._with_dicts):
             at = where(graph.costs.take(edges) == FREE)
@@ -100,6 +93,16 @@ class Steps:
         folds = self._folding_labels.take(labels)
         folds &= degrees >= SMALLEST_FOLD * self._strides.take(types)
         return labels, positions, folds
+
+    def _study(self, types: Nodes) -> None:
+        table = self._graph.type_table
+        for number in np.bincount(types).nonzero()[0].tolist():
+            cls, facts = table.classes[number], table.facts[number]
+            style, self._lengths[number] = _style(cls, facts)
+            self._styles[number], self._strides[number] = style, 1 + (style == _AS_DICT)
+            has_items = facts.mode & (TRAVERSE | FIELDS) and facts.mode & (SEQUENCE | DICT)
+            if has_items or (style == MEMBER and classes.is_python_class(cls)):
+                self._is_mixed[number] = self._has_mixed = True
 
     def _resolve(
         self,
@@ -137,13 +140,18 @@ class Steps:
     def _from_table(self, types: Nodes, positions: Nodes) -> Nodes:
         for number in distinct(types[self._starts.take(types) < 0]).tolist():
             self._starts[number] = len(self._table)
-            steps = _all_steps(self._graph.type_table.classes[number])
+            table = self._graph.type_table
+            steps = table.facts[number].field_steps or _all_steps(table.classes[number])
             self._table += (self._labels.parse(step)[0] for step in steps)
         return np.array(self._table, np.int32).take(self._starts.take(types) + positions)
 
     def _mark_non_items(
-        self, number: int, at: Nodes, sources: Nodes, positions: Nodes, labels: Nodes
+        self, at: Nodes, sources: Nodes, degrees: Nodes, positions: Nodes, labels: Nodes
     ) -> None:
+        """A set's other edges come before its members, and any other container's after."""
+        in_sets, at = at[labels[at] == MEMBER], at[labels[at] != MEMBER]
+        positions[in_sets] -= degrees[in_sets] - member_counts(self._graph.walk, sources[in_sets])
+        labels[in_sets[positions[in_sets] < 0]] = _UNKNOWN
         items = np.fromiter(map(Memo(self._item_edges).__getitem__, sources[at].tolist()), np.int32)
         labels[at[positions[at] >= items]] = _UNKNOWN
 
@@ -259,6 +267,8 @@ class Steps:
         items = self._item_edges(node)
         if items or self._styles[graph.types[node]] == _BY_TABLE:
             named = [*references.attribute_references(obj), *references.member_references(obj)]
+            if graph.type_table.facts[graph.types[node]].mode & FIELDS:
+                named += fields.field_references(obj)
         else:
             named = references.named_references(obj)
         steps_to: dict[int, deque[str]] = defaultdict(deque)
@@ -294,18 +304,20 @@ def _style(cls: type, facts: TypeFacts) -> tuple[int, int]:
     """How a type's edges are named, and how many an instance has if it has every attribute."""
     if facts.mode & VALUES:
         return _AS_SPLIT_DICT, 0
+    if facts.mode == FIELDS and references.DICT_STEP not in facts.field_steps:
+        return _BY_TABLE, len(facts.field_steps)
     if facts.mode & DESCRIBED or not facts.mode & (SEQUENCE | DICT | TRAVERSE):
         return _UNKNOWN, 0
     if facts.mode & DICT:
         return _AS_DICT, 0
-    if facts.mode == SEQUENCE and (fields := _tuple_fields(cls)):
-        return _BY_TABLE, len(fields)
+    if facts.mode == SEQUENCE and (names := _tuple_fields(cls)):
+        return _BY_TABLE, len(names)
     if facts.mode & SEQUENCE or cls is deque:
         return INDEX, 0
     if issubclass(cls, (set, frozenset)):
         return MEMBER, 0
     *owners, _ = classes.layout_bases(cls)
-    if not all(map(classes.is_python_class, owners)):
+    if facts.mode & FIELDS or not all(map(classes.is_python_class, owners)):
         return _UNKNOWN, 0
     slots = sum(map(instances.slot_count, owners))
     if slots and slots != sum(len(classes.members(owner)) for owner in owners):  # one was deleted
@@ -332,8 +344,8 @@ def _names_only(keys: tuple[Any, ...]) -> tuple[str, ...]:
 
 
 def _tuple_fields(cls: type) -> list[str]:
-    fields = classes.lookup(cls, "_fields")
-    if type(fields) is not tuple or not all(type(name) is str for name in fields):
+    names = classes.lookup(cls, "_fields")
+    if type(names) is not tuple or not all(type(name) is str for name in names):
         return []
-    getters = (classes.qualname(type(classes.lookup(cls, name))) for name in fields)
-    return [f".{name}" for name in fields] if all(g == "_tuplegetter" for g in getters) else []
+    getters = (classes.qualname(type(classes.lookup(cls, name))) for name in names)
+    return [f".{name}" for name in names] if all(g == "_tuplegetter" for g in getters) else []

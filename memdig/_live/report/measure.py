@@ -70,7 +70,7 @@ def live_arrays(graph: Graph) -> dict[str, ndarrays.Array]:
 def _bytes_by_kind(graph: Graph, total: int) -> Counter[str]:
     kinds = Counter(heap=total)
     buffers = graph.walk.buffers
-    if len(buffers) and buffers.kinds.any():
+    if buffers.kinds.any():
         reached = graph.ranks[graph.walk.first_buffer :] >= 0
         for place, kind in enumerate(KINDS[1:], 1):
             if size := sum(buffers.sizes[reached & (buffers.kinds == place)].tolist()):

@@ -1,7 +1,6 @@
 """Turns claims on memory into nodes, so that a byte claimed many times is counted once."""
 
 import array
-from typing import Any
 
 import numpy as np
 
@@ -122,7 +121,7 @@ def add_nodes(
     """`sizes` and `types` with the buffers at their end. Their edges are added to the state."""
     if not state.claims:
         return sizes, types, NO_BUFFERS
-    buffers, table = resolve(state, types, owning_arrays), state.type_table
+    buffers, table = _resolve(state, types, owning_arrays), state.type_table
     holder_types = types[buffers.holders]
     renamed = np.zeros(len(table.facts), np.int32)
     for number in dict.fromkeys(holder_types.tolist()):
@@ -130,7 +129,7 @@ def add_nodes(
     return np.append(sizes, buffers.sizes), np.append(types, renamed[holder_types]), buffers
 
 
-def resolve(state: WalkState, types: Nodes, owning_arrays: Nodes) -> Any:
+def _resolve(state: WalkState, types: Nodes, owning_arrays: Nodes) -> Buffers:
     regions = _Regions(state.claims)
     count = len(regions.starts)
     owned, owners, overlaps = _Owners(state, types, owning_arrays).within(regions)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -41,10 +40,6 @@ class Buffers:
     def __len__(self) -> int:
         return len(self.sizes)
 
-    def __iter__(self) -> Any:
-        for size, holder in zip(self.sizes.tolist(), self.holders.tolist(), strict=True):
-            yield SimpleNamespace(size=size, holder=holder)
-
 
 _NO_SIZES = np.zeros(0, np.int64)
 NO_BUFFERS = Buffers(
@@ -81,7 +76,7 @@ class Walk:
     owns_data: Mask
     described_rows: DescribedRows
     instances_with_dicts: Nodes
-    buffers: Any
+    buffers: Buffers
     doubts: Sequence[Doubt]
 
     @property

@@ -15,6 +15,8 @@ from ..kernels.vectors import distinct, mix, rows_of, spans, where
 from .result import Walk
 
 _DEPTH = 6
+# A program has thousands of sets, whose members soon lead to all the rest of it.
+_DEPTH_IN_PROGRAM = 2
 _MOST_VALUES_READ = 50_000
 _LONGEST_VALUE = 500
 
@@ -33,7 +35,8 @@ def sort_members(walk: Walk) -> None:
         return
     members = walk.edges.targets[edges]
     names = np.array([_checksum(facts.name) for facts in walk.type_table.facts], np.uint64)
-    prints = _fingerprints(walk, names, members, _DEPTH)
+    depth = _DEPTH_IN_PROGRAM if walk.scope.is_whole_program else _DEPTH
+    prints = _fingerprints(walk, names, members, depth)
     walk.edges.targets[edges] = members[
         np.lexsort((prints, np.arange(len(degrees)).repeat(degrees)))
     ]
@@ -54,7 +57,7 @@ def _fingerprints(walk: Walk, names: Any, nodes: Nodes, depth: int) -> Any:
     unique = distinct(nodes)
     prints = mix(names[walk.types[unique]], walk.sizes[unique])
     edges, degrees = rows_of(walk.edges.offsets, unique)
-    if len(unique) <= _MOST_VALUES_READ:
+    if len(unique) <= _MOST_VALUES_READ and not walk.scope.is_whole_program:
         prints = mix(prints, np.array([_value(walk, node) for node in unique.tolist()], np.uint64))
     if depth and len(edges):
         sums = np.zeros(len(edges) + 1, np.uint64)

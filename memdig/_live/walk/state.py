@@ -9,14 +9,12 @@ from ..._introspect.memory import AddressSpace
 from .. import kernels
 from ..kernels.codes import Ints, Nodes, Sizes, SplitDict
 from ..kernels.vectors import as_nodes, as_sizes
-from .claims import Claim, Claims
+from .claims import Claims
 from .described_rows import DescribedRows
 from .labels import NO_POSITION, Labels
 from .plans import Planner
 from .result import Doubt
 from .scope import Scope
-
-__all__ = ["Claim", "Links", "WalkState"]
 
 
 class Links:

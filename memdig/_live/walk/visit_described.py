@@ -43,14 +43,6 @@ def visit_all(state: WalkState, nodes: list[int]) -> None:
             _visit_many(state, some, adapters[key])
 
 
-def visit(state: WalkState, node: int) -> None:
-    if node not in (blanks := state.blank_parts):
-        state.blank_parts = set()
-        visit_all(state, [node])
-        blanks |= state.blank_parts
-        state.blank_parts = blanks
-
-
 def _visit_many(state: WalkState, nodes: Nodes, adapter: Batched) -> None:
     batch = Batch(state.pick(nodes), wants_rows=state.keep_edges)
     try:

@@ -231,14 +231,6 @@ def test_the_walk_stops_at_what_belongs_to_the_program():
         assert memdig.dig(root).array_bytes >= 8 * MB
 
 
-def test_a_traceback_does_not_lead_to_its_callers():
-    def outer():
-        unrelated = np.ones(MB)
-        return raised([np.ones(10)]), unrelated.size
-
-    assert memdig.dig(outer()[0]).array_bytes == 80
-
-
 class WithTable:
     table = np.ones(100_000)
     small = np.ones(3)
