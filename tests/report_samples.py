@@ -1,6 +1,10 @@
 """Reports that the tests of several outputs share."""
 
 import dataclasses
+import functools
+
+import numpy as np
+import pytest
 
 import memdig
 
@@ -65,3 +69,16 @@ def awkward_report():
 def with_doubt(report, code):
     doubt = memdig.Finding(code=code, path=".handle", message="Its memory is behind a handle.")
     return dataclasses.replace(report, findings=(doubt, *report.findings))
+
+
+@functools.cache
+def forests():
+    """Reports of a forest with 50 trees and then 100, and the bytes of the new trees' arrays."""
+    ensemble = pytest.importorskip("sklearn.ensemble")
+    random = np.random.default_rng(0)
+    data = random.normal(size=(600, 4)), random.integers(2, size=600)
+    forest = ensemble.RandomForestClassifier(50, warm_start=True, random_state=0)
+    before = memdig.dig(forest.fit(*data))
+    after = memdig.dig(forest.set_params(n_estimators=100).fit(*data))
+    states = [tree.tree_.__getstate__() for tree in forest.estimators_[50:]]
+    return before, after, sum(state["nodes"].nbytes + state["values"].nbytes for state in states)

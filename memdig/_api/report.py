@@ -16,7 +16,14 @@ from .._render.terminal import PROMPT_PATH_WIDTH, PROMPT_ROWS, Text
 class Report(Measurement):
     """How big something is, which part is big, and what to do about it.
 
-    It is immutable plain data, and holds no reference to what was inspected.
+    It is immutable plain data, and holds no reference to what was inspected. Printed, it shows
+    its largest parts, its totals and its findings.
+
+    Example:
+        >>> import memdig, numpy as np
+        >>> report = memdig.dig({"weights": np.zeros(1024)})
+        >>> report.array_bytes, report.arrays[0].path
+        (8192, "['weights']")
     """
 
     @classmethod
@@ -24,12 +31,26 @@ class Report(Measurement):
         return cls(**{field.name: getattr(measurement, field.name) for field in fields(cls)})
 
     def __repr__(self) -> str:
-        return table.table(self, top=PROMPT_ROWS, si=False, path_width=PROMPT_PATH_WIDTH)
+        return table.table(self, top=PROMPT_ROWS, si=False, path_width=PROMPT_PATH_WIDTH, fold=True)
 
-    def table(self, *, top: int | None = None, si: bool = False) -> str:
-        """The arrays with their whole paths, largest first: all of them, or the `top` largest."""
+    def table(self, *, top: int | None = None, si: bool = False, fold: bool = False) -> str:
+        """The arrays with their whole paths, largest first, then the totals and the findings.
+
+        Args:
+            top: How many rows to list, or None for all. The others are summed in one line.
+            si: Write kB and MB, in powers of 1000, and not KiB and MiB.
+            fold: Give like arrays one row, and large parts outside arrays theirs, as `repr` does.
+
+        Example:
+            >>> import memdig, numpy as np
+            >>> report = memdig.dig({"weights": np.zeros(1024)})
+            >>> print(report.table(top=30))
+            path ...
+            ['weights']  (1024,)  float64   8.0 KiB
+            ...
+        """
         _check_count("top", top)
-        return Text(table.table(self, top=top, si=si, path_width=None))
+        return Text(table.table(self, top=top, si=si, path_width=None, fold=fold))
 
     def tree(
         self,
@@ -39,10 +60,20 @@ class Report(Measurement):
         top: int | None = 8,
         si: bool = False,
     ) -> str:
-        """The retained-size tree, `depth` levels deep.
+        """Each part under the one that holds it, with the bytes that removing it would free.
 
-        A node shows its `top` largest children among those that retain at least the fraction
-        `cutoff` of the total.
+        Args:
+            depth: How many levels to show, or None for all.
+            cutoff: Parts under this fraction of the total are summed as "N more".
+            top: How many children of a part to show, or None for all.
+            si: Write kB and MB, and not KiB and MiB.
+
+        Example:
+            >>> import memdig, numpy as np
+            >>> report = memdig.dig({"weights": np.zeros(1024)})
+            >>> print(report.tree(depth=2))
+            (root) ... 100%  dict
+            ...
         """
         _check_count("depth", depth)
         _check_count("top", top)
@@ -53,32 +84,76 @@ class Report(Measurement):
     # The other formats are imported on first use, to keep the first `dig` quick.
 
     def to_markdown(self, *, top: int | None = 20, si: bool = False) -> str:
-        """The totals, the `top` largest arrays (None for all) and the findings, as Markdown."""
+        """The totals, the largest parts and the findings, for a pull request or a job summary.
+
+        Args:
+            top: How many parts to list, with like arrays folded. None lists every single array.
+            si: Write kB and MB, and not KiB and MiB.
+
+        Example:
+            >>> import memdig, numpy as np
+            >>> report = memdig.dig({"weights": np.zeros(1024)})
+            >>> print(report.to_markdown(top=5))
+            **Total ...
+        """
         from .._render.markdown import report_markdown
 
         _check_count("top", top)
         return report_markdown(self, top=top, si=si)
 
     def to_csv(self) -> str:
-        """One row for each array, with exact bytes."""
+        """One row for each array, with exact bytes. An unknown value is an empty cell.
+
+        Example:
+            >>> import memdig, numpy as np
+            >>> report = memdig.dig({"weights": np.zeros(1024)})
+            >>> print(report.to_csv())
+            path,type,shape,dtype,nbytes,held_bytes,...
+        """
         from .._render.as_csv import report_csv
 
         return report_csv(self)
 
     def to_html(self, *, title: str = "Memory report", si: bool = False) -> str:
-        """A page that needs no network, with a zoomable chart and a searchable table."""
+        """A page that needs no network, with a zoomable chart and a searchable table.
+
+        Args:
+            title: The page's heading.
+            si: Write kB and MB, and not KiB and MiB.
+
+        Example:
+            >>> import memdig, numpy as np
+            >>> report = memdig.dig({"weights": np.zeros(1024)})
+            >>> with open("memory.html", "w") as file:
+            ...     print(report.to_html(title="Classifier"), file=file)
+        """
         from .._render.page.document import report_page
 
         return report_page(self, title=str(title), si=si)
 
     def to_json(self) -> str:
-        """The whole report, as `save` writes it."""
+        """The whole report, as `save` writes it.
+
+        Example:
+            >>> import json, memdig
+            >>> json.loads(memdig.dig([]).to_json())["format"]
+            'memdig-report'
+        """
         from .._saved.writer import report_json
 
         return report_json(self)
 
     def save(self, path: FilePath) -> None:
-        """Write the report as JSON, for `memdig.load`. If that fails, an old file stays whole."""
+        """Write the report as JSON, for `memdig.load`. If that fails, an old file stays whole.
+
+        Args:
+            path: The file to write or replace.
+
+        Example:
+            >>> import memdig, numpy as np
+            >>> report = memdig.dig({"weights": np.zeros(1024)})
+            >>> report.save("before.json")
+        """
         write_text(path, self.to_json())
 
     def _repr_html_(self) -> str:

@@ -41,7 +41,9 @@ def _render(change: "Diff", options: argparse.Namespace) -> str:
     top, si, unchanged = chosen_top(options, wants_all=options.all), options.si, options.all
     match chosen_format(options):
         case "tree":
-            return change.tree(top=top, si=si, unchanged=unchanged)
+            if options.top is not None or options.all:
+                return change.tree(top=top, si=si, unchanged=unchanged, depth=None)
+            return change.tree(si=si)
         case "markdown":
             return change.to_markdown(top=top, si=si, unchanged=unchanged)
         case "csv":
@@ -51,4 +53,5 @@ def _render(change: "Diff", options: argparse.Namespace) -> str:
         case "html":
             title = f"{options.before} → {options.after}"
             return change.to_html(title=title, si=si, unchanged=unchanged)
-    return change.table(top=top, si=si, unchanged=unchanged)
+    fold = top is not None and options.format is None
+    return change.table(top=top, si=si, unchanged=unchanged, fold=fold)

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 
-from .._render.terminal import printable, shorten
+from .._render.terminal import for_terminal, printable, shorten
 
 _STDOUT, _STDERR = 1, 2
 _LONGEST_NOTE = 600
@@ -18,7 +18,7 @@ def emit(text: str, *, utf8: bool = False) -> None:
     try:
         if utf8 and hasattr(sys.stdout, "reconfigure"):
             sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-        sys.stdout.write(with_line_end(text))
+        sys.stdout.write(with_line_end(text if utf8 else for_terminal(text)))
         sys.stdout.flush()
     except OSError as error:
         discard_stdout()
@@ -35,7 +35,7 @@ def note(text: str) -> None:
     line = shorten(printable(" ".join(text.splitlines())), _LONGEST_NOTE)
     if sys.stderr is not None:
         with contextlib.suppress(OSError):
-            print(f"memdig: {line}", file=sys.stderr, flush=True)
+            print(for_terminal(f"memdig: {line}"), file=sys.stderr, flush=True)
 
 
 def discard_stdout() -> None:

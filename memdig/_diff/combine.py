@@ -7,7 +7,10 @@ from dataclasses import replace
 from .._model.nodes import omitted_with
 from .._model.records import (
     MAX_TREE_DEPTH,
+    NO_ROLES,
+    ROLES,
     Finding,
+    FrozenDict,
     Measurement,
     Node,
     largest_first,
@@ -58,7 +61,18 @@ def combined(reports: Mapping[str, Measurement]) -> Measurement:
         arrays=tuple(sorted(arrays, key=lambda array: -array.held_bytes)),
         findings=ranked_findings([*findings, *_counted_twice(parts)]),
         root=root,
+        by_role=_roles(list(parts.values())),
+        parameter_count=sum(report.parameter_count or 0 for report in parts.values()) or None,
     )
+
+
+def _roles(reports: list[Measurement]) -> Mapping[str, int]:
+    if not any(report.by_role for report in reports):
+        return NO_ROLES
+    totals: Counter[str] = Counter()
+    for report in reports:
+        totals.update(report.by_role or {"other": report.total_bytes})
+    return FrozenDict((role, totals[role]) for role in ROLES)
 
 
 def _moved(node: Node, prefix: str, depth: int) -> Node:

@@ -129,6 +129,7 @@ class Measurement:
     Sources keep these true:
     - `by_kind` adds up to `total_bytes`, which equals `root.retained_bytes`;
     - `by_role` is empty, or has each of `ROLES` in that order and adds up to `total_bytes`;
+    - `parameter_count` is how many numbers the parameters are, where `by_role` is filled;
     - the `held_bytes` of `arrays` add up to `array_bytes`, which equals `root.array_bytes`;
     - `arrays` and each node's `children` come largest first, and array paths are unique;
     - `findings` are in the order of `ranked_findings`.
@@ -144,6 +145,7 @@ class Measurement:
     root: Node
     by_role: Mapping[str, int] = NO_ROLES
     process: ProcessMemory | None = None
+    parameter_count: int | None = None
 
     @property
     def complete(self) -> bool:

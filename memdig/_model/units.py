@@ -29,7 +29,17 @@ _LONGEST_SIZE = 100
 
 
 def format_size(n: float, *, si: bool = False) -> str:
-    """Write a byte count with one decimal: "1023 B", "1.5 KiB", or "1.5 kB" with `si`."""
+    """Write a byte count with one decimal and a unit.
+
+    Args:
+        n: The number of bytes.
+        si: Use kB and MB, in powers of 1000, and not KiB and MiB.
+
+    Example:
+        >>> import memdig
+        >>> memdig.format_size(1536), memdig.format_size(1536, si=True)
+        ('1.5 KiB', '1.5 kB')
+    """
     if not _is_number(n):
         raise InputTypeError(f"a size must be a number of bytes, not {type(n).__name__}")
     if not isinstance(n, numbers.Integral) and not math.isfinite(n):
@@ -47,7 +57,16 @@ def format_size(n: float, *, si: bool = False) -> str:
 
 
 def parse_size(text: str | int) -> int:
-    """Read a size such as "10mb", "1.5 GiB" or "2_000". "MB" is 10**6 and "MiB" is 2**20."""
+    """Read a size as a number of bytes. "MB" is 10**6 and "MiB" is 2**20.
+
+    Args:
+        text: A size such as "10mb", "1.5 GiB" or "2_000", or a number of bytes.
+
+    Example:
+        >>> import memdig
+        >>> memdig.parse_size("1.5 KiB")
+        1536
+    """
     if _is_number(text):
         text = str(text)
     if not isinstance(text, str):

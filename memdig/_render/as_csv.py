@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from .._model.diff_records import Change, Comparison
 from .._model.records import Measurement
-from .terminal import printable
+from .terminal import CI_COMMAND, printable
 
 _ARRAY_FIELDS = ("path", "type", "shape", "dtype", "nbytes", "held_bytes", "kind", "is_view")
 _STATS_FIELDS = ("min", "max", "mean", "std", "nan_count", "inf_count")
@@ -48,6 +48,7 @@ def _csv(header: list[str], rows: Iterable[list[object]]) -> str:
 
 
 def _inert(text: str) -> str:
-    """Keep a spreadsheet from running text as a formula."""
+    """Keep a spreadsheet from running text as a formula, and a CI service as a command."""
     text = printable(text)
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+    is_live = text.lstrip().startswith(_FORMULA_STARTS) or CI_COMMAND.match(text)
+    return f"'{text}" if is_live else text

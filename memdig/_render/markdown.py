@@ -4,19 +4,26 @@ import re
 from collections.abc import Iterable, Sequence
 
 from .._model.diff_records import Change, Comparison
-from .._model.records import ArrayInfo, Finding, Measurement
-from .._model.units import format_size
+from .._model.records import Finding, Measurement
 from . import changes
 from .annotations import array_annotations, node_annotations
-from .table import array_note, saving_clause, show_number, shown_findings, summary_lines
-from .terminal import ROOT_LABEL, counted, printable, shorten, show_shape
-from .tree import outline, short_type
+from .change_rows import folded_changes, single_changes
+from .report_rows import Row, folded_rows, single_rows
+from .row_columns import Column, columns, rest_line
+from .table import saving_clause, shown_findings, summary_lines
+from .terminal import (
+    ROOT_LABEL,
+    counted,
+    printable,
+    shorten,
+    show_path,
+    with_count,
+    with_plain_symbols,
+)
 
 _SHOWN_FINDINGS = 10
 _SHOWN_NOTES = 50
-_SHOWN_PARTS = 6
 _LONGEST_CODE = 200
-_STATS = ("min", "max", "mean", "std")
 _WORD = re.compile(r"`(?P<code>[^`]+)`(?P<end>[,.;:]?)(?!\S)|\S+")
 _PLAIN_WORD = re.compile(r"""[("'+-]*(?:[^\W_]+(?:['-][^\W_]+|[.,][0-9]+)*%?|[→…×])?[)"',.;:]*""")
 
@@ -47,90 +54,75 @@ def pipe_table(headers: Sequence[str], rows: Iterable[Sequence[str]], align: str
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def report_markdown(report: Measurement, *, top: int | None, si: bool) -> str:
-    blocks = _headline(summary_lines(report, si=si))
-    if report.array_bytes * 2 < report.total_bytes and report.root.children:
-        blocks.append(_parts_table(report, si))
-    arrays = report.arrays[:top]
-    if arrays:
-        blocks.append(_array_table(arrays, si, show_kind=len(report.by_kind) > 1))
-    if hidden := len(report.arrays) - len(arrays):
-        rest = report.array_bytes - sum(array.held_bytes for array in arrays)
-        blocks.append(f"… {hidden:,} more, {format_size(rest, si=si)}")
+def report_markdown(report: Measurement, *, top: int | None, si: bool, extra: str = "") -> str:
+    """The `top` largest parts, or for None every array. `extra` is Markdown, after the totals."""
+    rows = single_rows(report, top) if top is None else folded_rows(report, top)
+    blocks = [*_headline(summary_lines(report, si=si)), extra.rstrip()]
+    blocks += [_row_table(report, rows.shown, si), rest_line(rows, si=si)]
+    arrays = [row.arrays[0] for row in rows.shown if len(row.arrays) == 1]
     notes = node_annotations(report)
     notes += [(array.path, text) for array in arrays for text in array_annotations(array)]
     if notes:
-        shown = notes[: None if top is None else _SHOWN_NOTES]
-        rows = [[_path(path), code(text)] for path, text in shown]
-        rows += [[f"… {len(notes) - len(shown):,} more", ""]] if len(shown) < len(notes) else []
-        blocks.append(pipe_table(["path", "link, attribute or values"], rows, "ll"))
+        blocks.append(_note_table(notes, None if top is None else _SHOWN_NOTES))
     if report.findings:
         blocks.append(_finding_list(report.findings, None if top is None else _SHOWN_FINDINGS, si))
-    return "\n\n".join(blocks) + "\n"
+    return _document(blocks)
 
 
-def diff_markdown(diff: Comparison, rows: Sequence[Change], *, top: int | None, si: bool) -> str:
+def diff_markdown(diff: Comparison, listed: Sequence[Change], *, top: int | None, si: bool) -> str:
+    """The `top` largest changes, folded, or for None every single one."""
     blocks = _headline(changes.total_lines(diff, si=si))
     if not diff.exact:
         reasons = changes.doubts_by_side(diff)
         blocks.append("\n".join(f"- {side}: {_finding(doubt, si)}" for side, doubt in reasons))
+    rows = single_changes(listed) if top is None else folded_changes(diff, listed)
     shown = rows[:top]
     if shown:
         cells = (
-            [_path(row.path), *changes.size_cells(row, si=si), prose(changes.change_note(row))]
+            [_path(row.path, row.count), *changes.size_cells(row, si=si), prose(row.note)]
             for row in shown
         )
         blocks.append(pipe_table(changes.HEADERS, cells, changes.ALIGN))
     if len(rows) > len(shown):
         blocks.append(changes.rest_line(rows[len(shown) :], si=si))
-    return "\n\n".join(blocks) + "\n"
+    return _document(blocks)
+
+
+def _document(blocks: list[str]) -> str:
+    return with_plain_symbols("\n\n".join(filter(None, blocks)) + "\n")
 
 
 def _headline(lines: list[str]) -> list[str]:
     return [f"**{prose(lines[0])}**", *map(prose, lines[1:])]
 
 
-def _path(path: str) -> str:
-    return code(path) or ROOT_LABEL
+def _path(path: str, count: int = 1) -> str:
+    return with_count(code(show_path(path)) if path else ROOT_LABEL, count)
 
 
-def _parts_table(report: Measurement, si: bool) -> str:
-    """Where the bytes are, for a report whose arrays do not say."""
-    branch = outline(report.root, depth=1, cutoff=0.01, top=_SHOWN_PARTS)
-    nodes = [child.node for child in branch.children]
-    parts = [(_path(n.path), prose(short_type(n.type)), n.retained_bytes) for n in nodes]
-    parts.append(("the rest", "", report.total_bytes - sum(n.retained_bytes for n in nodes)))
-    rows = (
-        [path, kind, format_size(size, si=si), f"{size / report.total_bytes:.0%}"]
-        for path, kind, size in parts
+def _row_table(report: Measurement, rows: Sequence[Row], si: bool) -> str:
+    if not rows:
+        return ""
+    used = columns(report, rows, si=si)
+    cells = (
+        [_path(row.path, row.count), *(_cell(column, at) for column in used)]
+        for at, row in enumerate(rows)
     )
-    return pipe_table(["part", "type", "retained", "share"], rows, "llrr")
+    headers = ["path", *(column.header for column in used)]
+    return pipe_table(headers, cells, "l" + "".join(column.align for column in used))
 
 
-def _array_table(arrays: Sequence[ArrayInfo], si: bool, *, show_kind: bool) -> str:
-    def size(count: int | None) -> str:
-        return "unknown" if count is None else format_size(count, si=si)
+def _cell(column: Column, at: int) -> str:
+    text = column.cells[at]
+    if column.header == "shape":
+        return text.replace("*", r"\*")
+    return prose(text) if column.align == "l" else text
 
-    differs = any(array.nbytes != array.held_bytes for array in arrays)
-    headers = ["path", "shape", "dtype", "held", "elements", *_STATS, "note"]
-    rows = [
-        [
-            _path(array.path),
-            show_shape(array.shape),
-            prose(array.dtype or ""),
-            size(array.held_bytes),
-            size(array.nbytes) if differs else "",
-            *(show_number(getattr(array.stats, name, None)) for name in _STATS),
-            prose(array_note(array, show_kind=show_kind)),
-        ]
-        for array in arrays
-    ]
-    used = [at for at in range(len(headers)) if any(row[at] for row in rows)]
-    return pipe_table(
-        [headers[at] for at in used],
-        ([row[at] for at in used] for row in rows),
-        "".join("lllrrrrrrl"[at] for at in used),
-    )
+
+def _note_table(notes: list[tuple[str, str]], top: int | None) -> str:
+    rows = [[_path(path), code(text)] for path, text in notes[:top]]
+    rows += [[f"… {len(notes) - len(rows):,} more", ""]] if len(rows) < len(notes) else []
+    return pipe_table(["path", "link, attribute or values"], rows, "ll")
 
 
 def _finding_list(findings: Sequence[Finding], top: int | None, si: bool) -> str:

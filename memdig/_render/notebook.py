@@ -1,15 +1,20 @@
-"""A report as a collapsible tree for notebooks. It has no scripts, which viewers strip.
+"""A report or a diff as a collapsible tree for notebooks. It has no scripts, which viewers strip.
 
 Text takes its colour from the page and bars are translucent, so it suits light and dark themes.
 """
 
+from collections.abc import Callable
 from html import escape
 
+from .._model.diff_records import Comparison
 from .._model.records import Measurement
 from .._model.units import format_size
+from .branches import Branch
+from .change_tree import change_outline
+from .changes import footer
 from .table import finding_lines, summary_lines
-from .terminal import show_path
-from .tree import Branch, node_note, outline, short_type
+from .terminal import shorten, signed_size, with_count
+from .tree import outline
 
 _OPEN_SHARE = 0.2
 _OPEN_LEVELS = 3
@@ -27,48 +32,70 @@ text-align:left}
 .memdig .memdig-row:hover{background:rgba(128,128,128,.15)}
 .memdig .memdig-name{flex:1;min-width:0;overflow:hidden;text-overflow:ellipsis}
 .memdig .memdig-name span{opacity:.75}
-.memdig .memdig-size{flex:0 0 10ch;text-align:right}
+.memdig .memdig-size{flex:0 0 11ch;text-align:right}
 .memdig .memdig-share{flex:0 0 4ch;text-align:right}
 .memdig .memdig-bar{flex:0 0 9em;height:.8em;background:rgba(128,128,128,.2)}
 .memdig .memdig-bar span{display:block;height:100%;background:#3d8fe0}
+.memdig .memdig-bar .memdig-grew{background:#e0594d}
+.memdig .memdig-bar .memdig-shrank{background:#2a9d8a}
 .memdig .memdig-text{white-space:pre-wrap;margin:.4em 0}
 </style>"""
 
 
 def notebook_html(report: Measurement) -> str:
-    tree = _branch(outline(report.root, depth=8, cutoff=0.002, top=12), report.total_bytes, 0)
-    totals = _text(summary_lines(report, si=False))
-    findings = _text(finding_lines(report.findings, top=5, si=False)) if report.findings else ""
+    total = report.total_bytes or 1
+
+    def figures(size: int) -> str:
+        share = f'<span class="memdig-share">{size / total:.0%}</span>'
+        return _size(format_size(size)) + share + _bar(size / total, "")
+
+    root = outline(report.root, depth=8, cutoff=0.002, top=12)
+    findings = finding_lines(report.findings, top=5, si=False)
+    return _display(summary_lines(report, si=False), _branch(root, figures, total, 0), findings)
+
+
+def diff_notebook_html(diff: Comparison) -> str:
+    root = change_outline(diff, diff.changes, depth=8, top=12)
+    widest = max(1, abs(root.size), *(abs(child.size) for child in root.children))
+
+    def figures(size: int) -> str:
+        tone = "memdig-grew" if size > 0 else "memdig-shrank"
+        return _size(signed_size(size, si=False)) + _bar(abs(size) / widest, tone)
+
+    return _display(footer(diff, si=False).split("\n"), _branch(root, figures, widest, 0), [])
+
+
+def _display(totals: list[str], tree: str, findings: list[str]) -> str:
     # These classes keep MathJax from reading "$...$" in a key as a formula.
     classes = "memdig tex2jax_ignore mathjax_ignore"
-    return f'{_STYLE}<div class="{classes}"><b>{totals}</b>{tree}{findings}</div>'
+    head = f"<b>{_text(totals[:1])}</b>{_text(totals[1:])}"
+    return f'{_STYLE}<div class="{classes}">{head}{tree}{_text(findings)}</div>'
 
 
 def _text(lines: list[str]) -> str:
     text = escape("\n".join(lines))
-    return f'<div class="memdig-text">{text}</div>'
+    return text and f'<div class="memdig-text">{text}</div>'
 
 
-def _branch(branch: Branch, total: int, level: int) -> str:
-    node = branch.node
-    name = show_path(node.path, 90) + (f" ×{node.count:,}" if node.count > 1 else "")
-    note = f"{short_type(node.type)} {node_note(node)}".strip()
-    if not branch.children:
-        return _row("div", name, note, node.retained_bytes, total)
-    inside = [_branch(child, total, level + 1) for child in branch.children]
-    if branch.more_count:
-        inside.append(_row("div", f"{branch.more_count:,} more", "", branch.more_bytes, total))
-    is_open = level < _OPEN_LEVELS and node.retained_bytes >= _OPEN_SHARE * total
-    summary = _row("summary", name, note, node.retained_bytes, total)
-    return f"<details{' open' if is_open else ''}>{summary}{''.join(inside)}</details>"
-
-
-def _row(tag: str, name: str, note: str, size: int, total: int) -> str:
-    share = size / (total or 1)
-    return (
-        f'<{tag} class="memdig-row" title="{escape(f"{name} {note}")}: {size:,} bytes">'
-        f'<span class="memdig-name">{escape(name)} <span>{escape(note)}</span></span> '
-        f'<span class="memdig-size">{format_size(size)}</span> '
-        f'<span class="memdig-share">{share:.0%}</span>'
-        f'<span class="memdig-bar"><span style="width:{min(share, 1):.1%}"></span></span></{tag}>'
+def _branch(branch: Branch, figures: Callable[[int], str], whole: int, level: int) -> str:
+    name, note = escape(with_count(shorten(branch.label, 90), branch.count)), escape(branch.note)
+    tag = "summary" if branch.children else "div"
+    row = (
+        f'<{tag} class="memdig-row" title="{name} {note}: {branch.size:,} bytes">'
+        f'<span class="memdig-name">{name} <span>{note}</span></span> '
+        f"{figures(branch.size)}</{tag}>"
     )
+    if not branch.children:
+        return row
+    inside = "".join(_branch(child, figures, whole, level + 1) for child in branch.children)
+    is_open = not level or (level < _OPEN_LEVELS and abs(branch.size) >= _OPEN_SHARE * whole)
+    return f"<details{' open' if is_open else ''}>{row}{inside}</details>"
+
+
+def _size(text: str) -> str:
+    return f'<span class="memdig-size">{text}</span> '
+
+
+def _bar(share: float, tone: str) -> str:
+    filled = f'<span class="{tone}" style="width:{min(share, 1):.1%}"></span>'
+    return f'<span class="memdig-bar">{filled}</span>'

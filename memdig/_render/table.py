@@ -1,58 +1,69 @@
-"""A report as a table of arrays, with its totals and findings."""
+"""A report as a table, with its totals and findings."""
 
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from .._model.records import ArrayInfo, Finding, Measurement, doubts
+from .._model.records import Finding, Measurement, doubts
 from .._model.units import format_size
 from .annotations import array_annotations, node_annotations
+from .cells import short_type
 from .grid import grid
-from .terminal import counted, printable, shorten, show_path, show_shape
+from .report_rows import Row, Rows, folded_rows, other_bytes_matter, single_rows
+from .roles import role_lines
+from .row_columns import columns, rest_line
+from .terminal import counted, for_terminal, printable, shorten, show_path
 
-_SHOWN_TYPES = 6
+_SHOWN_TYPES = 4
 _SHOWN_FINDINGS = 5
 _LINE_WIDTH = 100
-_FEW_BYTES = 16 * 1024
+_CELL_WIDTHS = {"shape": 24, "dtype": 24, "type": 24, "note": 60}
 
 
-def table(report: Measurement, *, top: int | None, si: bool, path_width: int | None) -> str:
-    """The `top` largest arrays, then the totals, then the findings."""
-    parts = []
-    if report.arrays:
-        parts.append(_array_rows(report, top, si, path_width))
-    if annotations := _annotation_lines(report, top):
-        parts.append("\n".join(annotations))
-    other = report.total_bytes - report.array_bytes - report.by_kind.get("disk", 0)
-    if other > (max(report.array_bytes, _FEW_BYTES) if report.arrays else 0) and report.by_type:
-        parts.append(_type_rows(report, si))
-    parts.append("\n".join(summary_lines(report, si=si)))
-    if report.findings:
-        shown = None if top is None else _SHOWN_FINDINGS
-        parts.append("\n".join(finding_lines(report.findings, top=shown, si=si)))
-    return "\n\n".join(parts)
+def table(
+    report: Measurement, *, top: int | None, si: bool, path_width: int | None, fold: bool = False
+) -> str:
+    """The `top` largest arrays, or with `fold` parts; then the totals; then the findings."""
+    rows = folded_rows(report, top) if fold else single_rows(report, top)
+    totals = summary_lines(report, si=si)
+    if other_bytes_matter(report) and report.by_type and "disk" not in report.by_kind:
+        totals.append(_type_line(report, si))
+    most_findings = None if top is None else _SHOWN_FINDINGS
+    blocks = [
+        _row_lines(report, rows, si, path_width),
+        _annotation_lines(report, top),
+        totals,
+        finding_lines(report.findings, top=most_findings, si=si),
+    ]
+    return for_terminal("\n\n".join("\n".join(lines) for lines in blocks if lines))
 
 
 def summary_lines(report: Measurement, *, si: bool) -> list[str]:
-    """The totals, where they live, and whether they can be trusted."""
+    """The totals, what they are for, where they live, and whether they can be trusted."""
     total = format_size(report.total_bytes, si=si)
     if not report.complete:
         total = f"at least {total} (incomplete)"
-    elif not report.exact:
+    elif total_is_estimate(report):
         total = f"about {total}"
     if report.arrays:
         held = format_size(report.array_bytes, si=si)
         arrays = f"{held} in {counted(len(report.arrays), 'array')}"
         logical = format_size(report.logical_bytes, si=si)
         if logical != held:
-            arrays += f" ({logical} of elements)"
+            arrays += f" ({logical} {'loaded' if _is_on_disk(report) else 'as copies'})"
         other = format_size(report.total_bytes - report.array_bytes, si=si)
         lines = [f"Total {total}: {arrays}, {other} other"]
     else:
         lines = [f"Total {total}, no arrays"]
+    lines += role_lines(report, si=si)
     if set(report.by_kind) - {"heap"}:
         kinds = (f"{kind} {format_size(size, si=si)}" for kind, size in report.by_kind.items())
         lines.append(printable(f"Where: {', '.join(kinds)}"))
     return lines
+
+
+def total_is_estimate(report: Measurement) -> bool:
+    """A file's size is known, even where that of a part of it is not."""
+    return any(not (_is_on_disk(report) and doubt.path) for doubt in doubts(report.findings))
 
 
 def shown_findings(findings: Sequence[Finding], top: int | None) -> list[Finding]:
@@ -79,85 +90,36 @@ def finding_lines(findings: Sequence[Finding], *, top: int | None, si: bool) -> 
         )
     if len(findings) > len(shown):
         lines.append(f"… {counted(len(findings) - len(shown), 'more finding')}")
-    return lines
+    return list(map(for_terminal, lines))
 
 
-def _array_rows(report: Measurement, top: int | None, si: bool, path_width: int | None) -> str:
-    arrays = report.arrays[:top]
-    columns = _columns(report, arrays, si, path_width)
-    cells = [[cell(array) for _, _, cell in columns] for array in arrays]
-    # An optional column that is empty in every row is left out.
-    used = [at for at in range(len(columns)) if at < 4 or any(row[at] for row in cells)]
-    lines = grid(
-        [columns[at][0] for at in used],
-        [[row[at] for at in used] for row in cells],
-        "".join(columns[at][1] for at in used),
-    ).split("\n")
-    header, rows = lines[:2], lines[2:]
-    lines = header
-    for array, row in zip(arrays, rows, strict=True):
-        lines += [row, *_detail_lines(array)]
-    if hidden := len(report.arrays) - len(arrays):
-        rest = report.array_bytes - sum(array.held_bytes for array in arrays)
-        lines.append(f"… {hidden:,} more, {format_size(rest, si=si)}")
-    return "\n".join(lines)
+def _is_on_disk(report: Measurement) -> bool:
+    return set(report.by_kind) == {"disk"}
 
 
-def _columns(
-    report: Measurement, arrays: Sequence[ArrayInfo], si: bool, path_width: int | None
-) -> list[tuple[str, str, Callable[[ArrayInfo], str]]]:
-    def size(count: int | None) -> str:
-        return "unknown" if count is None else format_size(count, si=si)
+def _row_lines(report: Measurement, rows: Rows, si: bool, path_width: int | None) -> list[str]:
+    def fit(text: str, header: str) -> str:
+        text = printable(text)
+        return shorten(text, _CELL_WIDTHS.get(header, len(text))) if path_width else text
 
-    def stat(name: str) -> Callable[[ArrayInfo], str]:
-        return lambda array: show_number(getattr(array.stats, name, None))
-
-    def fit(text: str) -> str:
-        return printable(text) if path_width is None else shorten(printable(text), 24)
-
-    on_disk = set(report.by_kind) == {"disk"}
-    differs = any(array.nbytes != array.held_bytes for array in arrays)
-    mixed = len(report.by_kind) > 1
-    return [
-        ("path", "l", lambda array: show_path(array.path, path_width)),
-        ("shape", "l", lambda array: fit(show_shape(array.shape))),
-        ("dtype", "l", lambda array: fit(array.dtype or "")),
-        ("stored" if on_disk else "held", "r", lambda array: size(array.held_bytes)),
-        ("elements", "r", lambda array: size(array.nbytes) if differs else ""),
-        *((name, "r", stat(name)) for name in ("min", "max", "mean", "std")),
-        ("note", "l", lambda array: printable(array_note(array, show_kind=mixed))),
-    ]
+    lines = []
+    if rows.shown:
+        used = columns(report, rows.shown, si=si)
+        cells = [
+            [row.label(path_width), *(fit(column.cells[at], column.header) for column in used)]
+            for at, row in enumerate(rows.shown)
+        ]
+        headers = ["path", *(column.header for column in used)]
+        drawn = grid(headers, cells, "l" + "".join(column.align for column in used)).split("\n")
+        lines = drawn[:2]
+        for row, line in zip(rows.shown, drawn[2:], strict=True):
+            lines += [line, *_detail_lines(row)]
+    return [*lines, rest] if (rest := rest_line(rows, si=si)) else lines
 
 
-def show_number(value: float | None) -> str:
-    if value is None:
-        return ""
-    return str(value) if isinstance(value, int) else f"{value:.4g}"
-
-
-def array_note(array: ArrayInfo, *, show_kind: bool) -> str:
-    """What is unusual about an array, in a few words."""
-    notes = []
-    if array.is_view:
-        notes.append("view")
-    if show_kind and array.kind != "heap":
-        notes.append(array.kind)
-    if array.aliases:
-        more = f" +{len(array.aliases) - 1}" if len(array.aliases) > 1 else ""
-        notes.append(f"also {show_path(array.aliases[0], 28)}{more}")
-    if array.storage and array.storage.chunks:
-        notes.append(f"chunks {array.storage.chunks}")
-    if array.storage and array.storage.filters:
-        notes.append("+".join(array.storage.filters))
-    if array.stats and array.stats.nan_count:
-        notes.append(f"{array.stats.nan_count:,} NaN")
-    if array.stats and array.stats.inf_count:
-        notes.append(f"{array.stats.inf_count:,} inf")
-    return ", ".join(notes)
-
-
-def _detail_lines(array: ArrayInfo) -> list[str]:
-    return [shorten(printable(f"  {text}"), 2 * _LINE_WIDTH) for text in array_annotations(array)]
+def _detail_lines(row: Row) -> list[str]:
+    texts = array_annotations(row.arrays[0]) if len(row.arrays) == 1 else []
+    return [shorten(printable(f"  {text}"), 2 * _LINE_WIDTH) for text in texts]
 
 
 def _annotation_lines(report: Measurement, top: int | None) -> list[str]:
@@ -169,13 +131,8 @@ def _annotation_lines(report: Measurement, top: int | None) -> list[str]:
     return lines
 
 
-def _type_rows(report: Measurement, si: bool) -> str:
-    types = list(report.by_type.items())
-    rows = [
-        [show_path(name, 60), format_size(size, si=si), f"{size / report.total_bytes:.0%}"]
-        for name, size in types[:_SHOWN_TYPES]
-    ]
-    text = grid(["type", "size", "share"], rows, "lrr")
-    if rest := types[_SHOWN_TYPES:]:
-        text += f"\n… {len(rest):,} more, {format_size(sum(size for _, size in rest), si=si)}"
-    return text
+def _type_line(report: Measurement, si: bool) -> str:
+    types = [(shorten(short_type(name), 24), size) for name, size in report.by_type.items()]
+    if len(rest := types[_SHOWN_TYPES:]) > 1:
+        types[_SHOWN_TYPES:] = [(f"{len(rest):,} more", sum(size for _, size in rest))]
+    return f"By type: {', '.join(f'{name} {format_size(size, si=si)}' for name, size in types)}"

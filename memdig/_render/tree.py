@@ -1,26 +1,30 @@
-"""The retained-size tree as indented text."""
+"""The retained-size tree: which of its nodes to show, and as indented text."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Sequence
 
-from .._model.nodes import omitted_with
 from .._model.records import Measurement, Node
 from .._model.units import format_size
+from .branches import ITSELF, Branch, draw
+from .cells import short_type
 from .table import finding_lines, summary_lines
-from .terminal import printable, shorten, show_path
+from .terminal import for_terminal, printable, shorten, show_path
 
-_LABEL_WIDTH = 64
+__all__ = ["node_note", "outline", "short_type", "tree"]
+
 _PASSES_ON = 0.95
 
 
-@dataclass(frozen=True)
-class Branch:
-    """A line of the tree: a node, the children worth showing, and a sum of the others."""
+def tree(
+    report: Measurement, *, depth: int | None, cutoff: float, top: int | None, si: bool
+) -> str:
+    def figures(size: int) -> str:
+        return f"{format_size(size, si=si):>10}  {size / (report.total_bytes or 1):4.0%}"
 
-    node: Node
-    children: tuple["Branch", ...]
-    more_count: int
-    more_bytes: int
+    drawing = draw(outline(report.root, depth=depth, cutoff=cutoff, top=top), figures)
+    lines = [drawing, "", *summary_lines(report, si=si)]
+    if report.findings:
+        lines += ["", *finding_lines(report.findings, top=5, si=si)]
+    return for_terminal("\n".join(lines))
 
 
 def outline(root: Node, *, depth: int | None, cutoff: float, top: int | None) -> Branch:
@@ -28,43 +32,61 @@ def outline(root: Node, *, depth: int | None, cutoff: float, top: int | None) ->
     smallest = cutoff * root.retained_bytes
 
     def grow(node: Node, level: int) -> Branch:
-        if depth is not None and level >= depth:
-            return Branch(node, (), 0, 0)
-        kept = [
-            child
-            for child in node.children
-            if child.retained_bytes >= smallest or child.link or child.attrs
-        ][:top]
-        if not kept and level:
-            return Branch(node, (), 0, 0)
-        if len(kept) == len(node.children) - 1 and not node.omitted_count:
-            kept = list(node.children)  # "1 more" would take the same line
-        kept_ids = set(map(id, kept))
-        rest = [child for child in node.children if id(child) not in kept_ids]
         return Branch(
-            node,
-            tuple(grow(_skip_wrappers(child) if cutoff else child, level + 1) for child in kept),
-            *omitted_with(node, rest),
+            label=show_path(node.path),
+            size=node.retained_bytes,
+            count=node.count,
+            note=f"{short_type(node.type)}  {node_note(node)}".rstrip(),
+            details=tuple(
+                shorten(printable(f"@{name} = {value!r}"), 160)
+                for name, value in (node.attrs or {}).items()
+            ),
+            children=() if depth is not None and level >= depth else inside(node, level),
         )
+
+    def inside(node: Node, level: int) -> tuple[Branch, ...]:
+        kept = [c for c in node.children if c.retained_bytes >= smallest or c.link or c.attrs][:top]
+        if not kept and (level or not (node.children or node.omitted_count)):
+            return ()
+        own = node.retained_bytes - node.omitted_bytes - _bytes(node.children)
+        if len(kept) == len(node.children) - 1 and not node.omitted_count and not own:
+            kept = list(node.children)  # "1 more" would take the same line
+        chains = [_past_wrappers(child, smallest) for child in kept]
+        shown = sorted((chain[-1] for chain in chains), key=lambda child: -child.retained_bytes)
+        more = _count(node) - sum(child.count for child in kept)
+        more += sum(_count(n) - n.children[0].count for chain in chains for n in chain[:-1])
+        rest = node.retained_bytes - _bytes(shown)
+        # A node's own bytes go with "N more", unless they are worth a line.
+        itself = rest if not more else own if own >= smallest else 0
+        tail = [Branch(label=ITSELF, size=itself)] if itself else []
+        tail += [Branch(label=f"{more:,} more", size=rest - itself)] if more else []
+        return (*(grow(child, level + 1) for child in shown), *tail)
 
     return grow(root, 0)
 
 
-def _skip_wrappers(node: Node) -> Node:
-    """Step down past nodes that only pass their bytes on to one child."""
-    while node.children and not (node.shared_by or node.attrs):
-        child = node.children[0]
-        is_wrapper = child.retained_bytes >= _PASSES_ON * node.retained_bytes > 0
-        if not is_wrapper or child.shared_by or not child.path.startswith(node.path):
-            break
-        if any(other.link or other.attrs for other in node.children[1:]):
-            break
-        node = child
-    return node
+def _bytes(nodes: Sequence[Node]) -> int:
+    return sum(node.retained_bytes for node in nodes)
 
 
-def short_type(name: str) -> str:
-    return printable(name.rpartition(".")[2])
+def _count(node: Node) -> int:
+    """How many parts lie directly in a node."""
+    return node.omitted_count + sum(child.count for child in node.children)
+
+
+def _past_wrappers(node: Node, smallest: float) -> list[Node]:
+    """The way down through nodes that hold nothing worth a line besides one child."""
+    chain, least = [node], _PASSES_ON * node.retained_bytes
+    while smallest and node.children and not (node.shared_by or node.attrs):
+        child, *others = node.children
+        if not child.retained_bytes >= least > 0 or child.shared_by:
+            break
+        if not child.path.startswith(node.path):
+            break
+        if any(other.retained_bytes >= smallest or other.link or other.attrs for other in others):
+            break
+        chain.append(node := child)
+    return chain
 
 
 def node_note(node: Node) -> str:
@@ -73,48 +95,10 @@ def node_note(node: Node) -> str:
         return printable(f"-> {node.link}")
     if not node.shared_by:
         return ""
-    paths = [show_path(path, 40) for path in node.shared_by[:3]]
-    if len("".join(paths)) > 60:
-        del paths[2:]
-    return f"shared by {', '.join(paths)}{', …' if len(node.shared_by) > len(paths) else ''}"
-
-
-def tree(
-    report: Measurement, *, depth: int | None, cutoff: float, top: int | None, si: bool
-) -> str:
-    branch = outline(report.root, depth=depth, cutoff=cutoff, top=top)
-    rows = list(_rows(branch, "", "", ""))
-    width = max(len(label) for label, size, _ in rows if size is not None)
-    lines = []
-    for label, size, note in rows:
-        if size is None:
-            lines.append(label)
-            continue
-        share = f"{size / (report.total_bytes or 1):.0%}"
-        lines.append(
-            f"{label:{width}}  {format_size(size, si=si):>10}  {share:>4}  {note}".rstrip()
-        )
-    lines += ["", *summary_lines(report, si=si)]
-    if report.findings:
-        lines += ["", *finding_lines(report.findings, top=5, si=si)]
-    return "\n".join(lines)
-
-
-def _rows(
-    branch: Branch, lead: str, indent: str, parent: str
-) -> Iterator[tuple[str, int | None, str]]:
-    node = branch.node
-    room = max(_LABEL_WIDTH - len(lead), 24)
-    label = show_path(node.path)
-    if len(label) > room and parent and node.path.startswith(parent):
-        label = f"…{printable(node.path.removeprefix(parent))}"
-    label = shorten(label, room) + (f"  ×{node.count:,}" if node.count > 1 else "")
-    yield lead + label, node.retained_bytes, f"{short_type(node.type)}  {node_note(node)}"
-    for name, value in (node.attrs or {}).items():
-        yield indent + shorten(printable(f"@{name} = {value!r}"), 160), None, ""
-    for at, child in enumerate(branch.children, 1):
-        last = at == len(branch.children) and not branch.more_count
-        corner, rail = ("└─ ", "   ") if last else ("├─ ", "│  ")
-        yield from _rows(child, indent + corner, indent + rail, node.path)
-    if branch.more_count:
-        yield f"{indent}└─ {branch.more_count:,} more", branch.more_bytes, ""
+    paths = [show_path(path, 40) for path in node.shared_by]
+    lead, most = "shared by", 3
+    if len("".join(paths[:most])) > 45:
+        most = 1
+        if len(paths) > 1 and node.path.startswith(node.shared_by[0]):  # the line names it already
+            lead, paths = "shared with", paths[1:]
+    return f"{lead} {', '.join(paths[:most])}{', …' if len(paths) > most else ''}"

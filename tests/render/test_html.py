@@ -77,9 +77,9 @@ def test_the_table_sorts_by_value_and_searches(view):
     sizes = ["468.8 KiB", "234.4 KiB", "78.1 KiB", "960 B"]
     page.locator("th", has_text="path").click()
     assert column(page)[0] == "['encoder']['narrow']"
-    page.locator("th", has_text="held").click()
+    page.locator("th", has_text="memory").click()
     assert column(page, 4) == sizes
-    page.locator("th", has_text="held").click()
+    page.locator("th", has_text="memory").click()
     assert column(page, 4) == sizes[::-1]
     page.fill("#search", "ENCODER float64")
     assert column(page) == ["['encoder']['wide']"]

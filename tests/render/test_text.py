@@ -108,7 +108,7 @@ def test_control_characters_are_escaped():
         assert all(line.isprintable() for line in text.split("\n"))
 
 
-def test_an_object_without_arrays_shows_its_largest_types():
+def test_an_object_without_arrays_shows_its_largest_parts_and_types():
     lines = repr(memdig.dig({n: "x" * 1000 + str(n) for n in range(100)})).splitlines()
-    assert lines[2].startswith("str ")
-    assert lines[-1].endswith("no arrays")
+    assert lines[2].split() == ["[*]", "×100", "str", *lines[-1].split()[3:4], "KiB"]
+    assert lines[-2].endswith("no arrays") and lines[-1].startswith("By type: str ")

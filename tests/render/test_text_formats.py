@@ -36,7 +36,7 @@ def csv_rows(text):
 def test_markdown_is_a_table_of_the_largest_arrays():
     text = memdig.dig({f"k{at}": np.zeros(1024 * at) for at in range(1, 26)}).to_markdown()
     header, first, *others = markdown_rows(text)
-    assert header == ["path", "shape", "dtype", "held"]
+    assert header == ["path", "shape", "dtype", "memory"]
     assert first == ["['k25']", "(25600,)", "float64", "200.0 KiB"]
     assert len(others) == 19
     assert text.startswith("**Total 2.5 MiB")
@@ -51,7 +51,7 @@ def test_code_in_a_finding_is_a_code_span():
 
 def test_markdown_locates_bytes_outside_arrays():
     text = memdig.dig({"log": "x" * 100_000, "w": np.zeros(3)}).to_markdown()
-    assert markdown_rows(text)[1][:3] == ["['log']", "str", "97.7 KiB"]
+    assert markdown_rows(text)[1] == ["['log']", "", "str", "97.7 KiB"]
 
 
 @pytest.mark.parametrize("make", [awkward_report, awkward_diff])

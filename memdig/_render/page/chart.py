@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..._model.diff_records import Change
+from ..._model.diff_records import Change, Comparison
 from ..._model.nodes import omitted_with
 from ..._model.records import Node
 from ..._model.units import format_size
-from ..changes import Group, change_note, grouped, growth, signed_size
-from ..terminal import ROOT_LABEL, printable, show_path
+from ..change_rows import ChangeFolds
+from ..changes import growth
+from ..folding import Group
+from ..terminal import show_path, signed_size, with_count
 from ..tree import node_note, short_type
 
 Box = dict[str, Any]
 
 _MOST_CHILDREN = 200
-# Diff rows under this share of the chart are summed up, unless they are this share of the change.
-_SMALLEST_SHARE = 0.0005
 
 
 def retained_chart(node: Node, total: int, *, si: bool, parent: str = "") -> Box:
@@ -35,50 +35,35 @@ def retained_chart(node: Node, total: int, *, si: bool, parent: str = "") -> Box
     return _box(name + count, size, label, hint, tone) | {"children": children}
 
 
-def growth_chart(rows: Sequence[Change], *, si: bool) -> Box:
+def growth_chart(diff: Comparison, changes: Sequence[Change], *, si: bool) -> Box:
     """A box is as wide as its rows are at their largest, so that what was removed shows too."""
-    top = grouped(rows)
-    return _growth_box(top, "", top, si)
+    return _growth_box(ChangeFolds(diff, changes).root, "", si)
 
 
-def _growth_box(group: Group, parent: str, top: Group, si: bool) -> Box:
-    shown: list[Group] = []
-    rest: list[Group] = []
-    for child in group.children:  # largest change first
-        notable = child.churn > top.churn * _SMALLEST_SHARE
-        notable |= _width(child) > _width(top) * _SMALLEST_SHARE
-        (shown if notable and len(shown) < _MOST_CHILDREN else rest).append(child)
-    children = [_growth_box(child, group.path, top, si) for child in shown]
+def _growth_box(group: Group[Change], parent: str, si: bool) -> Box:
+    shown, rest = group.children[:_MOST_CHILDREN], group.children[_MOST_CHILDREN:]
+    children = [_growth_box(child, group.path, si) for child in shown]
     if rest:
-        others = Group(
-            "",
-            before=sum(child.before for child in rest),
-            after=sum(child.after for child in rest),
-            churn=sum(child.churn for child in rest),
-        )
-        children.append(_changed_box(f"{len(rest):,} more", f"{len(rest):,} more", others, si))
-    box = _changed_box(_name(group.path, parent), show_path(group.path), group, si)
-    return box | {"children": children}
+        name = f"{len(rest):,} more"
+        children.append(_changed_box(name, name, [c for child in rest for c in child.rows], si))
+    name = with_count(_name(group.path, parent), group.count)
+    return _changed_box(name, show_path(group.path), group.rows, si) | {"children": children}
 
 
-def _width(group: Group) -> int:
-    """The sum over a group's rows of the larger side."""
-    return (group.before + group.after + group.churn) // 2
-
-
-def _changed_box(name: str, full_name: str, group: Group, si: bool) -> Box:
-    delta = group.after - group.before
-    before, after = format_size(group.before, si=si), format_size(group.after, si=si)
-    hint = f"{full_name}: {before} → {after} ({growth(group.before, group.after, si=si)})"
-    if group.row and not group.children:
-        hint += f" {printable(change_note(group.row))}"
+def _changed_box(name: str, full_name: str, changes: list[Change], si: bool) -> Box:
+    before = sum(change.before_bytes or 0 for change in changes)
+    after = sum(change.after_bytes or 0 for change in changes)
+    width = sum(max(change.before_bytes or 0, change.after_bytes or 0) for change in changes)
+    delta = after - before
+    sizes = f"{format_size(before, si=si)} → {format_size(after, si=si)}"
+    hint = f"{full_name}: {sizes} ({growth(before, after, si=si)})"
     tone = "grew" if delta > 0 else "shrank" if delta < 0 else "rest"
-    box = _box(name, _width(group), signed_size(delta, si=si) if delta else after, hint, tone)
-    return box | {"strength": round(abs(delta) / (_width(group) or 1), 2)}
+    label = signed_size(delta, si=si) if delta else format_size(after, si=si)
+    return _box(name, width, label, hint, tone) | {"strength": round(abs(delta) / (width or 1), 2)}
 
 
 def _name(path: str, parent: str) -> str:
-    return printable(path.removeprefix(parent) or path) or ROOT_LABEL
+    return show_path(path.removeprefix(parent) or path)
 
 
 def _box(name: str, size: int, label: str, hint: str, tone: str) -> Box:

@@ -12,30 +12,33 @@ from ..._model.diff_records import Change
 from ..._model.records import Measurement
 from ..._model.units import format_size
 from ..annotations import array_annotations
-from ..changes import change_note, signed_size
-from ..table import array_note, show_number
-from ..terminal import printable, show_path, show_shape
+from ..cells import STATS, show_dtype, show_stats
+from ..change_rows import single_changes
+from ..report_rows import array_row
+from ..row_columns import size_headers
+from ..terminal import printable, show_path, show_shape, signed_size
 
 Column = dict[str, Any]
 
 
 def array_columns(report: Measurement, *, si: bool) -> list[Column]:
     arrays = list(report.arrays)
-    mixed = len(report.by_kind) > 1
+    held, own = size_headers(report)
     columns = [
         _column("path", [array.path for array in arrays], show_path, "path"),
         _column("shape", [a.shape for a in arrays], show_shape, "shape", lambda s: (prod(s), s)),
-        _column("dtype", [array.dtype for array in arrays], printable, "text"),
-        _bytes("held", [array.held_bytes for array in arrays], si),
+        _column("dtype", [show_dtype(array.dtype) for array in arrays], printable, "text"),
+        _bytes(held, [array.held_bytes for array in arrays], si),
     ]
     if any(array.nbytes != array.held_bytes for array in arrays):
-        columns.append(_bytes("elements", [a.nbytes for a in arrays], si, missing="unknown"))
+        columns.append(_bytes(own, [a.nbytes for a in arrays], si, missing="unknown"))
     if any(array.stats for array in arrays):
-        for name in ("min", "max", "mean", "std"):
-            values = [getattr(array.stats, name, None) for array in arrays]
-            columns.append(_column(name, values, show_number, "number"))
+        texts = [show_stats(array.stats) for array in arrays]
+        for at, name in enumerate(STATS):
+            cells = [row[at] or None for row in texts]
+            columns.append(_column(name, cells, str, "number", float))
     notes = [
-        ", ".join(filter(None, [array_note(array, show_kind=mixed), *array_annotations(array)]))
+        ", ".join(filter(None, [array_row(array, report).note, *array_annotations(array)]))
         for array in arrays
     ]
     return [*columns, _column("note", notes, printable, "text")] if any(notes) else columns
@@ -47,7 +50,7 @@ def change_columns(rows: Sequence[Change], *, si: bool) -> list[Column]:
         _bytes("before", [row.before_bytes for row in rows], si),
         _bytes("after", [row.after_bytes for row in rows], si),
         _bytes("change", [row.delta_bytes for row in rows], si, show=signed_size, style="delta"),
-        _column("note", [change_note(row) for row in rows], printable, "text"),
+        _column("note", [row.note for row in single_changes(rows)], printable, "text"),
     ]
 
 

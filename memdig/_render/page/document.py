@@ -20,7 +20,8 @@ from .columns import Column, array_columns, change_columns
 _SHOWN_FINDINGS = 200
 
 
-def report_page(report: Measurement, *, title: str, si: bool) -> str:
+def report_page(report: Measurement, *, title: str, si: bool, extra: str = "") -> str:
+    """`extra` is HTML, which goes after the totals."""
     findings = [_finding(finding, "", si) for finding in report.findings[:_SHOWN_FINDINGS]]
     if hidden := len(report.findings) - len(findings):
         findings.append(f"<li>… {counted(hidden, 'more finding')}</li>")
@@ -31,6 +32,7 @@ def report_page(report: Measurement, *, title: str, si: bool) -> str:
     legend = {"arrays": "mostly arrays", "other": "mostly other objects", "shared": "shared"}
     sections = [
         _totals(summary_lines(report, si=si), report.exact),
+        extra,
         _chart_section("Retained size", legend),
         _list_section("findings", "Findings", findings),
         _list_section("links", "Links and group attributes", notes),
@@ -58,7 +60,14 @@ def diff_page(
         _list_section("findings", "Why it is not exact", doubts),
         _table_section("Changes"),
     ]
-    return _page(title, sections, growth_chart(every_row, si=si), change_columns(listed, si=si))
+    return _page(
+        title, sections, growth_chart(diff, every_row, si=si), change_columns(listed, si=si)
+    )
+
+
+def section(heading: str, html: str) -> str:
+    """A part of a page. The heading is text. Scripts in the HTML do not run."""
+    return f"<section><h2>{_text(heading)}</h2>{html}</section>"
 
 
 def static_table(headers: Sequence[str], rows: Iterable[Sequence[str]], align: str) -> str:
