@@ -51,7 +51,16 @@ def install():
     (PYTHON / "DLLs" / "_wmi.pyd").unlink()  # Wine 8 cannot serve it, and Python can do without
     run(COMPILER, "-shared", "-xc", "-", "-o", PYTHON / "bcryptprimitives.dll", input=RANDOM_BYTES)
     wheels = ["--platform", "win_amd64", "--python-version", VERSION, "--only-binary", ":all:"]
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--upgrade", "--no-warn-conflicts", "--no-compile"]
+    pip = [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--quiet",
+        "--upgrade",
+        "--no-warn-conflicts",
+        "--no-compile",
+    ]
     run(*pip, *wheels, "--target", PACKAGES, *requirements)
     record.write_text("\n".join(requirements))
 
