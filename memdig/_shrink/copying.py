@@ -8,17 +8,18 @@ from h5py import h5d, h5o, h5p, h5t
 from .._stores.hdf5 import types
 from .._stores.hdf5.chunk_index import ChunkIndex
 from .._stores.hdf5.dataset import Dataset, filters_of, write_box
+from .._stores.hdf5.places import Places
 from .._stores.hdf5.regions import Regions
 from .narrowing import fill_value
 from .plan import CannotRewrite
 from .references import References, memory_layout
 
 
-def copy_without_attributes(source: Any, dest: Any, name: bytes, link_options: Any) -> None:
+def copy_without_attributes(source: Places, dest: Places, name: bytes, link_options: Any) -> None:
     """HDF5's own copy, which decodes nothing that it need not."""
     options = h5p.create(h5p.OBJECT_COPY)
     options.set_copy_object(h5o.COPY_WITHOUT_ATTR_FLAG)
-    h5o.copy(source, name, dest, name, options, link_options)
+    h5o.copy(*source.of(name), *dest.of(name), options, link_options)
 
 
 def needs_rebuilding(dataset: Dataset) -> bool:

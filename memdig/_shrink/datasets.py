@@ -13,6 +13,7 @@ from .._stores.hdf5 import types
 from .._stores.hdf5.dataset import Dataset
 from .._stores.hdf5.files import HDF5_ERRORS, reason
 from .._stores.hdf5.obstacles import obstacle
+from .._stores.hdf5.places import Places
 from .._stores.hdf5.walk import Entry
 from . import copying
 from .compression import Compression, index_bytes
@@ -40,14 +41,16 @@ class DatasetWriter:
 
     def __init__(
         self,
-        source: h5py.File,
-        dest: h5py.File,
+        source: Places,
+        dest: Places,
         named_types: NamedTypes,
         options: Options,
         progress: Progress,
     ) -> None:
         self._source, self._dest, self._named_types = source, dest, named_types
         self._options, self._progress = options, progress
+        self._source_file = h5py.File(source.file_id)
+        self._folder = os.path.dirname(os.fsdecode(dest.file_id.name))
         self._spools: set[Spool] = set()
         self.outcomes: dict[bytes, Outcome] = {}
         self.narrowed: dict[bytes, np.dtype[Any]] = {}
@@ -62,7 +65,7 @@ class DatasetWriter:
 
     def write(self, entry: Entry, paths: list[str], link_options: Any, pipeline: Pipeline) -> None:
         """`paths` are all of the dataset's names."""
-        dataset = Dataset(self._source.id, entry.name)
+        dataset = Dataset(*self._source.of(entry.name))
         job = _Job(entry, dataset, link_options)
         why_copy = self._why_copy(dataset, paths)
         if not why_copy:
@@ -75,11 +78,13 @@ class DatasetWriter:
         elif why_plain := _why_not_compress(dataset, job.narrowing):
             pipeline.then(lambda: self._write_plain(job, why_plain))
         else:
-            spool = Spool(os.path.dirname(self._dest.filename), len(dataset.shape or ()))
+            spool = Spool(self._folder, len(dataset.shape or ()))
             self._spools.add(spool)
             compression = Compression(dataset, job.narrowing.dtype, self._options.level, spool)
             type_id = self._named_types.counterpart(dataset.type)
-            compression.start(self._dest.id, type_id, pipeline, lambda n: self._advance(job, n))
+            compression.start(
+                self._dest.file_id, type_id, pipeline, lambda n: self._advance(job, n)
+            )
             pipeline.then(lambda: self._conclude(job, compression, spool))
 
     def _why_copy(self, dataset: Dataset, paths: list[str]) -> str:
@@ -87,7 +92,7 @@ class DatasetWriter:
             return "excluded"
         if dataset.is_virtual or dataset.is_external:
             return "its values are stored elsewhere"
-        if problem := obstacle(self._source, dataset):
+        if problem := obstacle(self._source_file, dataset):
             return f"it cannot be decoded: {problem}"
         if types.has_references(dataset.type):
             return "it holds references"
@@ -111,23 +116,23 @@ class DatasetWriter:
         if job.narrowing.dtype is None:
             self._copy(job, why)
         else:
-            new = copying.copy_narrowed(job.dataset, self._dest.id, job.narrowing.dtype)
+            new = copying.copy_narrowed(job.dataset, self._dest.file_id, job.narrowing.dtype)
             self._link(job, new, "not compressed")
 
     def _copy(self, job: _Job, why: str) -> None:
         dataset, name = job.dataset, job.entry.name
         if copying.needs_rebuilding(dataset):
             type_id = self._named_types.counterpart(dataset.type)
-            new = copying.rebuild(dataset, self._dest.id, type_id)
-            h5o.link(new, self._dest.id, name, job.link_options)
+            new = copying.rebuild(dataset, self._dest.file_id, type_id)
+            h5o.link(new, *self._dest.of(name), job.link_options)
             if types.has_references(dataset.type):
                 self.with_references.append(name)
         else:
-            copying.copy_without_attributes(self._source.id, self._dest.id, name, job.link_options)
+            copying.copy_without_attributes(self._source, self._dest, name, job.link_options)
         self._record(job, "copied", why)
 
     def _link(self, job: _Job, new: Any, how: str) -> None:
-        h5o.link(new, self._dest.id, job.entry.name, job.link_options)
+        h5o.link(new, *self._dest.of(job.entry.name), job.link_options)
         if job.narrowing.dtype is None:
             self._record(job, "compressed", how)
         else:

@@ -10,6 +10,7 @@ from .._model.records import Measurement
 from .._stores.hdf5.dataset import Dataset
 from .._stores.hdf5.files import locate
 from .._stores.hdf5.obstacles import virtual_sources
+from .._stores.hdf5.places import Places
 from .._stores.hdf5.walk import walk
 
 
@@ -33,11 +34,12 @@ def notes_on_other_files(source: h5py.File, report: Measurement, dest: str) -> l
 def _file_names(source: h5py.File, report: Measurement) -> Iterator[tuple[str, str]]:
     """Each stored file name, with the environment variable that tells HDF5 where to look."""
     elsewhere = {f.path for f in report.findings if f.code in ("virtual", "external")}
-    for entry in walk(source.id):
+    places = Places(source.id)
+    for entry in walk(places):
         if entry.kind == "external":
             yield entry.file, "HDF5_EXT_PREFIX"
         elif entry.kind == "dataset" and entry.path in elsewhere:
-            dataset = Dataset(source.id, entry.name)
+            dataset = Dataset(*places.of(entry.name))
             for at in range(dataset.plist.get_external_count()):
                 yield os.fsdecode(dataset.plist.get_external(at)[0]), "HDF5_EXTFILE_PREFIX"
             if dataset.is_virtual:

@@ -9,6 +9,7 @@ from h5py import h5r, h5t
 
 from .._stores.hdf5 import types
 from .._stores.hdf5.files import HDF5_ERRORS
+from .._stores.hdf5.places import Places
 from .._stores.hdf5.walk import address
 from .._values.stats import Array
 from .plan import CannotRewrite
@@ -43,8 +44,8 @@ def memory_layout(type_id: Any) -> tuple[np.dtype[Any], Any]:
 class References:
     """`names` gives, by its address in the source, the path of each object in both files."""
 
-    def __init__(self, source: Any, dest: Any, names: Mapping[int, bytes]) -> None:
-        self._source, self._dest, self._names = source, dest, names
+    def __init__(self, source: Places, dest: Places, names: Mapping[int, bytes]) -> None:
+        self._source, self._dest, self._names = source.file_id, dest, names
 
     def repoint(self, values: Array) -> None:
         """Change, in place, values that were read in their `memory_layout`."""
@@ -69,5 +70,5 @@ class References:
             return type(reference)()
         if isinstance(reference, h5py.RegionReference):
             region = h5r.get_region(reference, self._source)
-            return h5r.create(self._dest, name, h5r.DATASET_REGION, region)
-        return h5r.create(self._dest, name or b"/", h5r.OBJECT)
+            return h5r.create(*self._dest.of(name), h5r.DATASET_REGION, region)
+        return h5r.create(*self._dest.of(name), h5r.OBJECT)

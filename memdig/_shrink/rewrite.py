@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import h5py
-from h5py import h5d, h5f, h5g, h5o, h5p, h5t
+from h5py import h5f, h5g, h5o, h5p, h5t
 
 from .._base.progress import Progress
 from .._stores.hdf5.dataset import Dataset
 from .._stores.hdf5.files import HDF5_ERRORS
+from .._stores.hdf5.places import Places
 from .._stores.hdf5.walk import Entry, address, walk
 from .attributes import copy_attributes
 from .copying import copy_references
@@ -37,27 +38,28 @@ def rewrite(
     source: h5py.File, path: str, options: Options, version: int, progress: Progress
 ) -> dict[str, Outcome]:
     """Write the new file at `path`. Returns what became of each dataset, by each of its paths."""
-    entries = list(walk(source.id, creation_order=True))
+    old = Places(source.id)
+    entries = list(walk(old, creation_order=True))
     paths = _all_paths(entries)
     with _created(source, path, version) as dest:
-        named_types = NamedTypes(dest.id)
-        writer = DatasetWriter(source, dest, named_types, options, progress)
+        new, named_types = Places(dest.id), NamedTypes(dest.id)
+        writer = DatasetWriter(old, new, named_types, options, progress)
         with writer, Pipeline() as pipeline:
             for entry in entries:
                 if entry.kind == "dataset":
                     writer.write(entry, paths[entry.name], _link_options(entry), pipeline)
                 else:
-                    pipeline.then(functools.partial(_link, entry, source.id, dest.id, named_types))
+                    pipeline.then(functools.partial(_link, entry, old, new, named_types))
         names = {entry.address: entry.name for entry in entries if entry.address is not None}
         names[address(source["/"].id)] = b""
-        references = References(source.id, dest.id, names)
+        references = References(old, new, names)
         for name in writer.with_references:
-            copy_references(Dataset(source.id, name), h5d.open(dest.id, name), references)
+            copy_references(Dataset(*old.of(name)), new.open(name), references)
         for name in names.values():
-            old, new = (h5o.open(file.id, name or b"/") for file in (source, dest))
-            copy_attributes(old, new, named_types, references, writer.narrowed.get(name))
-            if comment := source.id.get_comment(name or b"/"):
-                dest.id.set_comment(name or b"/", comment)
+            if h5o.get_info(*old.of(name)).num_attrs:
+                narrowed = writer.narrowed.get(name)
+                copy_attributes(old.open(name), new.open(name), named_types, references, narrowed)
+            _copy_comment(name, old, new)
     _copy_user_block(source, path)
     return {path: writer.outcomes[name] for name in writer.outcomes for path in paths[name]}
 
@@ -92,18 +94,24 @@ def _created(source: h5py.File, path: str, version: int) -> Iterator[h5py.File]:
     dest.close()
 
 
-def _link(entry: Entry, source: Any, dest: Any, named_types: NamedTypes) -> None:
-    name, options = entry.name, _link_options(entry)
+def _link(entry: Entry, source: Places, dest: Places, named_types: NamedTypes) -> None:
+    (group, name), options = dest.of(entry.name), _link_options(entry)
     if entry.kind == "group":
-        h5g.create(dest, name, options, _ordered_like(h5g.open(source, name), h5p.GROUP_CREATE))
+        h5g.create(group, name, options, _ordered_like(source.open(entry.name), h5p.GROUP_CREATE))
     elif entry.kind == "type":
-        h5o.link(named_types.counterpart(h5t.open(source, name)), dest, name, options)
+        h5o.link(named_types.counterpart(source.open(entry.name)), group, name, options)
     elif entry.kind == "hard":
-        dest.links.create_hard(name, dest, entry.target or b"/", options)
+        group.links.create_hard(name, *dest.of(entry.target), options)
     elif entry.kind == "soft":
-        dest.links.create_soft(name, entry.target, options)
+        group.links.create_soft(name, entry.target, options)
     else:
-        dest.links.create_external(name, os.fsencode(entry.file), entry.target, options)
+        group.links.create_external(name, os.fsencode(entry.file), entry.target, options)
+
+
+def _copy_comment(name: bytes, source: Places, dest: Places) -> None:
+    group, link = source.of(name)
+    if comment := group.get_comment(link):
+        dest.of(name)[0].set_comment(link, comment)
 
 
 def _ordered_like(group: Any, plist_class: Any) -> Any:

@@ -9,6 +9,7 @@ from h5py import h5, h5a, h5r
 from ..._model.records import FrozenDict
 from ..plain import decode, plain
 from .files import HDF5_ERRORS, reason
+from .places import Places
 from .walk import address
 
 
@@ -24,14 +25,15 @@ def attribute_names(object_id: Any) -> list[bytes]:
     return names
 
 
-def read_attributes(file: h5py.File, name: bytes, paths: Mapping[int, str]) -> Mapping[str, Any]:
+def read_attributes(places: Places, name: bytes, paths: Mapping[int, str]) -> Mapping[str, Any]:
     """`paths` names objects by address, for attributes that refer to them."""
 
     def describe(value: Any) -> str:
         if not isinstance(value, h5py.Reference):
             return str(value)
         try:
-            target = paths.get(address(h5r.dereference(value, file.id))) if value else "nothing"
+            found = h5r.dereference(value, places.file_id) if value else None
+            target = "nothing" if found is None else paths.get(address(found))
         except HDF5_ERRORS:
             target = "a lost object"
         return f"<reference to {target or 'an unlisted object'}>"
@@ -43,6 +45,7 @@ def read_attributes(file: h5py.File, name: bytes, paths: Mapping[int, str]) -> M
             return f"<unreadable: {reason(error)}>"
         return None if isinstance(value, h5py.Empty) else plain(value, describe)
 
-    owner = file[name or b"/"]
+    group, link = places.of(name)
+    owner = h5py.Group(group)[link]
     stored = owner.attrs
     return FrozenDict((decode(key), read(key)) for key in attribute_names(owner.id))

@@ -35,8 +35,8 @@ _FILTER_NAMES = {
 class Dataset:
     """`shape` is None for a null dataspace, and `chunks` unless the layout is chunked."""
 
-    def __init__(self, file_id: Any, name: bytes) -> None:
-        self.id = h5d.open(file_id, name)
+    def __init__(self, group: Any, name: bytes) -> None:
+        self.id = h5d.open(group, name)
         self.type = self.id.get_type()
         self.plist = self.id.get_create_plist()
         self.shape: tuple[int, ...] | None = self.id.shape
@@ -50,7 +50,7 @@ class Dataset:
         if layout == h5d.CHUNKED:
             self.chunks = tuple(self.plist.get_chunk())
             if self.filters and self.bytes_of(self.chunks) > _DEFAULT_CACHE_BYTES:
-                self._cache_one_chunk(file_id, name, self.bytes_of(self.chunks))
+                self._cache_one_chunk(group, name, self.bytes_of(self.chunks))
 
     @property
     def stored_bytes(self) -> int:
@@ -80,12 +80,12 @@ class Dataset:
     def read(self, box: Box, dtype: np.dtype[Any], memory_type: Any = None) -> Array:
         return read_box(self.id, box, dtype, memory_type)
 
-    def _cache_one_chunk(self, file_id: Any, name: bytes, chunk_bytes: int) -> None:
+    def _cache_one_chunk(self, group: Any, name: bytes, chunk_bytes: int) -> None:
         """Otherwise HDF5 would decode a large chunk again for each piece of it that is read."""
         access = h5p.create(h5p.DATASET_ACCESS)
         access.set_chunk_cache(1, 2 * chunk_bytes, 1.0)
         self.id.close()
-        self.id = h5d.open(file_id, name, access)
+        self.id = h5d.open(group, name, access)
 
 
 def filters_of(plist: Any) -> list[tuple[int, int, tuple[int, ...], bytes]]:

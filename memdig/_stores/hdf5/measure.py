@@ -20,6 +20,7 @@ from .dataset import Dataset
 from .files import HDF5_ERRORS, locate, open_file, reason
 from .interrupts import interruptible
 from .obstacles import obstacle
+from .places import Places
 from .regions import pieces
 from .walk import Entry, address, is_broken, walk
 
@@ -27,17 +28,18 @@ from .walk import Entry, address, is_broken, walk
 def measure(path: str, request: Request) -> Measurement:
     with interruptible(), open_file(path) as file:
         try:
-            survey = _Survey(file, request)
+            scan = _Scan(file, request)
         except HDF5_ERRORS as error:
             raise InputError(f"its root group is damaged: {reason(error)}") from None
-        return survey.listing().measurement(os.path.getsize(path))
+        return scan.listing().measurement(os.path.getsize(path))
 
 
-class _Survey:
+class _Scan:
     def __init__(self, file: h5py.File, request: Request) -> None:
         self._file, self._request = file, request
         self._listing = Listing("h5py.File", "disk")
-        self._paths = {address(file["/"].id): "/"}
+        self._places = Places(file.id)
+        self._paths = {address(self._places.open(b"")): "/"}
 
     def listing(self) -> Listing:
         entries = self._entries()
@@ -66,7 +68,7 @@ class _Survey:
 
         entries = []
         with Progress("Listing") as progress:
-            for entry in walk(self._file.id, skips=skips):
+            for entry in walk(self._places, skips=skips):
                 progress.advance()
                 if entry.kind == "unreadable":
                     self._note_lost(entry.path, entry.problem)
@@ -87,7 +89,7 @@ class _Survey:
             for entry in datasets:
                 progress.advance()
                 try:
-                    dataset = Dataset(self._file.id, entry.name)
+                    dataset = Dataset(*self._places.of(entry.name))
                     rows[entry.name] = self._row(entry, dataset, tuple(aliases[entry.name]))
                     if problem := obstacle(self._file, dataset):
                         self._note_unreadable(entry.path, problem)
@@ -130,7 +132,7 @@ class _Survey:
     def _summarised(self, name: bytes, row: ArrayInfo, progress: Progress) -> ArrayInfo:
         left = row.nbytes or 0
         try:
-            dataset = Dataset(self._file.id, name)
+            dataset = Dataset(*self._places.of(name))
             dtype = types.value_type(dataset.type)
             if dtype is None:
                 self._note_unreadable(row.path, f"numpy has no type for {row.dtype}")
@@ -154,7 +156,7 @@ class _Survey:
         if not self._request.attrs:
             return None
         try:
-            return read_attributes(self._file, name, self._paths)
+            return read_attributes(self._places, name, self._paths)
         except HDF5_ERRORS as error:
             message = f"Its attributes cannot be read: {reason(error)}."
             self._listing.note("unreadable", decode(name), message)
@@ -163,7 +165,7 @@ class _Survey:
     def _link_text(self, link: Entry) -> str:
         text, broken = decode(link.target) or "/", False
         if link.kind == "soft":
-            broken = is_broken(self._file.id, link)
+            broken = is_broken(self._places, link)
         elif link.kind == "external":
             text = f"{decode(link.file)}:{text}"
             broken = locate(link.file, self._file.filename, "HDF5_EXT_PREFIX") is None

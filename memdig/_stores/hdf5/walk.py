@@ -10,6 +10,7 @@ from h5py import h5l, h5o
 
 from ..plain import decode
 from .files import HDF5_ERRORS, reason
+from .places import Places
 
 Kind = Literal["group", "dataset", "type", "hard", "soft", "external", "unreadable"]
 
@@ -52,15 +53,15 @@ def address(object_id: Any) -> int:
 
 
 def walk(
-    file_id: Any, *, skips: Callable[[str], bool] | None = None, creation_order: bool = False
+    places: Places, *, skips: Callable[[str], bool] | None = None, creation_order: bool = False
 ) -> Iterator[Entry]:
     """Yield the links below the root, whose name is b"". Each group's come in order of name."""
-    first_names = {address(h5o.open(file_id, b"/")): b""}
+    first_names = {address(places.open(b"")): b""}
     groups = deque([b""])
     while groups:
         parent = groups.popleft()
         try:
-            group = h5o.open(file_id, parent or b"/")
+            group = places.open(parent)
             links = _links(group, creation_order)
         except HDF5_ERRORS as error:
             yield Entry(kind="unreadable", name=parent, problem=reason(error))
@@ -78,9 +79,10 @@ def walk(
             yield entry
 
 
-def is_broken(file_id: Any, link: Entry) -> bool:
+def is_broken(places: Places, link: Entry) -> bool:
     """Whether a soft link leads nowhere. One that leads out of the file is not looked into."""
-    steps, here, hops = deque(link.name.split(b"/")), h5o.open(file_id, b"/"), 0
+    here, first_step = places.of(link.name)
+    steps, hops = deque([first_step]), 0
     try:
         while steps:
             if (step := steps.popleft()) in (b"", b"."):
@@ -95,7 +97,7 @@ def is_broken(file_id: Any, link: Entry) -> bool:
             else:
                 target = here.links.get_val(step)
                 steps.extendleft(reversed(target.split(b"/")))
-                here = h5o.open(file_id, b"/") if target.startswith(b"/") else here
+                here = places.open(b"") if target.startswith(b"/") else here
     except (*HDF5_ERRORS, AttributeError):  # only groups have `links`
         return True
     return False
