@@ -3,13 +3,14 @@
 from setuptools import Extension, setup
 
 FOLDER = "memdig/_live/kernels/speedups"
+PARTS = ("module", "walker", "graphs", "siblings", "patterns")
 
 setup(
     ext_modules=[
         Extension(
             "memdig._live.kernels._speedups",
-            sources=[f"{FOLDER}/{name}.c" for name in ("module", "walker", "graphs", "siblings")],
-            depends=[f"{FOLDER}/speedups.h"],
+            sources=[f"{FOLDER}/{name}.c" for name in PARTS],
+            depends=[f"{FOLDER}/speedups.h", f"{FOLDER}/graphs.h"],
             optional=True,
         )
     ]

@@ -1,87 +1,81 @@
 """Finds the parts of a graph that a path pattern names, by any path and not only the shortest."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-
 import numpy as np
 
 from ..._model.paths import PathPattern, State
-from ..kernels.codes import CUT
-from ..kernels.vectors import Memo
+from .. import kernels
+from ..kernels.codes import Nodes
+from ..kernels.reference.patterns import DEAD
+from ..kernels.vectors import as_nodes
 from .graph import Graph
-from .steps import Steps, pack
+from .reach import Reach
+from .spelling import Spelling
 
 
-@dataclass(slots=True)
-class _Visit:
-    """A node's time on the path being tried."""
+class _Automaton:
+    """A pattern's states as numbers, which are odd for a match."""
 
-    depth: int
-    is_over: bool = False
+    def __init__(self, pattern: PathPattern) -> None:
+        self._pattern = pattern
+        self.alphabet = "".join(dict.fromkeys(pattern.text.replace("*", "")))
+        self._numbers: dict[State, int] = {frozenset(): DEAD}
+        self._states: list[State] = [frozenset()]
+        self.start = self._number(pattern.start)
+
+    def move(self, state: int, letter: int) -> int:
+        # A star in a path is matched only by a star, as every letter outside the alphabet is.
+        char = self.alphabet[letter] if letter >= 0 else "*"
+        return self._number(self._pattern.advance(self._states[state // 2], char))
+
+    def _number(self, state: State) -> int:
+        if state not in self._numbers:
+            self._numbers[state] = 2 * len(self._states) + self._pattern.accepts(state)
+            self._states.append(state)
+        return self._numbers[state]
 
 
 class Selector:
     def __init__(self, graph: Graph) -> None:
-        self._graph = graph
-        steps = Steps(graph)
-        edges = np.arange(len(graph.targets), dtype=np.int32)
-        labels, positions, _ = steps.label(edges, graph.sources(edges))
-        self._packed = pack(labels, positions).data
-        self._texts = Memo(steps.text)
+        self._graph, self._spelling = graph, Spelling(graph)
 
-    def matches(self, pattern: PathPattern) -> Iterator[tuple[int, dict[int, _Visit]]]:
-        """The last edge of each matching path, with the nodes on the way there.
+    def _trail(self, pattern: PathPattern) -> tuple[Nodes, Nodes]:
+        """A path never passes through a node twice, or `.child.*` would lead back to everything."""
+        graph, spelling, automaton = self._graph, self._spelling, _Automaton(pattern)
+        trail, depths = kernels.active.match_paths(
+            graph.offsets,
+            graph.targets,
+            graph.costs,
+            spelling.forms,
+            spelling.middles,
+            spelling.texts,
+            spelling.spell,
+            automaton.alphabet,
+            automaton.start,
+            automaton.move,
+        )
+        return as_nodes(trail), as_nodes(depths)
 
-        A path never passes through a node twice, or `.child.*` would lead back to everything.
-        """
-        graph, packed, texts = self._graph, self._packed, self._texts
-        offsets, targets, costs = graph.offsets.data, graph.targets.data, graph.costs.data
-        advance: Memo[tuple[State, str], State] = Memo(lambda move: pattern.advance(*move))
-        seen, on_path = {(0, pattern.start)}, {0: _Visit(0)}
-        stack = [(0, pattern.start, iter(range(offsets[0], offsets[1])))]
-        while stack:
-            node, state, edges = stack[-1]
-            for edge in edges:
-                target = targets[edge]
-                if costs[edge] == CUT or target in on_path:
-                    continue
-                step = texts[packed[edge]]
-                after = advance[state, step]
-                onward = range(offsets[target], offsets[target + 1])
-                if step and pattern.accepts(after):
-                    yield edge, on_path
-                elif after and onward and (target, after) not in seen:
-                    seen.add((target, after))
-                    on_path[target] = _Visit(len(stack))
-                    stack.append((target, after, iter(onward)))
-                    break
-            else:
-                on_path.pop(node).is_over = True
-                stack.pop()
+    def matching_edges(self, pattern: PathPattern) -> Nodes:
+        """The last edge of each matching path."""
+        trail, _ = self._trail(pattern)
+        return ~trail[trail < 0]
 
     def bytes_under(self, pattern: PathPattern) -> int | None:
         """What the matches reach, each byte once, without going back up; None if none match."""
         graph = self._graph
         if pattern.matches(""):
             return int(graph.sizes[graph.order].sum())
-        offsets, targets, costs = graph.offsets.data, graph.targets.data, graph.costs.data
-        # A node need not be explored again while whatever stopped the way on is still above us.
-        explored: dict[int, _Visit] = {}
-        for match, on_path in self.matches(pattern):
-            under, stopped_by = [targets[match]], on_path[0]
-            seen = set(under)
-            for node in under:
-                for edge in range(offsets[node], offsets[node + 1]):
-                    if costs[edge] == CUT or (target := targets[edge]) in seen:
-                        continue
-                    stop = on_path.get(target) or explored.get(target)
-                    if stop is None or stop.is_over:
-                        seen.add(target)
-                        under.append(target)
-                    elif stop.depth > stopped_by.depth:
-                        stopped_by = stop
-            explored.update(dict.fromkeys(under, stopped_by))
-        return int(graph.sizes[list(explored)].sum()) if explored else None
+        trail, depths = self._trail(pattern)
+        if not len(trail):
+            return None
+        reach, targets = Reach(graph), graph.targets.data
+        for entry, depth in zip(trail.tolist(), depths.tolist(), strict=True):
+            reach.go_up_to(depth)
+            if entry < 0:
+                reach.count_from(targets[~entry])
+            else:
+                reach.go_down(targets[entry])
+        return int(graph.sizes[reach.counted()].sum())
 
 
 def without_paths(graph: Graph, patterns: tuple[PathPattern, ...]) -> Graph:
@@ -90,6 +84,4 @@ def without_paths(graph: Graph, patterns: tuple[PathPattern, ...]) -> Graph:
         return graph
     if any(not pattern.text for pattern in patterns):
         return graph.without(np.arange(graph.offsets[1]))
-    selector = Selector(graph)
-    edges = [edge for pattern in patterns for edge, _ in selector.matches(pattern)]
-    return graph.without(np.array(edges, np.int32))
+    return graph.without(np.concatenate(list(map(Selector(graph).matching_edges, patterns))))

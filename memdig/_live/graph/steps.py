@@ -45,6 +45,7 @@ SMALLEST_FOLD = 5
 _UNKNOWN, _BY_TABLE, _AS_DICT, _AS_SPLIT_DICT, _UNSTUDIED = -1, -2, -3, -4, -5
 _RECORD_EDGES = 256
 _MOST_RECORD_KEYS = 100_000
+_SMALL_INT_BYTES = 64  # a larger one may be spelled in hexadecimal
 
 
 def pack(labels: Ints, positions: Ints) -> Any:
@@ -295,6 +296,15 @@ class Steps:
             key = graph.objects[graph.targets[position + 1]]
             return references.item_step(key, (position - int(first)) // 2)
         return self._labels.all[label].text(position)
+
+    def key_texts(self, keys: Nodes) -> list[str]:
+        """What stands between the brackets for each key, which is a str or an int."""
+        found = self._graph.walk.pick(keys)
+        if self._graph.walk.sizes.take(keys).max() > _SMALL_INT_BYTES and int in set(
+            map(type, found)
+        ):
+            return [str(references.literal(key)) for key in found]
+        return list(map(repr, found))
 
     def starred(self, packed: int) -> str:
         return self._labels.all[packed >> 32].starred()

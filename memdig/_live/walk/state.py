@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import repeat
 from typing import Any
 
+from ..._base.progress import Progress
 from ..._introspect.memory import AddressSpace
 from .. import kernels
 from ..kernels.codes import Ints, Nodes, Sizes, SplitDict
@@ -15,6 +16,9 @@ from .labels import NO_POSITION, Labels
 from .plans import Planner
 from .result import Doubt
 from .scope import Scope
+
+# A dig shows progress only after a few seconds.
+PATIENCE = 4
 
 
 class Links:
@@ -51,6 +55,7 @@ class WalkState:
         self.objects = self.walker.objects
         self.keep_edges = keep_edges
         self.labels, self.links = Labels(), Links()
+        self.progress = Progress("memdig: objects walked", patience=PATIENCE)
         self.space = AddressSpace()
         self.ndarrays = array("i")
         self.claims = Claims()

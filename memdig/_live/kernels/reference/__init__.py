@@ -1,7 +1,8 @@
 """The hot loops in Python. Each file has a twin in ../speedups that must give the same answers."""
 
 from .graphs import dominators, shortest_paths
+from .patterns import match_paths
 from .siblings import group_children
 from .walker import Walker
 
-__all__ = ["Walker", "dominators", "group_children", "shortest_paths"]
+__all__ = ["Walker", "dominators", "group_children", "match_paths", "shortest_paths"]

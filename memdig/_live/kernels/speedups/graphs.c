@@ -1,5 +1,5 @@
 /* Shortest paths and dominators, over flat arrays that graph.py has built. */
-#include "speedups.h"
+#include "graphs.h"
 
 typedef struct {
     Py_buffer views[3];

@@ -1,4 +1,4 @@
-#include "speedups.h"
+#include "graphs.h"
 
 static int
 add_walker(PyObject *module)
@@ -16,6 +16,7 @@ static PyMethodDef functions[] = {
     {"shortest_paths", memdig_shortest_paths, METH_VARARGS, NULL},
     {"dominators", memdig_dominators, METH_VARARGS, NULL},
     {"group_children", memdig_group_children, METH_VARARGS, NULL},
+    {"match_paths", memdig_match_paths, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

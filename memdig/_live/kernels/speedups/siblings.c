@@ -1,5 +1,5 @@
 /* Gathers the nodes that one level of the dominator tree owns, and groups those that are alike. */
-#include "speedups.h"
+#include "graphs.h"
 
 #define STEPS_COMPARED 8
 

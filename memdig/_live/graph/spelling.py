@@ -1,0 +1,68 @@
+"""The text of every edge's step, in the pieces that `match_paths` reads."""
+
+import numpy as np
+
+from ..kernels.codes import CUT, Ints, Nodes
+from ..kernels.reference.patterns import UNSPELLED
+from ..kernels.vectors import distinct, where
+from ..walk.labels import INT_ITEM, OTHER_ITEM, STR_ITEM
+from .graph import Graph
+from .steps import Steps, pack
+
+_BLOCK = 1 << 14
+_WHOLE_TEXT = 0  # the form of a step that is all middle
+
+
+class Spelling:
+    """Edges are spelled a block at a time, when a pattern first gets to one of them."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self._steps = graph, Steps(graph)
+        self.forms = np.full(len(graph.targets), UNSPELLED, np.int32)
+        self.middles = np.empty(len(graph.targets), np.int32)
+        self.texts = ["", ""]
+        self._label_forms: Nodes = np.zeros(0, np.int32)
+        self._is_whole = np.zeros(0, bool)
+
+    def spell(self, edge: int) -> None:
+        graph, start = self._graph, edge - edge % _BLOCK
+        at = slice(start, min(start + _BLOCK, len(graph.targets)))
+        edges, sources = np.arange(at.start, at.stop, dtype=np.int32), self._sources(at)
+        if not (is_usable := graph.reached(sources) & (graph.costs[at] != CUT)).all():
+            edges, sources = edges[is_usable], sources[is_usable]
+        labels, middles, _ = self._steps.label(edges, sources)
+        self._add_labels()
+        if len(keyed := where((labels == STR_ITEM) | (labels == INT_ITEM))):
+            keys = distinct(middles[keyed])
+            middles[keyed] = ~self._add(self._steps.key_texts(keys), keys, middles[keyed])
+        if len(whole := where(self._is_whole.take(labels))):
+            packed = pack(labels[whole], middles[whole])
+            unique = distinct(packed)
+            texts = list(map(self._steps.text, unique.tolist()))
+            middles[whole] = ~self._add(texts, unique, packed)
+        self.forms[edges], self.middles[edges] = self._label_forms.take(labels), middles
+
+    def _sources(self, edges: slice) -> Nodes:
+        offsets = self._graph.offsets
+        first, last = self._graph.sources(np.array([edges.start, edges.stop - 1], np.int32))
+        bounds = offsets[first : last + 2].clip(edges.start, edges.stop)
+        return np.arange(first, last + 1, dtype=np.int32).repeat(bounds[1:] - bounds[:-1])
+
+    def _add(self, texts: list[str], unique: Ints, wanted: Ints) -> Ints:
+        """Store the text of each unique value, and give the place of each wanted one's."""
+        self.texts += texts
+        return unique.searchsorted(wanted) + (len(self.texts) - len(texts))
+
+    def _add_labels(self) -> None:
+        known = len(self._label_forms)
+        if not (new := self._graph.walk.labels.all[known:]):
+            return
+        is_whole = np.array([len(label.shape) > 1 for label in new])
+        if not known:
+            is_whole[OTHER_ITEM] = True
+        forms = len(self.texts) + 2 * np.arange(len(new), dtype=np.int32)
+        forms[is_whole] = _WHOLE_TEXT
+        for label in new:
+            self.texts += label.before, label.after
+        self._label_forms = np.append(self._label_forms, forms)
+        self._is_whole = np.append(self._is_whole, is_whole)
