@@ -1,7 +1,5 @@
 """Gives paths to the nodes that a report mentions."""
 
-from array import array
-
 import numpy as np
 
 from ..kernels.codes import BACKING, EMPTY, FREE, Ints, Mask, Nodes
@@ -62,7 +60,8 @@ class Names:
         unique = distinct(self._packed[others])
         codes[others] = unique.searchsorted(self._packed[others])
         texts = list(map(steps.text, unique.tolist()))
-        self.table = PathTable(array("i", parents.tobytes()), array("i", codes.tobytes()), texts)
+        self.table = PathTable(parents, codes, texts)
+        self._parents = self.table.parents
 
     def entries(self, nodes: Ints) -> Nodes:
         return self._entries[nodes]
@@ -76,7 +75,7 @@ class Names:
     def holder(self, entry: int) -> int:
         """The entry itself, or for an array's base or buffer, the array's."""
         while self._costs[entry] in (BACKING, FREE):
-            entry = self.table.parents[entry]
+            entry = self._parents[entry]
         return entry
 
     def starred(self, entry: int, since: int = 0) -> str:
@@ -89,7 +88,7 @@ class Names:
             steps.append(
                 self._steps.starred(int(self._packed[entry])) if folds else self.table.step(entry)
             )
-            entry = self.table.parents[entry]
+            entry = self._parents[entry]
         return "".join(reversed(steps))
 
 

@@ -1,11 +1,20 @@
 """Paths stored as a tree of steps, and joined into text only when asked for."""
 
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._pickles import pickles_by_name
 
 _LONGEST_PATH = 200
 _KEPT_AT_EACH_END = 20
+
+
+def frozen_column(numbers: ArrayLike, dtype: str) -> bytes:
+    """Numbers in a form that nothing can change. Older pickles have them as arrays."""
+    return numbers if isinstance(numbers, bytes) else np.asarray(numbers, dtype).tobytes()
 
 
 @pickles_by_name
@@ -15,12 +24,28 @@ class PathTable:
     An entry's code is the place of its step in `texts`, or `~i` for the step `[i]`.
     """
 
-    def __init__(self, parents: Sequence[int], codes: Sequence[int], texts: Sequence[str]) -> None:
-        self.parents, self._codes, self._texts = parents, codes, texts
-        self._deep: list[tuple[int, int, bytes]] | None = None
+    # What is worked out from the stored fields stays out of `vars`, and so out of pickles.
+    __slots__ = ("__dict__", "_code_at", "_deep", "_parent_at")
+
+    def __init__(self, parents: ArrayLike, codes: ArrayLike, texts: Sequence[str]) -> None:
+        self.__setstate__({"parents": parents, "_codes": codes, "_texts": texts})
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        columns = {name: frozen_column(fields[name], "<i4") for name in ("parents", "_codes")}
+        vars(self).update(columns)
+        self._texts: tuple[str, ...] = tuple(fields["_texts"])
+        self._parent_at, self._code_at = (
+            np.frombuffer(column, "<i4").astype(np.int32, copy=False).data.toreadonly()
+            for column in columns.values()
+        )
+        self._deep: tuple[tuple[int, int, bytes], ...] | None = None
+
+    @property
+    def parents(self) -> Sequence[int]:
+        return self._parent_at[:]
 
     def step(self, entry: int) -> str:
-        code = self._codes[entry]
+        code = self._code_at[entry]
         return self._texts[code] if code >= 0 else f"[{~code}]"
 
     def path(self, entry: int) -> str:
@@ -39,19 +64,19 @@ class PathTable:
         while entry and len(found) < most:
             if step := self.step(entry):
                 found.append(step)
-            entry = self.parents[entry]
+            entry = self._parent_at[entry]
         return found[::-1]
 
-    def _summarise(self) -> list[tuple[int, int, bytes]]:
+    def _summarise(self) -> tuple[tuple[int, int, bytes], ...]:
         """Each entry's depth, the entry where its kept head ends, and a hash of its steps."""
         from hashlib import blake2b
 
         summaries = [(0, 0, b"")]
-        for entry in range(1, len(self._codes)):
-            depth, head, digest = summaries[self.parents[entry]]
+        for entry in range(1, len(self._code_at)):
+            depth, head, digest = summaries[self._parent_at[entry]]
             if step := self.step(entry):
                 depth += 1
                 head = entry if depth <= _KEPT_AT_EACH_END else head
                 digest = blake2b(digest + step.encode(errors="replace"), digest_size=8).digest()
             summaries.append((depth, head, digest))
-        return summaries
+        return tuple(summaries)

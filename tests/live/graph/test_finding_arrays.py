@@ -210,7 +210,7 @@ def test_paths_through_sets_are_the_same_in_every_process():
                 return hash(self.name)
         shared = np.ones(3)
         report = memdig.dig({Item(name, shared) for name in "abcdefgh"}, analyze=True)
-        print(list(report.arrays), report.tree(cutoff=0))
+        print(ascii([list(report.arrays), report.tree(cutoff=0)]))
     """
     seeds = ({**os.environ, "PYTHONHASHSEED": seed} for seed in "123")
     assert len({run_python(program, env=environment) for environment in seeds}) == 1
