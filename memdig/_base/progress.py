@@ -1,5 +1,8 @@
 """A progress bar on stderr, shown only on a terminal and only once the work has proved long."""
 
+import contextlib
+import math
+import sys
 import time
 from threading import RLock
 from typing import TYPE_CHECKING, NoReturn, Self
@@ -31,7 +34,10 @@ class Progress:
         if self._bar is not None:
             self._bar.update(amount)
         elif time.monotonic() >= self._shows_at:
-            self._bar = _bar(self._label, self._done, self._total)
+            self._shows_at = math.inf
+            with contextlib.suppress(AttributeError, ValueError):  # stderr is absent or closed
+                if sys.stderr.isatty():
+                    self._bar = _bar(self._label, self._done, self._total)
 
 
 def _bar(label: str, done: int, total: int | None) -> "tqdm[NoReturn]":
@@ -39,6 +45,4 @@ def _bar(label: str, done: int, total: int | None) -> "tqdm[NoReturn]":
 
     # tqdm's own watcher thread and process-wide lock would outlive the bar in the user's program.
     quiet: type[tqdm[NoReturn]] = type("Bar", (tqdm,), {"monitor_interval": 0, "_lock": RLock()})
-    return quiet(
-        desc=label, initial=done, total=total, unit="", unit_scale=True, leave=False, disable=None
-    )
+    return quiet(desc=label, initial=done, total=total, unit="", unit_scale=True, leave=False)
