@@ -8,7 +8,7 @@ SOURCES := setup.cfg setup.py $(wildcard memdig/_live/kernels/speedups/*)
 CORE_TESTS := $(addprefix tests/live/,kernels walk graph report process) tests/values
 installed = $(foreach extra,$(1),$(VENV)/.has-$(extra))
 
-.PHONY: demo test lint test-versions sanitize bench
+.PHONY: demo test lint test-versions test-windows sanitize bench
 .NOTPARALLEL:
 
 demo: $(call installed,demo)
@@ -25,6 +25,9 @@ lint: $(call installed,lint)
 
 test-versions:
 	$(PYTHON) scripts/test_versions.py $(PYTHONS)
+
+test-windows:
+	$(PYTHON) scripts/test_windows.py $(ARGS)
 
 sanitize: $(call installed,test-core)
 	CFLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all -O1 -g" \
