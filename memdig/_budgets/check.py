@@ -8,6 +8,7 @@ from .._api.diffs import diff
 from .._api.report import Report
 from .._base.errors import InexactWarning, MemdigError
 from .._model.paths import PathPattern
+from .._render.terminal import for_terminal
 from . import explanations
 from .completeness import Allowed, Flags, judge_completeness
 from .growth import DEFAULT_ALLOWANCE, Allowance
@@ -80,4 +81,4 @@ def warn_or_fail(doubts: Sequence[str], failure: str | None) -> None:
             warnings.warn(doubt, InexactWarning, stacklevel=3)
     finally:  # the failure matters more, where warnings are errors
         if failure is not None:
-            raise BudgetError(failure) from None
+            raise BudgetError(for_terminal(failure)) from None

@@ -5,7 +5,7 @@ from typing import Any
 
 from .._base.errors import MemdigError
 from .._render.grid import grid
-from .._render.terminal import printable
+from .._render.terminal import for_terminal, printable
 from .report_file import write_report
 from .results import ALIGN, NONE_CHECKED, Entry, entries_of, tables_of
 
@@ -30,7 +30,7 @@ def finish(
             )
         except MemdigError as cause:
             errors.append(f"ERROR: {cause}")
-    return lines, errors
+    return list(map(for_terminal, lines)), list(map(for_terminal, errors))
 
 
 def _name_clashes(entries: list[Entry]) -> list[str]:

@@ -222,3 +222,10 @@ def test_a_bare_number_is_ambiguous(given):
 def test_other_bad_growth(given):
     with pytest.raises(memdig.MemdigError):
         parse_allowance(given)
+
+
+def test_a_key_never_starts_a_line_of_a_failure(tmp_path):
+    np.savez(tmp_path / "a.npz", **{"::error::x": np.zeros(1000)})
+    with pytest.raises(BudgetError, match="::error::x") as caught:
+        assert_footprint(memdig.scan(tmp_path / "a.npz"), paths={"::error::x": 1})
+    assert not any(line.lstrip().startswith("::") for line in str(caught.value).splitlines())
