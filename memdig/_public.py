@@ -12,6 +12,11 @@ from ._api.mdp import get_node_size_str as get_node_size_str
 from ._api.objects import dig as dig
 from ._api.objects import find_arrays as find_arrays
 from ._api.objects import sizeof as sizeof
+from ._api.process import Holders as Holders
+from ._api.process import Watch as Watch
+from ._api.process import holders as holders
+from ._api.process import snapshot as snapshot
+from ._api.process import watch as watch
 from ._api.report import Report as Report
 from ._api.scan import scan as scan
 from ._base.errors import InexactWarning as InexactWarning
@@ -20,6 +25,8 @@ from ._ipython import load_ipython_extension as load_ipython_extension
 from ._live.adapters import register as register
 from ._live.adapters.contents import Contents as Contents
 from ._model.diff_records import Change as Change
+from ._model.process import Growth as Growth
+from ._model.process import Holder as Holder
 from ._model.process import ProcessMemory as ProcessMemory
 from ._model.records import ArrayInfo as ArrayInfo
 from ._model.records import Finding as Finding

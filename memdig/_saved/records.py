@@ -78,7 +78,10 @@ def _roles(named: Any) -> FrozenDict[str, int]:
 
 def _process(row: Any) -> ProcessMemory:
     process = ProcessMemory(
-        rss_bytes=_get(row, "rss_bytes", _count), parts=_get(row, "parts", _sizes)
+        rss_bytes=_get(row, "rss_bytes", _count),
+        parts=_get(row, "parts", _sizes),
+        cuda_allocated_bytes=_get(row, "cuda_allocated_bytes", _count, None),
+        cuda_reserved_bytes=_get(row, "cuda_reserved_bytes", _count, None),
     )
     if sum(process.parts.values()) != process.rss_bytes:
         raise Damage('has "parts" that do not add up to its "rss_bytes"')

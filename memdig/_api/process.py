@@ -1,0 +1,201 @@
+"""The functions that measure the whole process."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+from .._base.errors import InputError
+from .._model.paths import parse_patterns
+from .._model.process import Growth, Holder
+from .._model.records import Finding
+from .._pickles import pickles_by_name
+from .diffs import Diff, diff
+from .report import Report, _check_count
+
+if TYPE_CHECKING:
+    from .._live.process.snapshot import Survey
+
+# The work is imported on first use, to keep the first `dig` quick.
+
+
+def snapshot(*, analyze: bool = False, exclude: str | Iterable[str] = ()) -> Report:
+    """Measure the whole process. Paths start at a module or a thread; `process` explains the rest.
+
+    Args:
+        analyze: Also read the arrays' data, for statistics and more findings.
+        exclude: Path patterns to leave out of the tree, such as "train.cache".
+
+    Example:
+        >>> import memdig
+        >>> process = memdig.snapshot().process
+        >>> sum(process.parts.values()) == process.rss_bytes
+        True
+    """
+    from .._live.process.snapshot import survey
+
+    found, figures = survey({}, analyze=analyze, exclude=parse_patterns(exclude))
+    return Report._of(found.with_figures(figures))
+
+
+@dataclass(frozen=True)
+class Moment:
+    """A snapshot, with the finer record that tells what has grown since."""
+
+    report: Report
+    survey: "Survey" = field(repr=False)
+
+    @classmethod
+    def now(cls, roots: Mapping[str, object] | None = None) -> Self:
+        """`roots` are further starts of paths, by name: a script's module, or "<func>"."""
+        from .._live.process.snapshot import survey
+
+        found, figures = survey(roots or {}, with_census=True)
+        return cls(Report._of(found.with_figures(figures)), found)
+
+    def as_baseline(self) -> "Moment":
+        """With the process's figures read again, so that the walk's own traces are no growth."""
+        from .._live.process.resident import read_figures
+
+        return Moment(Report._of(self.survey.with_figures(read_figures())), self.survey)
+
+    def growth_since(self, earlier: "Moment") -> tuple[Growth, ...]:
+        from .._live.process.growth import grown
+
+        assert earlier.survey.census and self.survey.census
+        return tuple(grown(earlier.survey.census, self.survey.census))
+
+    def findings_since(self, earlier: "Moment") -> tuple[Finding, ...]:
+        from .._live.process.part_findings import findings_about_growth
+
+        return findings_about_growth(earlier.report, self.report, self.survey.about_garbage)
+
+
+class Watch:
+    """What a block did to the process's memory. It holds no reference to any of your objects.
+
+    Once the block has ended, `grown` has the holders that changed most, `peak_bytes` how far
+    resident memory rose, `findings` what to do about it, and `diff` every change.
+    """
+
+    def __init__(self) -> None:
+        self._start: Moment | None = None
+        self._reports: tuple[Report, Report] | None = None
+        self._grown: tuple[Growth, ...] = ()
+        self._findings: tuple[Finding, ...] = ()
+        self._peak_bytes, self._is_peak_exact = 0, True
+
+    def __enter__(self) -> Self:
+        from .._live.process.peaks import Peak, return_freed_memory
+
+        if self._start is not None or self._reports is not None:
+            raise InputError("a watch measures one block; call memdig.watch() again for another")
+        start = Moment.now()
+        return_freed_memory()
+        self._start = start.as_baseline()
+        self._peak = Peak(trim=False).__enter__()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._peak.__exit__()
+        self._peak_bytes, self._is_peak_exact = self._peak.peak_bytes or 0, self._peak.exact
+        start, end = self._start, Moment.now({} if error is None else {"<exception>": error})
+        assert start is not None
+        self._grown, self._findings = end.growth_since(start), end.findings_since(start)
+        self._start, self._reports = None, (start.report, end.report)
+        del self._peak
+
+    def _ended(self) -> tuple[Report, Report]:
+        if self._reports is None:
+            raise InputError("a watch has results only after its `with` block has ended")
+        return self._reports
+
+    @cached_property
+    def diff(self) -> Diff:
+        """The snapshots from both ends of the block, and every change between them."""
+        return diff(*self._ended())
+
+    @property
+    def grown(self) -> tuple[Growth, ...]:
+        """The holders that changed most, with like ones folded; the largest growth is first."""
+        self._ended()
+        return self._grown
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """What explains the growth, and the findings that are new since the block began."""
+        self._ended()
+        return self._findings
+
+    @property
+    def peak_bytes(self) -> int:
+        """How far resident memory rose above its level at the start."""
+        self._ended()
+        return self._peak_bytes
+
+    def __repr__(self) -> str:
+        from .._render.watch import watch_text
+
+        if self._reports is None:
+            return "<memdig.Watch: its `with` block has not ended>"
+        return watch_text(
+            *self._reports, self._grown, self._findings, self._peak_bytes, self._is_peak_exact
+        )
+
+
+def watch() -> Watch:
+    """Measure a `with` block: how much the process grew, who holds that, and the peak.
+
+    Example:
+        >>> import memdig, numpy as np
+        >>> kept = []
+        >>> with memdig.watch() as block:
+        ...     kept += [np.ones(100_000) for _ in range(10)]
+        >>> block.grown[0].path, block.grown[0].count
+        ('...kept...[*]', 10)
+    """
+    return Watch()
+
+
+@pickles_by_name
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Holders:
+    """Who keeps `count` objects of a `type` alive. `more_count` further paths are left out."""
+
+    type: str
+    count: int
+    rows: tuple[Holder, ...]
+    more_count: int = 0
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        """Each row's path: those through your own code first, and the shortest first."""
+        return tuple(row.path for row in self.rows)
+
+    def __repr__(self) -> str:
+        from .._render.holders import holders_text
+
+        return holders_text(self.type, self.count, self.rows, self.more_count)
+
+
+def holders(obj_or_class: object, *, top: int | None = 10) -> Holders:
+    """Find what keeps an object alive. Views of an array's or a tensor's memory hold it too.
+
+    Args:
+        obj_or_class: Any object, or a class to ask about all of its instances.
+        top: How many paths to list, or None for all.
+
+    Example:
+        >>> import memdig, numpy as np, sys
+        >>> sys.saved = {"best": np.ones(3)}
+        >>> memdig.holders(sys.saved["best"]).paths
+        ("sys.saved['best']",)
+    """
+    from .._live.process.holders import find_holders
+
+    _check_count("top", top)
+    asked = [obj_or_class]
+    del obj_or_class
+    name, count, rows = find_holders(asked)
+    shown = tuple(rows[:top])
+    return Holders(type=name, count=count, rows=shown, more_count=len(rows) - len(shown))

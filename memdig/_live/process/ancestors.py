@@ -1,0 +1,34 @@
+"""Climbing the tree of shortest paths, for all nodes at once."""
+
+import numpy as np
+
+from ..kernels.codes import Ints, Mask, Nodes
+from ..kernels.vectors import CHUNK, distinct
+
+
+def nearest_marked(parents: Nodes, is_marked: Mask) -> Nodes:
+    """Each node if it is marked, or else its nearest marked ancestor, or else the root."""
+    nearest = np.maximum(parents, 0)
+    np.copyto(nearest, np.arange(len(parents), dtype=np.int32), where=is_marked)
+    # Parents mostly come first, so each piece finds the pieces before it finished. Every pass at
+    # least halves the way that is left.
+    is_finished = False
+    while not is_finished:
+        is_finished = True
+        for start in range(0, len(nearest), CHUNK):
+            piece = nearest[start : start + CHUNK]
+            above = nearest.take(piece)
+            if not np.array_equal(above, piece):
+                piece[:], is_finished = above, False
+    return nearest
+
+
+def mark_with_ancestors(parents: Nodes, is_marked: Mask, nodes: Ints) -> None:
+    """Mark these nodes, and those above them as far as a node that is marked already."""
+    while len(nodes := distinct(nodes[~is_marked[nodes]])) > 1:
+        is_marked[nodes] = True
+        nodes = parents[nodes]
+    marks, above = is_marked.data, parents.data
+    for node in nodes.tolist():  # one long chain is climbed quicker without numpy
+        while not marks[node]:
+            marks[node], node = True, above[node]

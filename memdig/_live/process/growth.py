@@ -1,0 +1,80 @@
+"""The holders that grew between two censuses."""
+
+from collections.abc import Iterator
+
+from ..._model.process import Growth
+from ..graph.steps import SMALLEST_FOLD
+from .census import ANY_ITEM, SMALLEST_PLACE, Place
+
+_NOTHING = Place("", 0, 0)
+_NOTABLE_SHARE = 0.02
+# What is left of a holder's change once its parts have rows gets a row of its own from here on.
+_NOTABLE_REST = 0.1
+
+
+def grown(before: Place, after: Place) -> list[Growth]:
+    """Rows that do not overlap, from the largest growth down to the largest shrinkage."""
+    pairs = _paired_children(before, after)
+    churn = sum(abs(now.size - was.size) for _, was, now in pairs)
+    notable = max(2 * SMALLEST_PLACE, round(_NOTABLE_SHARE * churn))
+    rows = [row for _, was, now in pairs for row in _rows(was, now, notable)]
+    return sorted(rows, key=lambda row: (-row.delta_bytes, row.path))
+
+
+def _rows(before: Place, after: Place, notable: int) -> list[Growth]:
+    """Go down to where like objects came or went, or to where no one part has the change."""
+    delta, added = after.size - before.size, after.count - before.count
+    larger = after if delta >= 0 else before
+    if larger.count > 1 and added * delta > 0:
+        if abs(delta) < notable:
+            return []
+        inside = "".join(_main_way(before, after))
+        return [Growth(path=larger.path, delta_bytes=delta, count=abs(added), mostly_in=inside)]
+    pairs = _paired_children(before, after)
+    rows = [row for _, was, now in pairs for row in _rows(was, now, notable)]
+    rest = delta - sum(row.delta_bytes for row in rows)
+    if abs(rest) >= max(notable, _NOTABLE_REST * abs(delta)):
+        rows.append(Growth(path=larger.path, delta_bytes=rest, count=larger.count))
+    return rows
+
+
+def _main_way(before: Place, after: Place) -> Iterator[str]:
+    """The steps to the deepest part that has most of the change."""
+    whole = after.size - before.size
+    while True:
+        for step, was, now in _paired_children(before, after):
+            if (now.size - was.size) / whole > 0.5:
+                yield step
+                before, after = was, now
+                break
+        else:
+            return
+
+
+def _paired_children(before: Place, after: Place) -> list[tuple[str, Place, Place]]:
+    """Many text keys that come or go are a collection's items, though the dict is still small."""
+    old, new = before.children, after.children
+    loose = [step for step in old.keys() ^ new.keys() if step.startswith(("['", '["'))]
+    if loose and (len(loose) >= SMALLEST_FOLD or ANY_ITEM in old or ANY_ITEM in new):
+        old, new = _with_folded(before, loose), _with_folded(after, loose)
+    return [(step, old.get(step, _NOTHING), new.get(step, _NOTHING)) for step in old | new]
+
+
+def _with_folded(place: Place, steps: list[str]) -> dict[str, Place]:
+    children = dict(place.children)
+    if items := [children.pop(step) for step in [ANY_ITEM, *steps] if step in children]:
+        children[ANY_ITEM] = _merged(place.path + ANY_ITEM, items)
+    return children
+
+
+def _merged(path: str, places: list[Place]) -> Place:
+    by_step: dict[str, list[Place]] = {}
+    for place in places:
+        for step, child in place.children.items():
+            by_step.setdefault(step, []).append(child)
+    return Place(
+        path,
+        sum(place.size for place in places),
+        sum(place.count for place in places),
+        {step: _merged(path + step, alike) for step, alike in by_step.items()},
+    )

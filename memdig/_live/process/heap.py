@@ -1,0 +1,149 @@
+"""The graph of every object in the process, with the edges that paths should not take cut."""
+
+import gc
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from types import ModuleType
+
+import numpy as np
+
+from ..._model.process import GARBAGE, HELD_FROM_C, IMPORTED_CODE
+from ..adapters.contents import Contents
+from ..graph.graph import Graph
+from ..kernels.codes import CUT, FREE, LATE, STEP, Costs, Mask, Nodes, Sizes
+from ..kernels.vectors import chunked, rows_of, where
+from ..walk.result import Walk
+from ..walk.scope import Scope
+from ..walk.walk import walk
+from . import ipython
+from .roots import Named, find_roots, is_own
+from .strays import Strays
+
+_one_at_a_time = threading.RLock()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Heap:
+    """A walk of the process. Each part is given as a run of the root's edges."""
+
+    walk: Walk
+    costs: Costs
+    users: slice
+    threads: slice
+    libraries: slice
+    imported_code: int
+    held_from_c: int
+    garbage: int
+    asked: slice
+    # Objects from this node on are strays: no module or thread leads to them.
+    first_stray: int
+
+    def nodes(self, edges: slice) -> Nodes:
+        return self.walk.edges.targets[edges]
+
+    def node(self, edge: int) -> int:
+        return int(self.walk.edges.targets[edge])
+
+    def graph(self, costs: Costs) -> Graph:
+        return Graph(self.walk, costs=costs)
+
+
+@contextmanager
+def undisturbed() -> Iterator[None]:
+    """The walk's own allocations would set off the collector, which would change the answer."""
+    with _one_at_a_time:
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if was_enabled:
+                gc.enable()
+
+
+def walk_heap(extra_roots: Mapping[str, object], asked: list[object]) -> Heap:
+    """`asked` has objects to give nodes to, wherever they are. Its references do not count."""
+    strays = Strays(asked)
+    roots = find_roots(extra_roots)
+    runs: dict[str, Named] = {
+        "users": roots.users,
+        "threads": roots.threads,
+        "libraries": roots.libraries,
+        "own": [("<memdig>", each) for each in roots.own],
+        "code": [(IMPORTED_CODE, Contents(type="code"))],
+    }
+
+    def find_strays(find: Callable[[Sizes], Nodes], described: Sequence[object]) -> Named:
+        held, garbage = strays.sort(find, described)
+        return [(HELD_FROM_C, held), (GARBAGE, garbage), *(("<asked>", obj) for obj in asked)]
+
+    walked = walk(
+        Contents(type="process"),
+        Scope.whole_program(),
+        keep_edges=True,
+        roots=[root for run in runs.values() for root in run],
+        strays=find_strays,
+    )
+    at, edges = 0, {}
+    for name, run in runs.items():
+        edges[name], at = slice(at, at + len(run)), at + len(run)
+    heap = Heap(
+        walk=walked,
+        costs=walked.edges.costs.copy(),
+        users=edges["users"],
+        threads=edges["threads"],
+        libraries=edges["libraries"],
+        imported_code=at - 1,
+        held_from_c=at,
+        garbage=at + 1,
+        asked=slice(at + 2, at + 2 + len(asked)),
+        first_stray=int(walked.edges.targets[at]),
+    )
+    _steer_paths(heap, edges["own"])
+    return heap
+
+
+def of_types(walked: Walk, numbers: Sequence[int]) -> Mask:
+    """A table by type number."""
+    table = np.zeros(len(walked.type_table.facts), bool)
+    table[list(numbers)] = True
+    return table
+
+
+def _steer_paths(heap: Heap, own: slice) -> None:
+    """Modules all refer to each other, so each is entered from the root alone, the user's first."""
+    walked, costs, targets = heap.walk, heap.costs, heap.walk.edges.targets
+    offsets, table = walked.edges.offsets, walked.type_table
+    is_module = of_types(walked, table.numbers_of(ModuleType))
+    is_class = of_types(walked, table.numbers_of(type))
+    own_types = [
+        number
+        for number, facts in enumerate(table.facts)
+        if is_own(facts.name) and table.classes[number] is not Contents
+    ]
+    is_closed: Mask = chunked(of_types(walked, own_types).take, walked.types)
+    ways_in = []
+    for run in (own, heap.libraries, heap.users):
+        modules = targets[run][is_module[walked.types[targets[run]]]]
+        edges, _ = rows_of(offsets, modules)
+        to_dicts = edges[costs[edges] == FREE]
+        is_closed[modules] = is_closed[targets[to_dicts]] = True
+        if run is not own:
+            # A class is entered from a module that names it: a library's, if one does.
+            edges, _ = rows_of(offsets, targets[to_dicts])
+            edges = edges[is_class[walked.types[targets[edges]]] & ~is_closed[targets[edges]]]
+            is_closed[targets[edges]] = True
+            ways_in += [to_dicts, edges]
+    opened = np.concatenate(ways_in)
+    np.putmask(costs, chunked(is_closed.take, targets), CUT)
+    costs[opened] = walked.edges.costs[opened]
+
+    # What C holds is often a second reference that the interpreter keeps, to what has a name.
+    first_edge = offsets[heap.first_stray]
+    costs[first_edge + where(targets[first_edge:] < heap.first_stray)] = CUT
+    costs[: heap.threads.stop] = STEP
+    costs[heap.libraries] = costs[heap.imported_code] = costs[heap.held_from_c] = LATE
+    costs[own] = costs[heap.garbage] = costs[heap.asked] = CUT
+    ipython.put_history_last(walked, costs, heap.nodes(heap.users))

@@ -1,0 +1,150 @@
+"""The paths that keep an object, or a class's instances, alive."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._introspect import classes
+from ..._model.paths import STEP_STARTS
+from ..._model.process import GARBAGE, Holder
+from ..._model.steps import split_steps
+from ..graph.graph import Graph
+from ..graph.steps import SMALLEST_FOLD
+from ..kernels.codes import BACKING, CUT, LATE, Mask, Nodes
+from ..kernels.vectors import chunked, mix, rows_of, run_starts, where
+from .ancestors import mark_with_ancestors, nearest_marked
+from .heap import of_types, undisturbed, walk_heap
+from .routes import Routes
+
+_STEPS_COMPARED = 40
+_MOST_GROUPS = 1000
+# Other ways to the containers on a path are sought for this many of the nearest paths.
+_PATHS_CLIMBED = 20
+
+
+class _Found(NamedTuple):
+    """Like edges: their path, the first one's ends, and the nodes that all their paths share."""
+
+    path: str
+    alike: int
+    source: int
+    target: int
+    shared: list[tuple[int, str]]
+
+
+def find_holders(asked: list[Any]) -> tuple[str, int, list[Holder]]:
+    """`asked` has the object or class, and is the caller's only reference to it.
+
+    Returns the type's name, how many objects are meant, and their holders, the nearest first.
+    """
+    with undisturbed():
+        heap = walk_heap({}, asked)
+        walk, costs = heap.walk, heap.costs
+        costs[heap.garbage] = LATE
+        is_subject = np.zeros(len(walk.sizes), bool)
+        if classes.is_a(asked[0], type):
+            graph = heap.graph(costs)
+            types = enumerate(walk.type_table.classes)
+            numbers = [number for number, cls in types if classes.inherits(cls, asked[0])]
+            is_subject = chunked(of_types(walk, numbers).take, walk.types) & (graph.ranks > 0)
+            edges = _without_ways_back(graph, _edges_into(graph, is_subject), is_subject)
+        else:
+            is_subject[subject := heap.nodes(heap.asked)] = True
+            onward, _ = rows_of(walk.edges.offsets, subject)
+            costs[onward[costs[onward] != BACKING]] = CUT
+            graph = heap.graph(costs)
+            edges = _edges_into(graph, _over_same_memory(graph, is_subject))
+            edges = edges[walk.edges.costs[edges] != BACKING]
+        direct = _folded(graph, edges)
+        ranked = sorted(
+            [*direct, *_other_ways(graph, direct[:_PATHS_CLIMBED])],
+            key=lambda found: (
+                found.path.startswith(GARBAGE),
+                bool(graph.is_late(np.array(found.source))),
+                len(split_steps(found.path)),
+            ),
+        )
+        holders = (
+            Holder(path=found.path, count=found.alike, is_view=not is_subject[found.target])
+            for found in ranked
+        )
+        name = classes.dotted_name(asked[0] if classes.is_a(asked[0], type) else type(asked[0]))
+        return name, int(is_subject.sum()), list({each.path: each for each in holders}.values())
+
+
+def _edges_into(graph: Graph, is_target: Mask) -> Nodes:
+    """Cut edges too: they are cut so that paths read well, and hold their targets all the same."""
+    edges = where(chunked(is_target.take, graph.targets))
+    return edges[graph.ranks[graph.sources(edges)] > 0]
+
+
+def _without_ways_back(graph: Graph, edges: Nodes, is_subject: Mask) -> Nodes:
+    is_inside = nearest_marked(graph.parents, is_subject)[graph.sources(edges)] > 0
+    return edges[where(~is_inside | (graph.parent_edges[graph.targets[edges]] == edges))]
+
+
+def _over_same_memory(graph: Graph, is_subject: Mask) -> Mask:
+    """The subject, whatever its memory lives in, and all else whose memory lives there."""
+    edges = where(graph.walk.edges.costs == BACKING)
+    is_dtype = of_types(graph.walk, graph.type_table.numbers_of(np.dtype))
+    edges = edges[~is_dtype[graph.types[graph.targets[edges]]]]
+    users, stores = graph.sources(edges), graph.targets[edges]
+    found = is_subject.copy()
+    for starts, ends in ((users, stores), (stores, users)):
+        while len(fresh := ends[found[starts] & ~found[ends]]):
+            found[fresh] = True
+    return found
+
+
+def _folded(graph: Graph, edges: Nodes) -> list[_Found]:
+    """The paths that end in these edges, nearest first."""
+    edges = edges[graph.ranks[graph.sources(edges)].argsort(kind="stable")]
+    sources, is_needed = graph.sources(edges), np.arange(graph.count) == 0
+    mark_with_ancestors(graph.parents, is_needed, sources)
+    routes = Routes(graph, where(is_needed), edges)
+    ends = routes.ends[routes.are_new_names(routes.ends)]
+    prints, climbing = np.zeros(len(ends), np.uint64), ends.copy()
+    for _ in range(_STEPS_COMPARED):
+        if len(at := where(climbing)):
+            prints[at] = mix(prints[at], routes.folded_steps(climbing[at]) + 1)
+            climbing[at] = routes.parents[climbing[at]]
+    prints[at] = mix(prints[at], climbing[at])
+    order = prints.argsort(kind="stable")
+    starts = run_starts(prints[order])
+    stops = np.append(starts[1:], len(order))
+    found: list[_Found] = []
+    for group in order[starts].argsort()[:_MOST_GROUPS].tolist():
+        alike = ends[order[starts[group] : stops[group]]]
+        for members in [alike] if len(alike) >= SMALLEST_FOLD else alike[:, None]:
+            first, last = int(members[0]), int(members[-1])
+            end = first - graph.count
+            shared = list(_shared_nodes(routes, first, last)) if len(found) < _PATHS_CLIMBED else []
+            ends_of_edge = int(sources[end]), int(graph.targets[edges[end]])
+            found.append(_Found(routes.path(first, last), len(members), *ends_of_edge, shared))
+    return found
+
+
+def _shared_nodes(routes: Routes, first: int, last: int) -> Iterator[tuple[int, str]]:
+    for _ in range(_STEPS_COMPARED):
+        first, last = int(routes.parents[first]), int(routes.parents[last])
+        if first == last != 0:
+            yield first, routes.path(first, first)
+
+
+def _other_ways(graph: Graph, direct: list[_Found]) -> Iterator[_Found]:
+    """If a list holds the object, so does each holder of that list."""
+    is_on_path = np.zeros(graph.count, bool)
+    is_on_path[[node for found in direct for node, _ in found.shared]] = True
+    edges = _edges_into(graph, is_on_path)
+    edges = edges[(graph.costs[edges] != CUT) & (graph.parent_edges[graph.targets[edges]] != edges)]
+    for other in _folded(graph, edges):
+        for found in direct:
+            path = dict(found.shared).get(other.target)
+            if path and found.path.startswith(path) and not _leads_through(other.path, path):
+                path = other.path + found.path.removeprefix(path)
+                yield found._replace(path=path, source=other.source)
+
+
+def _leads_through(path: str, start: str) -> bool:
+    return path.startswith(start) and path[len(start) : len(start) + 1] in STEP_STARTS

@@ -1,0 +1,105 @@
+"""Folds the program's code, and the libraries' small data, into one node.
+
+Nearly all objects of a process with large imports are such, so this also spares the later steps
+most of their work. A *namespace* is a module, a class in one, or a thread. An *entry* is something
+that a namespace names, with all whose path leads through it. Entries are kept or folded whole.
+"""
+
+from dataclasses import replace
+from types import CodeType, FunctionType, ModuleType
+
+import numpy as np
+
+from ..graph.graph import Graph
+from ..kernels.codes import CUT, FREE, LATE, Mask, Nodes
+from ..kernels.vectors import chunked, sum_by, where
+from .ancestors import mark_with_ancestors, nearest_marked
+from .code_types import is_code_type
+from .heap import Heap, of_types
+
+# A function of the user's that is larger than this has data in its closure or its attributes.
+_LARGE_FUNCTION = 8 * 1024
+_LARGE_ENTRY = 1024 * 1024
+_LARGE_LEAF = 64 * 1024
+_DEEPEST_CLASS = 3
+
+
+class Entries:
+    def __init__(self, heap: Heap, graph: Graph) -> None:
+        self._heap, self._graph = heap, graph
+        table = graph.type_table
+        self._is_code_type = np.array(list(map(is_code_type, table.classes)))
+        self._is_namespace, self._is_users_namespace = self._find_namespaces()
+        is_named = chunked(self._is_namespace.take, graph.parents) & (graph.parents >= 0)
+        self._entries = entries = where(is_named & ~self._is_namespace)
+        self._is_users = self._is_users_namespace[graph.parents[entries]]
+        self._is_users &= graph.last_costs(entries) != LATE
+
+        # A function's code is never data, however large its constants are.
+        code = where(graph.types == table.number_of(CodeType))
+        is_named[code[graph.types[graph.parents[code]] == table.number_of(FunctionType)]] = True
+        self._entry_of = nearest_marked(graph.parents, is_named | self._is_namespace)
+        self._bytes = sum_by(self._entry_of, graph.sizes, graph.count)[entries]
+
+    def _find_namespaces(self) -> tuple[Mask, Mask]:
+        heap, graph = self._heap, self._graph
+        is_namespace, is_users = np.zeros((2, graph.count), bool)
+        is_module = of_types(graph.walk, graph.type_table.numbers_of(ModuleType))
+        users = heap.nodes(heap.users)
+        users = np.concatenate(
+            [[0], users[is_module[graph.types[users]]], heap.nodes(heap.threads)]
+        )
+        is_namespace[users] = is_users[users] = True
+        is_namespace[heap.nodes(heap.libraries)] = is_namespace[heap.node(heap.held_from_c)] = True
+
+        is_class = of_types(graph.walk, graph.type_table.numbers_of(type))
+        dicts = graph.targets[graph.costs == FREE]
+        dicts = dicts[graph.last_costs(dicts) == FREE]
+        inner = np.concatenate([where(chunked(is_class.take, graph.types)), dicts])
+        inner = inner[graph.reached(inner)]
+        for _ in range(2 * _DEEPEST_CLASS + 1):
+            is_namespace[inner] = is_namespace[graph.parents[inner]]
+            is_users[inner] = is_users[graph.parents[inner]]
+        return is_namespace, is_users
+
+    def _within(self, entries: Nodes) -> Mask:
+        is_chosen = np.zeros(self._graph.count, bool)
+        is_chosen[entries] = True
+        return chunked(is_chosen.take, self._entry_of)  # type: ignore[no-any-return]
+
+    def folded(self, smallest: int) -> Graph:
+        """The graph in which only libraries' entries of `smallest` bytes or more have paths."""
+        graph, entries = self._graph, self._entries
+        is_code = self._is_code_type[graph.types[entries]]
+        users = entries[self._is_users & (~is_code | (self._bytes >= _LARGE_FUNCTION))]
+        kept = np.concatenate([users, entries[self._bytes >= smallest]])
+        is_kept = self._within(kept)
+        is_kept[0] = True
+        code_node = self._heap.node(self._heap.imported_code)
+        on_the_way = np.concatenate([graph.parents[kept], self._co_owners(is_kept), [code_node]])
+        has_own_bytes = is_kept | self._is_users_namespace
+        mark_with_ancestors(graph.parents, is_kept, on_the_way)
+
+        sizes = graph.sizes * (has_own_bytes & is_kept)
+        sizes[code_node] += graph.sizes.sum(where=graph.ranks >= 0) - sizes.sum()
+        costs = np.where(chunked(is_kept.take, graph.targets), graph.costs, np.uint8(CUT))
+        is_users = self._within(users)
+        walked = graph.walk
+        doubts = [doubt for doubt in walked.doubts if is_users[doubt.node]]
+        return Graph(replace(walked, doubts=doubts), sizes=sizes, costs=costs)
+
+    def _co_owners(self, is_kept: Mask) -> Nodes:
+        """The nodes that would be folded, but keep some of the user's large data alive too."""
+        graph = self._graph
+        is_data = self._within(self._entries[self._is_users & (self._bytes >= _LARGE_ENTRY)])
+        nodes = where(is_data)
+        is_data[nodes] = graph.sizes[nodes] >= _LARGE_LEAF
+        is_data[graph.parents[nodes]] = True
+        is_data[nodes[self._is_code_type[graph.types[nodes]]]] = False
+        is_data &= ~self._is_namespace
+        edges = where(chunked(is_data.take, graph.targets))
+        edges = edges[
+            (graph.costs[edges] != CUT) & (graph.parent_edges[graph.targets[edges]] != edges)
+        ]
+        sources = graph.sources(edges)
+        return sources[graph.reached(sources) & ~is_kept[sources]]

@@ -1,0 +1,125 @@
+"""Splits the process's resident memory into parts that add up."""
+
+import bisect
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..._base.malloc import malloc_usage
+from ..._introspect import ndarrays
+from ..._model.process import PARTS, ProcessMemory
+from ..._model.records import KINDS, FrozenDict
+from ..kernels.codes import Mask
+from ..kernels.vectors import CHUNK, where
+from ..walk.result import Walk
+from . import allocators
+from .allocators import Usage
+from .mappings import Mapping, absent_bytes, read_mappings
+
+# Smaller buffers share their pages with others, and are taken to be resident.
+_LARGE_BUFFER = 64 * 1024
+_ALIGNMENT = 16
+
+
+@dataclass(frozen=True)
+class Figures:
+    """What the system and the allocators say. Read them before a walk, which changes them."""
+
+    rss: int
+    mappings: list[Mapping]
+    # Where the system cannot tell, these are None.
+    code: int | None
+    allocator_free: int | None
+    cuda: Usage | None
+
+
+def read_figures() -> Figures:
+    malloc, pymalloc, arrow = malloc_usage(), allocators.pymalloc_usage(), allocators.arrow_usage()
+    mappings = read_mappings()
+    resident: Counter[str] = Counter()
+    for mapping in mappings:
+        resident[mapping.kind] += mapping.resident
+    # An allocator's own count of free bytes includes those that it has given back to the system.
+    free = [pymalloc.free] if pymalloc else []
+    if malloc and mappings:
+        free.append(_clip(resident["malloc"] - (malloc.in_use - malloc.mapped), malloc.free))
+    if arrow and mappings:
+        free.append(_clip(resident["reserved"] - arrow.in_use, arrow.free))
+    return Figures(
+        rss=resident.total() if mappings else _rss(),
+        mappings=mappings,
+        code=resident["code"] if mappings else None,
+        allocator_free=sum(free) if free else None,
+        cuda=allocators.cuda_usage(),
+    )
+
+
+def _rss() -> int:
+    import psutil
+
+    return int(psutil.Process().memory_info().rss)
+
+
+def _clip(size: int, most: int) -> int:
+    return max(min(size, most), 0)
+
+
+def resident_bytes(walk: Walk, is_counted: Mask, mappings: list[Mapping]) -> int:
+    """What these nodes take of the resident memory, with the allocators' rounding."""
+    is_counted, total = is_counted.copy(), 0
+    is_counted[walk.first_buffer :] &= walk.buffers.kinds != KINDS.index("device")
+    for start in range(0, len(is_counted), CHUNK):
+        sizes = walk.sizes[start : start + CHUNK][is_counted[start : start + CHUNK]]
+        total += int((-(-sizes // _ALIGNMENT)).sum()) * _ALIGNMENT
+    starts = [mapping.start for mapping in mappings]
+    present: Counter[Mapping] = Counter()
+    for start, size in _large_buffers(walk, is_counted):
+        stop = start + size
+        overlapping = slice(max(bisect.bisect(starts, start) - 1, 0), bisect.bisect(starts, stop))
+        for mapping in mappings[overlapping]:
+            low, high = max(start, mapping.start), min(stop, mapping.stop)
+            if low < high and mapping.kind != "code":
+                # Of a file, the system only tells which pages some process has read.
+                absent = 0 if mapping.kind == "file" else absent_bytes(low, high)
+                present[mapping] += high - low - absent
+            total -= max(high - low, 0)
+    return max(total, 0) + sum(min(size, mapping.resident) for mapping, size in present.items())
+
+
+def _large_buffers(walk: Walk, is_counted: Mask) -> Iterator[tuple[int, int]]:
+    """The address and size of each large piece of data that may be reserved but not resident."""
+    is_large = is_counted & (walk.sizes >= _LARGE_BUFFER)
+    arrays = walk.ndarrays[walk.owns_data & is_large[walk.ndarrays]]
+    addresses = ndarrays.data_addresses(walk.addresses(arrays)).tolist()
+    yield from zip(addresses, map(ndarrays.nbytes_of, walk.pick(arrays)), strict=True)
+    large = where(is_large)
+    for node in large[walk.types[large] == walk.type_table.number_of(bytes)].tolist():
+        yield id(walk.objects[node]), len(walk.objects[node])
+    places = large[large >= walk.first_buffer] - walk.first_buffer
+    places = places[walk.buffers.starts[places] != 0]
+    yield from zip(
+        walk.buffers.starts[places].tolist(), walk.buffers.sizes[places].tolist(), strict=True
+    )
+
+
+def split(figures: Figures, objects: int, garbage: int) -> ProcessMemory:
+    """No part is larger than what the better known ones leave, as when some is swapped out."""
+    claims = {
+        "code": figures.code,
+        "objects": objects,
+        "garbage": garbage,
+        "allocator-free": figures.allocator_free,
+        "unexplained": figures.rss,
+    }
+    sizes, left = {}, figures.rss
+    for name, claim in claims.items():
+        if claim is not None:
+            sizes[name] = min(claim, left)
+            left -= sizes[name]
+    cuda = figures.cuda
+    return ProcessMemory(
+        rss_bytes=figures.rss,
+        parts=FrozenDict((name, sizes[name]) for name in PARTS if name in sizes),
+        cuda_allocated_bytes=cuda.in_use if cuda else None,
+        cuda_reserved_bytes=cuda.in_use + cuda.free if cuda else None,
+    )

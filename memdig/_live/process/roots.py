@@ -1,0 +1,123 @@
+"""Where the paths of a process start: its modules and its threads."""
+
+import os
+import sys
+import threading
+from collections import Counter
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass, field
+from types import FrameType, ModuleType
+from typing import Any
+
+from ..._introspect import classes, instances
+from ..adapters.contents import Contents
+
+Named = list[tuple[str, object]]
+
+_PACKAGE = __name__.partition(".")[0]
+_INSTALLED = ("site-packages", "dist-packages")
+_STANDARD_LIBRARY = os.path.dirname(threading.__file__) + os.sep
+_NO_BRACKETS = str.maketrans("", "", "<>")
+
+
+@dataclass
+class Roots:
+    """Each root with its step. `own` is what memdig itself holds, which no report includes."""
+
+    users: Named = field(default_factory=list)
+    threads: Named = field(default_factory=list)
+    libraries: Named = field(default_factory=list)
+    own: list[object] = field(default_factory=list)
+
+
+def find_roots(extra: Mapping[str, object]) -> Roots:
+    """`extra` has further roots of the user's. One that is named like a module takes its place."""
+    roots = Roots(users=list(extra.items()))
+    modules = _modules(set(map(id, extra.values())))
+    for name, module in modules:
+        if name in extra:
+            roots.libraries.append((f"<module {name}>", module))
+        elif is_own(name):
+            roots.own.append(module)
+        else:
+            is_users = _is_users(instances.instance_dict(module) or {})
+            (roots.users if is_users else roots.libraries).append((name, module))
+    rooted = [
+        module for _, module in [*modules, *extra.items()] if classes.is_a(module, ModuleType)
+    ]
+    namespaces = {id(instances.instance_dict(module)) for module in rooted}
+    names = {thread.ident: thread.name for thread in threading.enumerate()}
+    steps = _Steps()
+    for ident, frame in sorted(sys._current_frames().items(), key=lambda p: names.get(p[0], "")):
+        thread = _thread(frame, namespaces, roots.own)
+        roots.threads.append((steps.make("thread", names.get(ident, "unnamed")), thread))
+    return roots
+
+
+def is_own(dotted_name: object) -> bool:
+    return type(dotted_name) is str and dotted_name.partition(".")[0] == _PACKAGE
+
+
+def _modules(taken: set[int]) -> Named:
+    """Each module once, under its own name if it has several.
+
+    They stay in the order that their imports ended, which puts a module that defines something
+    before those that import it, and is not upset by later imports.
+    """
+    found: dict[int, tuple[str, object]] = {}
+    for name, module in sys.modules.copy().items():
+        if type(name) is str and classes.is_a(module, ModuleType) and id(module) not in taken:
+            own_name = (instances.instance_dict(module) or {}).get("__name__")
+            if id(module) not in found or (type(own_name) is str and own_name == name):
+                found[id(module)] = name, module
+    return list(found.values())
+
+
+def _is_users(namespace: dict[str, Any]) -> bool:
+    """Whether code with these globals is neither Python's own nor installed."""
+    file, name = dict.get(namespace, "__file__"), dict.get(namespace, "__name__")
+    if type(file) is not str:
+        return type(name) is str and name == "__main__"
+    if any(folder in file for folder in _INSTALLED) or file.startswith(_STANDARD_LIBRARY):
+        return False
+    # Some of Python's extension modules are beside its library, and torch makes up file names.
+    is_standard = type(name) is str and name in sys.stdlib_module_names and file[-3:] != ".py"
+    return not is_standard and (os.path.isabs(file) or os.path.exists(file))
+
+
+class _Steps:
+    """Steps such as `<frame train>`, numbered from the second of a name on."""
+
+    def __init__(self) -> None:
+        self._seen: Counter[str] = Counter()
+
+    def make(self, kind: str, name: str) -> str:
+        name = str(name).translate(_NO_BRACKETS)
+        self._seen[name] += 1
+        return (
+            f"<{kind} {name}>" if self._seen[name] == 1 else f"<{kind} {name} {self._seen[name]}>"
+        )
+
+
+def _thread(innermost: FrameType, namespaces: Container[int], own: list[object]) -> Contents:
+    users: Named = []
+    libraries: Named = []
+    steps = _Steps()
+    for frame in reversed(list(_frames(innermost))):
+        module = dict.get(frame.f_globals, "__name__")
+        if is_own(module):
+            if not str(module).startswith(__package__):  # those hold the walk itself
+                own.append(frame)
+            continue
+        step = steps.make("frame", frame.f_code.co_name)
+        named = users if _is_users(frame.f_globals) else libraries
+        named.append((step, frame))
+        if id(frame.f_globals) not in namespaces:
+            named.append((f"{step}.f_globals", frame.f_globals))
+    return Contents(type="thread", children=users, internals=libraries)
+
+
+def _frames(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back

@@ -1,0 +1,129 @@
+"""Measures the whole process."""
+
+import sys
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..._introspect import classes
+from ..._model.paths import PathPattern
+from ..._model.records import Finding, Measurement, ranked_findings
+from ..graph.graph import Graph
+from ..graph.select import without_paths
+from ..kernels.codes import CUT, STEP, Mask
+from ..report.measure import measure
+from . import ipython
+from .ancestors import nearest_marked
+from .census import SMALLEST_PLACE, Place, take_census
+from .heap import Heap, undisturbed, walk_heap
+from .imported_code import Entries
+from .part_findings import large_parts
+from .resident import Figures, read_figures, resident_bytes, split
+
+# A library's data is named from this size on. Less is part of the imported code.
+_SMALLEST_IN_REPORT = 1024 * 1024
+_SMALLEST_IN_CENSUS = 4 * SMALLEST_PLACE
+_NAMED_TYPES = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Survey:
+    """Plain data: all that one walk of the process found. `objects` and `garbage` are resident."""
+
+    measurement: Measurement
+    census: Place | None
+    objects: int
+    garbage: int
+    about_garbage: str
+
+    def with_figures(self, figures: Figures) -> Measurement:
+        process = split(figures, self.objects, self.garbage)
+        findings = [*self.measurement.findings, *large_parts(process, self.about_garbage)]
+        return replace(self.measurement, process=process, findings=ranked_findings(findings))
+
+
+def survey(
+    roots: Mapping[str, object],
+    *,
+    analyze: bool = False,
+    exclude: tuple[PathPattern, ...] = (),
+    with_census: bool = False,
+) -> tuple[Survey, Figures]:
+    """And the process's figures from before the walk."""
+    with undisturbed():
+        figures = read_figures()
+        heap = walk_heap(roots, [])
+        graph = heap.graph(heap.costs)
+        is_live = graph.ranks >= 0
+        is_garbage = _garbage(heap, is_live)
+        objects, garbage = (
+            resident_bytes(heap.walk, nodes, figures.mappings) for nodes in (is_live, is_garbage)
+        )
+        about_garbage, history = _about_garbage(heap, is_garbage), _history(heap, graph)
+        del is_live, is_garbage
+
+        entries = Entries(heap, without_paths(graph, exclude))
+        census = take_census(entries.folded(_SMALLEST_IN_CENSUS)) if with_census else None
+        graph = entries.folded(_SMALLEST_IN_REPORT)
+        del entries, heap
+        measured = measure(graph, analyze=analyze)
+        del graph
+    found = Survey(
+        measurement=replace(measured, findings=(*measured.findings, *history)),
+        census=census,
+        objects=objects,
+        garbage=garbage,
+        about_garbage=about_garbage,
+    )
+    return found, figures
+
+
+def _garbage(heap: Heap, is_live: Mask) -> Mask:
+    costs = heap.costs.copy()
+    costs[: heap.asked.stop] = CUT
+    costs[heap.garbage] = STEP
+    return (heap.graph(costs).ranks >= 0) & ~is_live
+
+
+def _about_garbage(heap: Heap, is_garbage: Mask) -> str:
+    """The commonest classes of the cycles; the user's own say more than dict and list do."""
+    walk = heap.walk
+    numbers = np.bincount(walk.types[is_garbage]).tolist()
+    counts = Counter({number: count for number, count in enumerate(numbers) if count})
+    facts, types = walk.type_table.facts, walk.type_table.classes
+    in_cycles = [
+        number
+        for number, _ in counts.most_common()
+        if facts[number].lineage and classes.flags(types[number]) & classes.HAS_GC
+    ]
+    in_cycles.sort(key=lambda number: not facts[number].is_users_class)
+    named = [f"{facts[number].name} ×{counts[number]:,}" for number in in_cycles[:_NAMED_TYPES]]
+    return f" ({', '.join(named)})" if named else ""
+
+
+def _history(heap: Heap, graph: Graph) -> list[Finding]:
+    if (shell := ipython.running_shell()) is None:
+        return []
+    modules = np.concatenate([heap.nodes(heap.users), heap.nodes(heap.libraries)])
+    results, tracebacks = (
+        [
+            edge
+            for edge, name, _ in ipython.module_entries(heap.walk, modules, module)
+            if names.fullmatch(name)
+        ]
+        for module, names in (
+            (shell.user_module, ipython.RESULT_NAMES),
+            (sys, ipython.TRACEBACK_NAMES),
+        )
+    )
+    not_users = np.array([*results, *range(heap.libraries.start, heap.asked.stop)], np.int32)
+    is_users = graph.without(not_users).ranks >= 0
+    sizes = []
+    for edges in (results, tracebacks):
+        is_kept = np.zeros(graph.count, bool)
+        is_kept[graph.targets[edges]] = True
+        is_kept = is_kept[nearest_marked(graph.parents, is_kept)]
+        sizes.append(int(graph.sizes[is_kept & ~is_users].sum()))
+    return ipython.history_findings(*sizes, prefix="__main__.")
