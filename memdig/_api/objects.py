@@ -1,18 +1,18 @@
 """The functions that measure live objects."""
 
 import warnings
-from collections.abc import Iterable, Iterator, MappingView, Sequence, Set
+from collections.abc import Iterable, Iterator, MappingView, Set
 from typing import Any
 
 from numpy.typing import NDArray
 
 from .._base.errors import InexactWarning, InputTypeError
 from .._live.graph.graph import Graph
-from .._live.graph.select import Selector, without_paths
+from .._live.graph.select import without_paths
 from .._live.report.measure import live_arrays, measure
 from .._live.walk.scope import Scope
 from .._live.walk.walk import walk
-from .._model.paths import PathPattern, parse_patterns
+from .._model.paths import parse_patterns
 from .._render.terminal import printable
 from .report import Report
 
@@ -92,16 +92,6 @@ def find_arrays(obj: object) -> dict[str, NDArray[Any]]:
         {"['layers'][0]": array([1., 1.])}
     """
     return live_arrays(graph_of(obj, Scope()))
-
-
-def dig_under(obj: object, patterns: Sequence[str]) -> tuple[Report, dict[str, int | None]]:
-    """A report, and the bytes under each path pattern: None for one that matches nothing."""
-    graph = graph_of(obj, Scope())
-    under = {}
-    if patterns:
-        selector = Selector(graph)
-        under = {text: selector.bytes_under(PathPattern(text)) for text in patterns}
-    return Report._of(measure(graph, analyze=False)), under
 
 
 def graph_of(obj: object, scope: Scope) -> Graph:
