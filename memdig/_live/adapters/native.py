@@ -5,6 +5,7 @@ Every read goes through the kernel, so a layout that has changed gives None and 
 
 import ctypes
 import functools
+import struct
 import sys
 from collections.abc import Sequence
 from types import SimpleNamespace
@@ -45,8 +46,17 @@ def _ndarray_types() -> set[int]:
 def cpp_class(vtable: int) -> bytes:
     """The mangled name of the C++ class with this vtable, or b"" if it cannot be read."""
     type_info = try_words(vtable - WORD, 1)
+    if type_info and sys.platform == "win32":
+        return _msvc_class(type_info[0])
     name = type_info and try_words(type_info[0] + WORD, 1)
     return (try_read(name[0], 48) or b"").partition(b"\0")[0] if name else b""
+
+
+def _msvc_class(locator: int) -> bytes:
+    """MSVC's record of a class gives its name's place, and its own, as offsets into the library."""
+    *_, descriptor, _, own_offset = struct.unpack("6I", try_read(locator, 24) or bytes(24))
+    name = try_read(locator - own_offset + descriptor + 2 * WORD, 48) or b""
+    return name.partition(b"\0")[0] if name.startswith(b".?A") else b""
 
 
 def arrow_allocation(fields: list[int] | None) -> Buffer | None:
