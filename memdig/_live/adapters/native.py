@@ -49,7 +49,8 @@ def cpp_class(vtable: int) -> bytes:
     if type_info and sys.platform == "win32":
         return _msvc_class(type_info[0])
     name = type_info and try_words(type_info[0] + WORD, 1)
-    return (try_read(name[0], 48) or b"").partition(b"\0")[0] if name else b""
+    # On Apple silicon the pointer's top bit is a flag.
+    return (try_read(name[0] & sys.maxsize, 48) or b"").partition(b"\0")[0] if name else b""
 
 
 def _msvc_class(locator: int) -> bytes:
