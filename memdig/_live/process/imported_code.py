@@ -20,6 +20,9 @@ from .heap import Heap, of_types
 # A function of the user's that is larger than this has data in its closure or its attributes.
 _LARGE_FUNCTION = 8 * 1024
 _LARGE_ENTRY = 1024 * 1024
+_SMALLEST_IN_CENSUS = 16 * 1024
+_NOTABLE_SHARE = 0.05
+_BULK_OBJECT = 1024
 _LARGE_LEAF = 64 * 1024
 _DEEPEST_CLASS = 3
 
@@ -28,26 +31,28 @@ class Entries:
     def __init__(self, heap: Heap, graph: Graph) -> None:
         self._heap, self._graph = heap, graph
         table = graph.type_table
+        self._is_module = of_types(graph.walk, table.numbers_of(ModuleType))
         self._is_code_type = np.array(list(map(is_code_type, table.classes)))
         self._is_namespace, self._is_users_namespace = self._find_namespaces()
         is_named = chunked(self._is_namespace.take, graph.parents) & (graph.parents >= 0)
         self._entries = entries = where(is_named & ~self._is_namespace)
         self._is_users = self._is_users_namespace[graph.parents[entries]]
         self._is_users &= graph.last_costs(entries) != LATE
+        self._is_users &= ~self._is_module[graph.types[entries]]
 
         # A function's code is never data, however large its constants are.
         code = where(graph.types == table.number_of(CodeType))
         is_named[code[graph.types[graph.parents[code]] == table.number_of(FunctionType)]] = True
         self._entry_of = nearest_marked(graph.parents, is_named | self._is_namespace)
         self._bytes = sum_by(self._entry_of, graph.sizes, graph.count)[entries]
+        self._counts = sum_by(self._entry_of, None, graph.count)[entries]
 
     def _find_namespaces(self) -> tuple[Mask, Mask]:
         heap, graph = self._heap, self._graph
         is_namespace, is_users = np.zeros((2, graph.count), bool)
-        is_module = of_types(graph.walk, graph.type_table.numbers_of(ModuleType))
         users = heap.nodes(heap.users)
         users = np.concatenate(
-            [[0], users[is_module[graph.types[users]]], heap.nodes(heap.threads)]
+            [[0], users[self._is_module[graph.types[users]]], heap.nodes(heap.threads)]
         )
         is_namespace[users] = is_users[users] = True
         is_namespace[heap.nodes(heap.libraries)] = is_namespace[heap.node(heap.held_from_c)] = True
@@ -67,12 +72,21 @@ class Entries:
         is_chosen[entries] = True
         return chunked(is_chosen.take, self._entry_of)  # type: ignore[no-any-return]
 
-    def folded(self, smallest: int) -> Graph:
-        """The graph in which only libraries' entries of `smallest` bytes or more have paths."""
+    def for_report(self) -> Graph:
+        """A library's entry is named if it is large, and is either bulk data or a notable share."""
+        notable = _NOTABLE_SHARE * self._bytes[~self._is_users & (self._bytes < _LARGE_ENTRY)].sum()
+        is_bulk = self._bytes >= _BULK_OBJECT * self._counts
+        return self._folded((self._bytes >= _LARGE_ENTRY) & (is_bulk | (self._bytes >= notable)))
+
+    def for_census(self) -> Graph:
+        return self._folded(self._bytes >= _SMALLEST_IN_CENSUS)
+
+    def _folded(self, is_named: Mask) -> Graph:
+        """The graph in which the user's entries have paths, and those that `is_named` marks."""
         graph, entries = self._graph, self._entries
         is_code = self._is_code_type[graph.types[entries]]
         users = entries[self._is_users & (~is_code | (self._bytes >= _LARGE_FUNCTION))]
-        kept = np.concatenate([users, entries[self._bytes >= smallest]])
+        kept = np.concatenate([users, entries[is_named]])
         is_kept = self._within(kept)
         is_kept[0] = True
         code_node = self._heap.node(self._heap.imported_code)

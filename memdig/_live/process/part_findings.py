@@ -9,11 +9,11 @@ _MIB = 1024 * 1024
 _SMALLEST = {
     "garbage": (8 * _MIB, _MIB),
     "allocator-free": (32 * _MIB, 8 * _MIB),
-    "unexplained": (48 * _MIB, 8 * _MIB),
+    "unexplained": (32 * _MIB, 8 * _MIB),
 }
 _LARGE_SHARE = 0.2
 # Libraries allocate about this much natively, for each byte of their files that they load.
-_NATIVE_PER_CODE = 0.5
+_NATIVE_PER_CODE = 0.6
 _MESSAGES = {
     "garbage": (
         "is in reference cycles that nothing reaches{}. gc.collect() frees it. To free it at once, "
@@ -33,15 +33,14 @@ _MESSAGES = {
 
 
 def large_parts(process: ProcessMemory, about_garbage: str) -> list[Finding]:
-    sizes = dict(process.parts)
-    # Where the system does not tell the code apart, most of what is unexplained is code.
-    usual = _NATIVE_PER_CODE * sizes.get("code", process.rss_bytes / _NATIVE_PER_CODE)
-    if sizes["unexplained"] <= usual:
-        del sizes["unexplained"]
+    # Where the system does not tell the code apart, it is in what is unexplained.
+    code = process.parts.get("code")
+    usual = {"unexplained": process.rss_bytes if code is None else _NATIVE_PER_CODE * code}
     return [
         _finding(part, size, format_size(size), about_garbage)
         for part, (smallest, _) in _SMALLEST.items()
-        if (size := sizes.get(part, 0)) >= max(smallest, _share(part, process.rss_bytes))
+        if (size := process.parts.get(part, 0)) - usual.get(part, 0)
+        >= max(smallest, _share(part, process.rss_bytes))
     ]
 
 

@@ -16,15 +16,12 @@ from ..kernels.codes import CUT, STEP, Mask
 from ..report.measure import measure
 from . import ipython
 from .ancestors import nearest_marked
-from .census import SMALLEST_PLACE, Place, take_census
+from .census import Place, take_census
 from .heap import Heap, undisturbed, walk_heap
 from .imported_code import Entries
 from .part_findings import large_parts
 from .resident import Figures, read_figures, resident_bytes, split
 
-# A library's data is named from this size on. Less is part of the imported code.
-_SMALLEST_IN_REPORT = 1024 * 1024
-_SMALLEST_IN_CENSUS = 4 * SMALLEST_PLACE
 _NAMED_TYPES = 3
 
 
@@ -65,8 +62,8 @@ def survey(
         del is_live, is_garbage
 
         entries = Entries(heap, without_paths(graph, exclude))
-        census = take_census(entries.folded(_SMALLEST_IN_CENSUS)) if with_census else None
-        graph = entries.folded(_SMALLEST_IN_REPORT)
+        census = take_census(entries.for_census()) if with_census else None
+        graph = entries.for_report()
         del entries, heap
         measured = measure(graph, analyze=analyze)
         del graph

@@ -6,6 +6,7 @@ is held from outside them, and so is all that it leads to.
 
 import gc
 import sys
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,10 +14,13 @@ from typing import Any
 import numpy as np
 
 from ..._introspect import classes
+from ..._introspect.memory import OBJECT_HEADER, WORD, type_addresses, word_at, words_at
 from ..adapters.contents import Contents
-from ..kernels.codes import Nodes, Sizes
-from ..kernels.vectors import positions_in, where
+from ..kernels.codes import Ints, Nodes, Sizes
+from ..kernels.vectors import distinct, positions_in, where
 from .code_types import is_code_type
+
+_LIST_ITEMS = OBJECT_HEADER + WORD
 
 
 class Strays:
@@ -35,26 +39,35 @@ class Strays:
         """What is held from C, and the garbage. `described` are the objects that had adapters."""
         addresses = _addresses(self._objects)
         at = where((find(addresses) < 0) & (addresses != id(self._asked)))
-        strays, counts = list(map(self._objects.__getitem__, at.tolist())), self._counts[at]
+        strays, counts = _pick(self._objects, at), self._counts[at]
         del self._objects, self._counts
         # Another thread may have let go of some in the meantime.
         counts = np.minimum(counts, _reference_counts(strays))
         counts -= np.isin(_addresses(strays), _addresses(self._asked))
         at = where((counts > 0) & ~np.isin(_addresses(strays), _passed_by(described, find)))
-        strays, counts = list(map(strays.__getitem__, at.tolist())), counts[at]
+        strays, counts = _pick(strays, at), counts[at]
 
         addresses = _addresses(strays)
         order = addresses.argsort()
-        referents = _referents(strays)
-        places = positions_in(addresses[order], _addresses(referents))
-        counts[order] -= np.bincount(places[places >= 0], minlength=len(strays))
-        held = list(map(strays.__getitem__, where(counts > 0).tolist()))
-        garbage = _out_of_reach(held, strays)
+        addresses, counts = addresses[order], counts[order]
+        counts -= np.bincount(_referents(strays, addresses), minlength=len(strays))
+        is_live, places = np.zeros(len(strays), bool), where(counts > 0)
+        held = _pick(strays, np.sort(order[places]))
+        while len(places := distinct(places[~is_live[places]])):
+            is_live[places] = True
+            places = _referents(_pick(strays, order[places]), addresses)
+        garbage = _pick(strays, np.sort(order[~is_live]))
         return _by_type(held, "held from C"), _by_type(garbage, "garbage")
 
 
-def _addresses(objects: Sequence[object]) -> Sizes:
-    return np.fromiter(map(id, objects), np.int64, len(objects))
+def _pick(objects: list[Any], places: Ints) -> list[Any]:
+    return list(map(objects.__getitem__, places.tolist()))
+
+
+def _addresses(objects: list[Any]) -> Sizes:
+    """`id` of each, read from the list's own array."""
+    first = word_at(id(objects) + _LIST_ITEMS)
+    return words_at(first + WORD * np.arange(len(objects), dtype=np.int64))
 
 
 def _reference_counts(objects: list[Any]) -> Sizes:
@@ -70,35 +83,45 @@ def _passed_by(described: Sequence[object], find: Callable[[Sizes], Nodes]) -> S
     found = []
     for _ in range(2):  # its `__dict__`, and then such as a torch module's `_parameters`
         dicts = [obj for obj in gc.get_referents(*described) if classes.is_a(obj, dict)]
-        described = list(map(dicts.__getitem__, where(find(_addresses(dicts)) < 0).tolist()))
+        described = _pick(dicts, where(find(_addresses(dicts)) < 0))
         found.append(_addresses(described))
     return np.concatenate(found)
 
 
-def _referents(objects: list[Any]) -> list[Any]:
-    """The collector does not see into arrays, but the objects in one go when it does."""
+def _referents(objects: list[Any], among: Sizes) -> Nodes:
+    """For each reference from these objects to one of some sorted addresses, that one's place."""
     referents = gc.get_referents(*objects)
-    arrays = {id(obj): obj for obj in referents if type(obj) is np.ndarray}
-    for array in arrays.values():
+    addresses = _addresses(referents)
+    # The collector does not see into arrays, but the objects in one go when it does.
+    arrays = _pick(referents, where(type_addresses(addresses) == id(np.ndarray)))
+    cells: list[Any] = []
+    for array in {id(array): array for array in arrays}.values():
         if array.dtype == object and array.base is None:
-            referents += array.ravel("K").tolist()
-    return referents
+            cells += array.ravel("K").tolist()
+    places = positions_in(among, np.concatenate([addresses, _addresses(cells)]))
+    return places[places >= 0]
 
 
-def _out_of_reach(roots: list[Any], strays: list[Any]) -> list[Any]:
-    left = dict(zip(map(id, strays), strays, strict=True))
-    while roots := [left.pop(key) for key in map(id, roots) if key in left]:
-        roots = _referents(roots)
-    return list(left.values())
+def _is_the_interpreters(obj: Any) -> bool:
+    """Whether it is the namespace of a C class or module, or a class's table of subclasses."""
+    if type(obj) is not dict:
+        return False
+    try:
+        key, value = next(iter(obj.items()), (None, None))
+    except RuntimeError:  # another thread is changing it
+        return False
+    if type(value) is weakref.ref:
+        return type(key) is int and classes.is_a(value(), type)
+    return type(key) is str and "__doc__" in obj
 
 
 def _by_type(objects: list[Any], kind: str) -> Contents:
     """Steps such as `<dict objects>[3]`. A piece of code stands alone, to be folded away."""
-    by_class = defaultdict(list)
-    for obj in objects:
-        by_class[id(type(obj))].append(obj)
-    by_name: dict[str, list[Any]] = defaultdict(list)
+    by_class: dict[int, list[Any]] = defaultdict(list)
     code: list[Any] = []
+    for obj in objects:
+        (code if _is_the_interpreters(obj) else by_class[id(type(obj))]).append(obj)
+    by_name: dict[str, list[Any]] = defaultdict(list)
     for alike in by_class.values():
         cls = type(alike[0])
         name = classes.qualname(cls).rpartition(".")[2]
