@@ -1,14 +1,22 @@
-"""What glibc's malloc has handed out, and what it keeps."""
+"""What glibc's malloc, Python's and Arrow's have handed out, and what they keep."""
 
 import ctypes
+import os
+import re
 import sys
 from typing import NamedTuple
 
+_STATISTICS_ROOM = 16 * 1024
 _FIELDS = "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost"
 
 
 class _Mallinfo2(ctypes.Structure):
     _fields_ = [(name, ctypes.c_size_t) for name in _FIELDS.split()]
+
+
+class Usage(NamedTuple):
+    in_use: int
+    free: int
 
 
 class MallocUsage(NamedTuple):
@@ -29,3 +37,29 @@ def malloc_usage() -> MallocUsage | None:
     if _mallinfo2 is None or not (info := _mallinfo2()).arena:
         return None
     return MallocUsage(info.uordblks + info.hblkhd, info.hblkhd, info.fordblks)
+
+
+def pymalloc_usage() -> Usage | None:
+    """Python's allocator of small objects gives its figures only as text, to a C stream."""
+    if os.name != "posix" or not hasattr(ctypes.pythonapi, "_PyObject_DebugMallocStats"):
+        return None
+    text = ctypes.create_string_buffer(_STATISTICS_ROOM)
+    open_text = ctypes.pythonapi["fmemopen"]
+    open_text.restype = ctypes.c_void_p
+    stream = ctypes.c_void_p(open_text(text, ctypes.c_size_t(len(text) - 1), b"w"))
+    if not stream:
+        return None
+    ctypes.pythonapi["_PyObject_DebugMallocStats"](stream)
+    ctypes.pythonapi["fclose"](stream)
+    lines = rb"(?:allocated blocks|available blocks|unused pools)[^=\n]*= *([\d,]+)"
+    figures = [int(figure.replace(b",", b"")) for figure in re.findall(lines, text.value)]
+    return Usage(figures[0], figures[1] + figures[2]) if len(figures) == 3 else None
+
+
+def arrow_usage() -> Usage | None:
+    """`free` is the most that the pool can be keeping. None if it only passes on to malloc."""
+    default_pool = getattr(sys.modules.get("pyarrow.lib"), "default_memory_pool", None)
+    if default_pool is None or (pool := default_pool()).backend_name == "system":
+        return None
+    in_use = pool.bytes_allocated()
+    return Usage(in_use, max((pool.max_memory() or 0) - in_use, 0))

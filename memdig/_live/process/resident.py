@@ -5,15 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..._base.malloc import malloc_usage
+from ..._base.malloc import Usage, arrow_usage, malloc_usage, pymalloc_usage
 from ..._introspect import ndarrays
 from ..._model.process import PARTS, ProcessMemory
 from ..._model.records import KINDS, FrozenDict
 from ..kernels.codes import Mask
 from ..kernels.vectors import CHUNK, where
 from ..walk.result import Walk
-from . import allocators
-from .allocators import Usage
+from .allocators import cuda_usage
 from .mappings import Mapping, absent_bytes, read_mappings
 
 # Smaller buffers share their pages with others, and are taken to be resident.
@@ -34,7 +33,7 @@ class Figures:
 
 
 def read_figures() -> Figures:
-    malloc, pymalloc, arrow = malloc_usage(), allocators.pymalloc_usage(), allocators.arrow_usage()
+    malloc, pymalloc, arrow = malloc_usage(), pymalloc_usage(), arrow_usage()
     mappings = read_mappings()
     resident: Counter[str] = Counter()
     for mapping in mappings:
@@ -50,7 +49,7 @@ def read_figures() -> Figures:
         mappings=mappings,
         code=resident["code"] if mappings else None,
         allocator_free=sum(free) if free else None,
-        cuda=allocators.cuda_usage(),
+        cuda=cuda_usage(),
     )
 
 
