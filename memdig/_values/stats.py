@@ -9,6 +9,7 @@ import numpy as np
 
 from .._introspect.ndarrays import byte_range, plain
 from .._model.records import Stats
+from .guarded import Guarded, fetched
 from .small_floats import to_float32
 
 Array = np.ndarray[Any, np.dtype[Any]]
@@ -35,7 +36,7 @@ def array_stats(
     None if it is not numeric, or is a window that overlaps itself too much to read in good time.
     `bits_of` is as for `RunningStats`.
     """
-    array = plain(array)
+    array = _without_subclass(array)
     if not is_numeric(array.dtype):
         return None
     running = RunningStats(bits_of)
@@ -44,7 +45,7 @@ def array_stats(
             return None
         for slab in slabs(array.shape, _BLOCK_ITEMS):
             box: Any = (*slab, ...)
-            running.add(array[box][~plain(mask)[box]])
+            running.add(fetched(array[box])[~fetched(_without_subclass(mask)[box])])
     elif array.size:
         distinct = _in_memory_order(array)
         if _overlaps_too_much(distinct):
@@ -58,10 +59,14 @@ def blocks(array: Array) -> Iterator[Array]:
 
     Where the pieces end depends only on the shape and the item size.
     """
-    array = plain(array)
+    array = _without_subclass(array)
     limit = max(1, min(_BLOCK_ITEMS, _BLOCK_BYTES // max(array.itemsize, 1)))
     for slab in slabs(array.shape, limit):
-        yield (array[slab] if slab else array).reshape(-1)
+        yield fetched(array[slab] if slab else array).reshape(-1)
+
+
+def _without_subclass(array: Array) -> Array:
+    return array if type(array) is Guarded else plain(array)
 
 
 def slabs(shape: Sequence[int], limit: int) -> Iterator[tuple[slice, ...]]:

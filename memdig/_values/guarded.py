@@ -1,0 +1,120 @@
+"""Reads arrays whose memory another thread may free or move at any moment.
+
+No reference can prevent that: numpy and torch both resize in place, and to hold a mapping's buffer
+would make the other thread's `close()` fail. So each block is copied out by the system, for which
+a bad address is an error and not a crash, and counts only if its owner did not change meanwhile.
+"""
+
+import ctypes
+import math
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._introspect.ndarrays import Array, byte_range, plain
+
+# It is quicker to copy the gaps between elements too, until they are this many times the data.
+_WIDEST_GAPS = 8
+_MOST_RUNS = 1024  # IOV_MAX
+
+
+@dataclass
+class Guard:
+    """With `bits_of`, such as "bfloat16", the array holds the bits of that type of small float."""
+
+    is_unchanged: Callable[[], bool]
+    bits_of: str | None
+    has_failed: bool = False
+
+
+class Guarded(np.ndarray[Any, np.dtype[Any]]):
+    """A view that is to be read only through `fetched`. Views of it share its guard."""
+
+    guard: Guard
+
+    def __array_finalize__(self, source: Any) -> None:
+        if type(source) is Guarded:
+            self.guard = source.guard
+
+
+def guarded(view: Array, is_unchanged: Callable[[], bool], bits_of: str | None = None) -> Guarded:
+    made = np.ndarray.view(view, Guarded)
+    made.guard = Guard(is_unchanged, bits_of)
+    return made
+
+
+def fetched(block: Array) -> Array:
+    """A plain array that is safe to read. It is all zeros if the block's guard has failed."""
+    if type(block) is not Guarded:
+        return block
+    guard, block = block.guard, plain(block)
+    if not guard.has_failed:
+        if len(sys._current_frames()) == 1 and guard.is_unchanged():  # no other thread
+            return block
+        copy = _copy(block) if guard.is_unchanged() else None
+        if copy is not None and guard.is_unchanged():
+            return copy
+    guard.has_failed = True
+    return np.zeros(block.shape, block.dtype)
+
+
+def _copy(block: Array) -> Array | None:
+    """Its widest axes pick runs of memory, and the other axes lie within one run."""
+    if not block.nbytes:
+        return block
+    shape, steps = block.shape, [abs(stride) for stride in block.strides]
+    inner, outer = sorted(range(block.ndim), key=steps.__getitem__), []
+
+    def run_bytes() -> int:
+        return block.itemsize + sum((shape[axis] - 1) * steps[axis] for axis in inner)
+
+    while run_bytes() > _WIDEST_GAPS * block.itemsize * math.prod(shape[axis] for axis in inner):
+        outer.append(inner.pop())
+    starts, length = np.array([byte_range(block)[0]], np.int64), run_bytes()
+    for axis in reversed(outer):
+        offsets = np.arange(shape[axis], dtype=np.int64) * steps[axis]
+        steps[axis] = len(starts) * length
+        starts = np.add.outer(offsets, starts).ravel()
+    memory = np.empty(len(starts) * length, np.uint8)
+    if not _gather(starts, length, memory.ctypes.data):
+        return None
+    directions: Any = (*(slice(None, None, -1 if s < 0 else 1) for s in block.strides), ...)
+    return np.ndarray(shape, block.dtype, memory, strides=steps)[directions]
+
+
+def _gather(starts: Array, length: int, destination: int) -> bool:
+    """Copy `length` bytes from each start, end to end; False if one cannot be read."""
+    if sys.platform == "win32":  # where ctypes turns a fault into an exception
+        try:
+            for at, start in enumerate(starts.tolist()):
+                ctypes.memmove(destination + at * length, start, length)
+        except OSError:
+            return False
+        return True
+    runs = np.empty((len(starts), 2), np.int64)
+    runs[:, 0], runs[:, 1] = starts, length
+    reader, writer = os.pipe()
+    try:
+        os.set_blocking(writer, False)
+        done, first_run = 0, runs.ctypes.data
+        while done < len(starts) * length:
+            at, part = divmod(done, length)
+            runs[at] = starts[at] + part, length - part
+            count = _call("writev", writer, first_run + 16 * at, min(len(runs) - at, _MOST_RUNS))
+            if count <= 0 or _call("read", reader, destination + done, count) != count:
+                return False
+            done += count
+    finally:
+        os.close(reader)
+        os.close(writer)
+    return True
+
+
+def _call(name: str, descriptor: int, address: int, count: int) -> int:
+    """A system call that keeps the GIL, which takes milliseconds to get back from a busy thread."""
+    function = getattr(ctypes.pythonapi, name)
+    return int(function(descriptor, ctypes.c_void_p(address), ctypes.c_size_t(count)))
