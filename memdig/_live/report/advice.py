@@ -9,6 +9,7 @@ from ..graph.graph import Graph
 from ..graph.ownership import Ownership
 from ..kernels.codes import BACKING, Mask
 from ..kernels.vectors import distinct, rows_of, where
+from .autograd import Regrouped
 
 # Savings this small are still gathered, since like siblings add up.
 SMALLEST_PART = 256
@@ -32,6 +33,11 @@ def library_of(graph: Graph, ownership: Ownership, row: int) -> str:
     bases = classes.mro(type(graph.objects[node]))
     libraries = [graph.walk.type_name(node).partition(".")[0], *map(classes.library, bases)]
     return next((library for library in libraries if library in _ADVISED_LIBRARIES), "")
+
+
+def is_saved_for_backward(graph: Graph, ownership: Ownership, row: int) -> bool:
+    """Users cannot replace what only an autograd graph holds."""
+    return isinstance(graph, Regrouped) and bool(graph.is_inside[ownership.nodes[row]])
 
 
 def needed_by_others(graph: Graph, ownership: Ownership) -> Mask:

@@ -8,7 +8,8 @@ import numpy as np
 from ..._model.units import format_size
 from ..graph.graph import Graph
 from ..graph.ownership import UNKNOWN, Ownership
-from .advice import Advice, library_of, needed_by_others
+from .advice import Advice, is_saved_for_backward, library_of, needed_by_others
+from .roles import Roles
 
 _HOW_TO_COPY = {
     "numpy": "`.copy()`",
@@ -19,7 +20,7 @@ _HOW_TO_COPY = {
 }
 
 
-def pinned_buffers(graph: Graph, ownership: Ownership) -> Iterator[Advice]:
+def pinned_buffers(graph: Graph, ownership: Ownership, roles: Roles) -> Iterator[Advice]:
     if not (ownership.held > 2 * ownership.nbytes).any():
         return
     firsts, stores = ownership.first_pairs, ownership.stores
@@ -42,10 +43,14 @@ def pinned_buffers(graph: Graph, ownership: Ownership) -> Iterator[Advice]:
         needs = ownership.nbytes[list(rows)].tolist()
         if UNKNOWN in needs or 2 * sum(needs) > size:
             continue
+        if any(is_saved_for_backward(graph, ownership, row) for row in rows):
+            continue
         library = library_of(graph, ownership, rows[0])
         copy = _HOW_TO_COPY.get(library, "a copy")
         if library == "pandas" and rows in in_arrow:  # which `.copy()` only shares
             copy = "`.array.take(range(len(x)))` of the column"
+        if library == "torch" and roles.of_row(rows[0]) == "parameters":
+            copy = "`p.data = p.data.clone()`"  # a plain clone would no longer be trained
         views, them = "This view", "it"
         if len(rows) > 1:
             views, them = f"This view, with {len(rows) - 1:,} more,", "each"

@@ -1,6 +1,7 @@
 """Findings that say how to save memory, and the statistics that come from reading the data."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 from ..._model.records import Finding, Stats
 from ..graph.graph import Graph
@@ -8,8 +9,9 @@ from ..graph.names import Names
 from ..graph.ownership import Ownership
 from ..graph.steps import SMALLEST_FOLD
 from .advice import SMALLEST_PART, Advice
+from .attached_graphs import attached_graphs
 from .pinned import pinned_buffers
-from .row_data import mask_of, readable_rows
+from .roles import Roles
 
 _SMALLEST_SAVING = 64 * 1024
 _SMALLEST_SHARE = 0.01
@@ -17,43 +19,37 @@ _MOST_PER_CODE = 50
 
 
 def review(
-    graph: Graph, ownership: Ownership, names: Names, total: int, *, analyze: bool
+    graph: Graph,
+    ownership: Ownership,
+    names: Names,
+    total: int,
+    roles: Roles | None = None,
+    *,
+    analyze: bool,
 ) -> tuple[dict[int, Stats], list[Finding]]:
     """Each row's statistics, if `analyze`, and the savings worth mentioning."""
-    advice = list(pinned_buffers(graph, ownership))
+    roles = roles or Roles(graph, ownership)
+    advice = list(pinned_buffers(graph, ownership, roles))
     stats: dict[int, Stats] = {}
     if analyze:
-        from ..._values.stats import array_stats
-        from .wasteful_data import from_data, replaceable_rows
+        from .wasteful_data import analyse
 
-        readable = readable_rows(graph, ownership)
-        stats = {
-            row: found
-            for row, data in readable.items()
-            if (found := array_stats(data, mask_of(data)))
-        }
-        replaceable = replaceable_rows(graph, ownership)
-        readable = {
-            row: data
-            for row, data in readable.items()
-            if replaceable[row] and mask_of(data) is None
-        }
-        advice += from_data(graph, ownership, names, readable, stats)
-    if not advice:
-        return stats, []
-    return stats, _worth_saying(advice, ownership, names, total)
+        stats, from_data = analyse(graph, ownership, names, roles)
+        advice += from_data
+    findings = [
+        *_folded(advice, ownership, names),
+        *attached_graphs(graph, ownership, names, roles),
+    ]
+    return stats, _worth_saying(findings, total)
 
 
-def _worth_saying(
-    advice: list[Advice], ownership: Ownership, names: Names, total: int
-) -> list[Finding]:
-    """Fold like siblings' advice together, and drop what would save too little."""
+def _folded(advice: list[Advice], ownership: Ownership, names: Names) -> Iterator[Finding]:
+    """Fold like siblings' advice together."""
     alike: dict[tuple[str, str, str], list[Advice]] = defaultdict(list)
     for each in advice:
         if each.saving >= SMALLEST_PART:
             pattern = names.starred(names.entry(ownership.nodes[each.row]))
             alike[each.code, pattern, each.remedy].append(each)
-    by_code: dict[str, list[Finding]] = defaultdict(list)
     for (code, pattern, _), group in alike.items():
         for members in [group] if len(group) >= SMALLEST_FOLD else [[each] for each in group]:
             if (saving := sum(each.saving for each in members)) < _SMALLEST_SAVING:
@@ -62,9 +58,14 @@ def _worth_saying(
             path, message = names.path(ownership.nodes[largest.row]), largest.message
             if len(members) > 1:
                 path, message = pattern, f"At {path} and {len(members) - 1:,} like it: {message}"
-            by_code[code].append(
-                Finding(code=code, path=path, message=message, saving_bytes=saving)
-            )
+            yield Finding(code=code, path=path, message=message, saving_bytes=saving)
+
+
+def _worth_saying(found: list[Finding], total: int) -> list[Finding]:
+    by_code: dict[str, list[Finding]] = defaultdict(list)
+    for finding in found:
+        if (finding.saving_bytes or 0) >= _SMALLEST_SAVING:
+            by_code[finding.code].append(finding)
     findings = []
     for group_findings in by_code.values():
         if sum(finding.saving_bytes or 0 for finding in group_findings) >= _SMALLEST_SHARE * total:

@@ -1,0 +1,137 @@
+"""Says what each tensor is for in training: a parameter, a gradient, and so on."""
+
+import gc
+import math
+from collections import deque
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..._introspect import instances
+from ..._model.records import NO_ROLES, ROLES, FrozenDict
+from ..graph.graph import Graph
+from ..graph.ownership import Ownership
+from ..kernels.codes import BACKING, STEP, Mask, Nodes
+from ..kernels.vectors import NO_NODES, as_nodes, positions_in, rows_of, sum_by, where
+from .autograd import Regrouped
+from .edge_sets import labelled
+
+_TENSOR, _PARAMETER = "torch.Tensor", "torch.nn.parameter.Parameter"
+_MODULE, _OPTIMIZER = "torch.nn.modules.module.Module", "torch.optim.optimizer.Optimizer"
+_CONTAINERS = (dict, list, tuple, deque)
+_PARAMETERS, _GRADIENTS, _STATE, _BUFFERS, _ACTIVATIONS, _OTHER = range(len(ROLES))
+
+
+class Roles:
+    """Memory that has several roles takes the first of them in ROLES."""
+
+    def __init__(self, graph: Graph, ownership: Ownership) -> None:
+        self._graph, self._ownership = graph, ownership
+        self._modules, self._optimizers = self._instances(_MODULE), self._instances(_OPTIMIZER)
+        self.has_model = bool(len(self._modules) or len(self._optimizers) or len(self._parameters))
+
+    def totals(self, total: int) -> Mapping[str, int]:
+        """Only data has a role; the objects around it are "other"."""
+        if not self.has_model:
+            return NO_ROLES
+        firsts = self._ownership.first_pairs
+        roles = self._of_nodes[self._ownership.stores[firsts]]
+        sizes = sum_by(roles, self._ownership.store_bytes[firsts], len(ROLES)).tolist()[:_OTHER]
+        return FrozenDict(zip(ROLES, [*sizes, total - sum(sizes)], strict=True))
+
+    def parameter_count(self) -> int | None:
+        if not self.has_model:
+            return None
+        rows = self._graph.walk.described_rows
+        places = where(np.isin(as_nodes(rows.nodes), self._parameters))
+        return sum(math.prod(rows.shapes[place]) for place in places.tolist())
+
+    def of_row(self, row: int) -> str:
+        return ROLES[self._of_nodes[self._ownership.nodes[row]]]
+
+    def is_of_a_model(self, nodes: Nodes) -> Mask:
+        """Whether these are parameters or gradients, or their memory."""
+        return self._of_nodes[nodes] <= _GRADIENTS
+
+    def _instances(self, name: str) -> Nodes:
+        graph = self._graph
+        is_so = [name in facts.lineage for facts in graph.type_table.facts]
+        return graph.order[np.array(is_so)[graph.types[graph.order]]] if any(is_so) else NO_NODES
+
+    @cached_property
+    def _tensors(self) -> Nodes:
+        """In the order of their addresses."""
+        nodes = self._instances(_TENSOR)
+        return nodes[self._graph.walk.addresses(nodes).argsort()]
+
+    def _tensors_in(self, owners: Nodes, attribute: str) -> Nodes:
+        if not len(owners):
+            return NO_NODES
+        own = (
+            instances.instance_dict(owner) or instances.attributes(owner)
+            for owner in self._graph.walk.pick(owners)
+        )
+        ids = np.fromiter(_ids_within(dict.get(each, attribute) for each in own), np.int64)
+        places = positions_in(self._graph.walk.addresses(self._tensors), ids)
+        return self._tensors[places[places >= 0]]
+
+    @cached_property
+    def _parameters(self) -> Nodes:
+        registered = self._tensors_in(self._modules, "_parameters")
+        optimised = self._tensors_in(self._optimizers, "param_groups")
+        return np.concatenate([self._instances(_PARAMETER), registered, optimised])
+
+    @cached_property
+    def _of_nodes(self) -> Nodes:
+        graph = self._graph
+        roles = np.full(graph.count, _OTHER, np.int32)
+        if isinstance(graph, Regrouped):
+            roles[graph.is_inside] = _ACTIVATIONS
+            # A view that has a grad_fn may be of anything. If of an activation, its base has one.
+            rows = graph.walk.described_rows
+            views = as_nodes(rows.nodes)[np.frombuffer(rows.is_view, bool)]
+            results = graph.sources(graph.entries)
+            roles[results] = _ACTIVATIONS
+            self._spread(roles, results[~np.isin(results, views)], _ACTIVATIONS)
+        self._spread(roles, self._tensors_in(self._modules, "_buffers"), _BUFFERS)
+        self._spread(roles, self._tensors_in(self._optimizers, "state"), _STATE)
+        self._spread(roles, graph.targets[self._to_gradients], _GRADIENTS)
+        self._spread(roles, self._parameters, _PARAMETERS)
+        return roles
+
+    @cached_property
+    def _to_gradients(self) -> Nodes:
+        edges = labelled(self._graph, ".grad")
+        return edges[self._is_tensor[self._graph.sources(edges)]]
+
+    @cached_property
+    def _is_tensor(self) -> Mask:
+        is_tensor = np.zeros(self._graph.count, bool)
+        is_tensor[self._tensors] = True
+        return is_tensor
+
+    def _spread(self, roles: Nodes, nodes: Nodes, role: int) -> None:
+        """Give a role to tensors and their memory, which for a wrapper is in other tensors."""
+        graph = self._graph
+        while len(nodes):
+            roles[nodes] = role
+            edges, degrees = rows_of(graph.offsets, nodes)
+            targets, costs = graph.targets[edges], graph.costs[edges]
+            which = np.arange(len(nodes)).repeat(degrees)
+            is_wrapper = np.bincount(which, costs == BACKING, len(nodes)) == 0
+            is_inner = is_wrapper[which] & (costs == STEP) & self._is_tensor[targets]
+            is_inner &= positions_in(self._to_gradients, edges) < 0
+            nodes = targets[is_inner | (costs == BACKING)]
+            nodes = nodes[roles[nodes] > role]
+
+
+def _ids_within(containers: Iterable[Any]) -> set[int]:
+    """The ids of all that these hold, through containers alone."""
+    found: dict[int, object] = {}
+    level = list(containers)
+    while level := [item for item in level if id(item) not in found]:
+        found.update(zip(map(id, level), level, strict=True))
+        level = gc.get_referents(*(item for item in level if issubclass(type(item), _CONTAINERS)))
+    return set(found)
