@@ -58,6 +58,8 @@ def _unexposed() -> dict[int, dict[str, Any]]:
     if [word_at(id(zone) + at) for at in places] == [id(offset), id(name)]:
         zone_fields = [_field_at(datetime.timezone, at) for at in places]
         found[id(datetime.timezone)] = dict(zip(("<offset>", "<name>"), zone_fields, strict=True))
+    if word_at(id(range(7)) + range.__basicsize__ - WORD) == id(7):
+        found[id(range)] = {"<length>": _field_at(range, range.__basicsize__ - WORD)}
     code, after = _field_at.__code__, _definition(vars(CodeType)["co_filename"]).offset
     places = after - 2 * WORD, after - WORD
     pointers = [word_at(id(code) + at) for at in places]

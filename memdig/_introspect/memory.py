@@ -44,6 +44,11 @@ def words_at(addresses: NDArray[np.int64]) -> NDArray[np.int64]:
     return np.asarray(_ALL_WORDS)[places].astype(np.int64, copy=False)
 
 
+def bytes_at(addresses: NDArray[np.int64]) -> NDArray[np.uint8]:
+    """The first byte of the word at each address."""
+    return words_at(addresses).astype(np.intp, copy=False).view(np.uint8)[::WORD]
+
+
 def type_addresses(addresses: NDArray[np.int64]) -> NDArray[np.int64]:
     """`id(type(x))` for held objects."""
     return words_at(addresses + (OBJECT_HEADER - WORD))

@@ -45,9 +45,13 @@ def dtype_addresses(addresses: NDArray[np.int64]) -> NDArray[np.int64]:
     return words_at(addresses + _DTYPE_FIELD)
 
 
+def dimensions(addresses: NDArray[np.int64]) -> NDArray[np.int64]:
+    return _int_at(addresses + _NDIM_FIELD)
+
+
 def shapes(addresses: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """For held arrays: each one's number of dimensions, and all their lengths end to end."""
-    counts = _int_at(addresses + _NDIM_FIELD)
+    counts = dimensions(addresses)
     ends = counts.cumsum()
     first_lengths = words_at(addresses + _SHAPE_FIELD) - (ends - counts) * WORD
     return counts, words_at(first_lengths.repeat(counts) + np.arange(counts.sum()) * WORD)

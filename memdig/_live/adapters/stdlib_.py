@@ -10,6 +10,7 @@ from ..._introspect import classes, frames, ndarrays
 from ..._introspect.instances import LAYOUT_KNOWN
 from ..._introspect.memory import OBJECT_HEADER, WORD, object_at, try_words, word_at
 from ..._introspect.references import attribute_references
+from . import openssl
 from .contents import BORROWED, MAPPING, Buffer, Contents
 from .native import arrow_allocation, capsule_name, capsule_pointer
 
@@ -164,8 +165,11 @@ ADAPTERS = {
     "sqlite3.Connection": _database,
     "_bz2.BZ2Compressor": _working_state,
     "_bz2.BZ2Decompressor": _working_state,
+    "_hashlib.HASH": openssl.hash_state,
+    "_hashlib.HMAC": openssl.hmac_state,
     "_lzma.LZMACompressor": _working_state,
     "_lzma.LZMADecompressor": _working_state,
+    "_ssl.MemoryBIO": openssl.memory_bio,
     "_ssl._SSLContext": _working_state,
     "zlib.Compress": _working_state,
     "zlib.Decompress": _working_state,

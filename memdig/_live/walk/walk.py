@@ -2,13 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from ..._introspect import instances, ndarrays
-from ..._introspect.memory import WORD
 from ..kernels.codes import STEP, Nodes, Sizes
 from ..kernels.vectors import NO_NODES, as_nodes, as_sizes
-from . import attribute_costs, buffers, native, visit_described
+from . import attribute_costs, buffers, native, real_sizes, visit_described
 from .edges import free_instance_dicts, joined_edges
 from .plans import facts_about
 from .result import Doubt, Walk
@@ -17,9 +14,6 @@ from .set_order import sort_members
 from .state import WalkState
 from .visit_arrays import ArrayVisitor, claim_borrowed
 
-_SMALLEST_INT = int.__basicsize__ + WORD  # what is allocated, though `__sizeof__` says less
-# The interpreter has one of each small int, for good.
-_CACHED_INTS = np.array([id(n) for n in range(-5, 2048) if n is int(str(n))], np.int64)
 _UNKNOWN_LAYOUT = "On this interpreter, the storage of instances' attributes is not counted."
 
 Named = Sequence[tuple[str, object]]
@@ -48,13 +42,14 @@ def walk(
         types[node] = number
     for node, overhead in state.overheads:
         sizes[node] += overhead
-    _correct_ints(state, sizes, types)
+    real_sizes.correct(state, sizes, types)
     with_dicts, dicts = attribute_costs.charge(state, sizes, types)
     if not instances.LAYOUT_KNOWN:
         state.doubts.append(Doubt(0, "estimate", _UNKNOWN_LAYOUT))
 
     arrays = as_nodes(state.ndarrays) if state.ndarrays else NO_NODES
     owns_data, has_base = ndarrays.ownership(state.addresses(arrays))
+    real_sizes.round_arrays(state, sizes, arrays, owns_data)
     for node in arrays[~(owns_data | has_base)].tolist():
         claim_borrowed(state, node)
     native.account_for_handles(state, sizes, types)
@@ -96,10 +91,3 @@ def _visit_waiting(state: WalkState, array_visitor: ArrayVisitor) -> list[int]:
             array_visitor.visit(arrays)
         if described:
             visit_described.visit_all(state, described)
-
-
-def _correct_ints(state: WalkState, sizes: Sizes, types: Nodes) -> None:
-    if (number := state.type_table.number_of(int)) >= 0:
-        np.maximum(sizes, _SMALLEST_INT, out=sizes, where=types == number)
-        cached = state.find(_CACHED_INTS)
-        sizes[cached[cached > 0]] = 0

@@ -342,6 +342,9 @@ record_size(Walker *self, const Plan *plan, PyObject *object)
         }
 #endif
     }
+    else if (PyBytes_CheckExact(object)) {
+        size += PyBytes_Type.tp_basicsize + PyBytes_GET_SIZE(object);
+    }
     else {
         PyObject *measured = PyObject_Vectorcall(plan->measure, &object, 1, NULL);
         if (measured == NULL) {

@@ -1,0 +1,53 @@
+"""Corrects the sizes of objects that were allocated more, or less, than `__sizeof__` says."""
+
+import datetime
+
+import numpy as np
+
+from ..._introspect import allocator, classes, ndarrays
+from ..._introspect.memory import OBJECT_HEADER, WORD, bytes_at
+from ..kernels.codes import Mask, Nodes, Sizes
+from ..kernels.vectors import CHUNK, where
+from .state import WalkState
+
+_SMALLEST_INT = int.__basicsize__ + WORD
+# The interpreter has one of each small int, for good.
+_CACHED_INTS = np.array([id(n) for n in range(-5, 2048) if n is int(str(n))], np.int64)
+_HAS_TZINFO = OBJECT_HEADER + WORD
+# Rounding adds a few kB at most to fewer arrays, which therefore agree with `sys.getsizeof`.
+MANY_ARRAYS = 100
+_SMALL_ARRAY = 4096
+
+
+def correct(state: WalkState, sizes: Sizes, types: Nodes) -> None:
+    number_of = state.type_table.number_of
+    if (number := number_of(int)) >= 0:
+        np.maximum(sizes, _SMALLEST_INT, out=sizes, where=types == number)
+        cached = state.find(_CACHED_INTS)
+        sizes[cached[cached > 0]] = 0
+    if (number := number_of(bytes)) >= 0:
+        for nodes in _in_chunks(where(types == number)):
+            sizes[nodes] += allocator.spare_room(state.addresses(nodes), sizes[nodes])
+    for cls in (datetime.datetime, datetime.time):
+        if (number := number_of(cls)) >= 0:
+            for nodes in _in_chunks(where(types == number)):
+                is_naive = bytes_at(state.addresses(nodes) + _HAS_TZINFO) == 0
+                sizes[nodes[is_naive]] -= WORD
+
+
+def round_arrays(state: WalkState, sizes: Sizes, arrays: Nodes, owns_data: Mask) -> None:
+    """An ndarray is three blocks: the object, its shape and strides, and its data."""
+    if len(arrays) < MANY_ARRAYS:
+        return
+    own = classes.basic_size(np.ndarray)
+    for start in range(0, len(arrays), CHUNK):
+        nodes = arrays[start : start + CHUNK]
+        shape = 2 * WORD * ndarrays.dimensions(state.addresses(nodes))
+        data = sizes[nodes] - own - shape
+        slack = allocator.malloc_slack(shape) * (shape > 0) + allocator.object_slack(own)
+        slack += allocator.malloc_slack(data) * owns_data[start : start + CHUNK]
+        sizes[nodes] += slack * (data < _SMALL_ARRAY)
+
+
+def _in_chunks(nodes: Nodes) -> list[Nodes]:
+    return [nodes[start : start + CHUNK] for start in range(0, len(nodes), CHUNK)]
