@@ -6,6 +6,7 @@ read through descriptors that only hand over a stored pointer.
 
 import ctypes
 import datetime
+from collections.abc import Iterable, Iterator
 from types import CodeType, MemberDescriptorType
 from typing import Any
 
@@ -98,12 +99,15 @@ def hidden_from_collector(cls: type) -> dict[str, Any]:
     return found
 
 
-def field_references(obj: object) -> list[tuple[str, Any]]:
-    """What those fields of one object hold."""
-    named = []
-    for step, field in hidden_from_collector(type(obj)).items():
+def values(obj: object, descriptors: Iterable[Any]) -> Iterator[Any]:
+    for field in descriptors:
         try:
-            named.append((step, field.__get__(obj)))
+            yield field.__get__(obj)
         except AttributeError:  # not set
             continue
-    return named
+
+
+def field_references(obj: object) -> list[tuple[str, Any]]:
+    """What those fields of one object hold."""
+    hidden = hidden_from_collector(type(obj))
+    return [(step, value) for step, field in hidden.items() for value in values(obj, [field])]

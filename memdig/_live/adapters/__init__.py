@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 from ..._base.errors import InputError, InputTypeError
 from ..._introspect import classes
 from ..._introspect.ndarrays import is_cython_view
+from ..._introspect.published import resolve
 from .contents import Contents
 
 Describe = Callable[[Any], Contents]
@@ -56,7 +57,7 @@ def register(cls_or_dotted_name: type | str) -> Callable[[D], D]:
         if not callable(describe):
             raise InputTypeError(f"register decorates a function, not {type(describe).__name__}")
         if isinstance(target, str):
-            _by_class.pop(id(_resolve(target)), None)
+            _by_class.pop(id(resolve(target)), None)
             _by_name.pop(target, None)
             _by_name[target] = describe
         else:
@@ -141,17 +142,6 @@ def _match(adapters: Mapping[str, D], cls: type) -> D | None:
         return None
     defined = f"{classes.module_name(cls)}.{classes.qualname(cls)}"
     for name, describe in reversed(list(adapters.items())):
-        if name == defined or _resolve(name) is cls:
+        if name == defined or resolve(name) is cls:
             return describe
     return None
-
-
-def _resolve(dotted_name: str) -> object:
-    """Look a name up among the imported modules, without waking a lazy one."""
-    module, _, name = dotted_name.rpartition(".")
-    if not module:
-        return None
-    owner: Any = sys.modules.get(module) or _resolve(module)
-    if classes.is_a(owner, ModuleType):
-        return vars(ModuleType)["__dict__"].__get__(owner).get(name)
-    return classes.namespace(owner).get(name) if classes.is_a(owner, type) else None

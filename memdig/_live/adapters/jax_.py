@@ -14,14 +14,14 @@ _SETTINGS = (
     "Device",
     "DeviceList",
     "PartitionSpec",
-    "PjitFunction",
-    "PmapFunction",
     "PyTreeDef",
     "Sharding",
 )
+_FUNCTIONS = ("PjitFunction", "PmapFunction")
 _MODULES = ("jaxlib._jax", "jaxlib._jax.pytree", "jaxlib.xla_extension")
 
 _ARRAY_BYTES = 900  # the C++ objects behind one array, as measured with glibc's malloc
+_COMPILED_REASON = "Its compiled programs, and the constants copied into them, are not counted."
 
 
 def _array(array: Any) -> Contents:
@@ -55,12 +55,25 @@ def _random_keys(keys: object) -> Contents:
     )
 
 
+def _compiled(function: Any) -> Contents:
+    """What `jax.jit` returns. Compiling copies the arrays that the function closes over."""
+    attributes = instances.attributes(function)
+    if str(attributes.get("__module__")).partition(".")[0] == "jax":
+        return Contents(sealed=True)
+    return Contents(
+        children={".__wrapped__": attributes.get("__wrapped__")},
+        estimate=_COMPILED_REASON if function._cache_size() else None,
+        sealed=True,
+    )
+
+
 def _setting(obj: object) -> Contents:
     return Contents(sealed=True)
 
 
 ADAPTERS = {
     **{f"{module}.{name}": _setting for module in _MODULES for name in _SETTINGS},
+    **{f"{module}.{name}": _compiled for module in _MODULES for name in _FUNCTIONS},
     **{f"{module}.ArrayImpl": _array for module in _MODULES},
     "jax._src.prng.PRNGKeyArray": _random_keys,
     "jax._src.random.prng.PRNGKeyArray": _random_keys,

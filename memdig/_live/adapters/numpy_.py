@@ -84,6 +84,11 @@ def _bit_generator(generator: object) -> Contents:
     return Contents(overhead=size, sealed=True)
 
 
+def _ufunc(ufunc: np.ufunc) -> Contents:
+    """`np.frompyfunc` makes one around a Python function. Any other is a library's code."""
+    return Contents(sealed=not ufunc.__name__.endswith("(vectorized)"))
+
+
 ADAPTERS = {
     "numpy.broadcast": _broadcast,
     "numpy.busdaycalendar": _calendar,
@@ -96,5 +101,6 @@ ADAPTERS = {
     "numpy.memmap": _memmap,
     "numpy.nditer": _nditer,
     "numpy.random.BitGenerator": _bit_generator,
+    "numpy.ufunc": _ufunc,
     "numpy.void": _record,
 }

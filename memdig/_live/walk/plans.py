@@ -4,12 +4,12 @@ import io
 import sys
 import weakref
 from dataclasses import replace
-from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MethodDescriptorType
 from typing import Any
 
 import numpy as np
 
-from ..._introspect import classes, fields, instances
+from ..._introspect import classes, fields, instances, published
 from .. import adapters
 from ..adapters.contents import Contents
 from ..kernels.codes import (
@@ -26,12 +26,13 @@ from ..kernels.codes import (
     SplitDict,
 )
 from . import handles
-from .scope import PROGRAM_TYPES, Scope
+from .program import Program
+from .scope import CONSTANT_TYPES, PROGRAM_TYPES, Scope
 from .type_table import TypeFacts, TypeTable
 
 # Some dicts are only an instance's attributes, so dicts are cut off after the walk instead.
 _NEVER_EXCLUDED = {id(dict), id(SplitDict), id(Contents)}
-_CYTHON_FUNCTION = "cython_function_or_method"
+CYTHON_FUNCTION = "cython_function_or_method"
 
 
 _cache: dict[int, tuple[TypeFacts, int, weakref.ref[type]]] = {}
@@ -68,6 +69,11 @@ def _study(cls: type) -> TypeFacts:
         describe=describe,
         lineage=tuple(map(_scope_name, classes.mro(cls))),
         is_users_class=classes.is_python_class(cls) and not classes.is_standard(cls),
+        is_librarys_class=any(
+            classes.is_python_class(base) and published.is_installed(classes.module_name(base))
+            for base in classes.mro(cls)
+        ),
+        is_unpublished=not published.is_published_class(cls),
         has_dict=instances.has_dict_slot(cls),
         may_hide_memory=handles.may_hide_memory(cls, described=describe is not None),
     )
@@ -79,8 +85,8 @@ def _itself(contents: Contents) -> Contents:
 
 def _scope_name(cls: type) -> str:
     """Each version of Cython has its own module for the class of its functions."""
-    is_cython = classes.qualname(cls) == _CYTHON_FUNCTION
-    return _CYTHON_FUNCTION if is_cython else classes.dotted_name(cls)
+    is_cython = classes.qualname(cls) == CYTHON_FUNCTION
+    return CYTHON_FUNCTION if is_cython else classes.dotted_name(cls)
 
 
 def _trusted_sizeof(cls: type) -> Any:
@@ -123,13 +129,17 @@ class Planner:
 
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
-        self.type_table = TypeTable()
+        self.type_table, self.program = TypeTable(), Program(scope)
+        # Whether any walked object can lead to a class, a module or code that is not the program's.
+        self.may_have_met_code = False
+        self._counts_libraries = scope.is_whole_program
 
     def plan_for(self, cls: type) -> Plan:
         facts = facts_about(cls)
         is_excluded = id(cls) not in _NEVER_EXCLUDED and self._scope.excludes(cls)
         if self._scope.stops_at_type(facts) or is_excluded:
             self.type_table.number(cls, TypeFacts(name=""))  # only to keep the class alive
+            self.may_have_met_code |= facts.name not in CONSTANT_TYPES
             return STOP
         if self._scope.is_whole_program:
             facts = _as_part_of_program(cls, facts)
@@ -138,11 +148,14 @@ class Planner:
     def plan_for_root(self, cls: type) -> Plan:
         """The root is what the user asked about, whatever its type."""
         facts = facts_about(cls)
-        return self._plan(
-            cls, replace(facts, mode=0) if self._scope.stops_at_type(facts) else facts
-        )
+        if self._scope.stops_at_type(facts):
+            facts, self._counts_libraries = replace(facts, mode=0), True
+        return self._plan(cls, facts)
 
     def _plan(self, cls: type, facts: TypeFacts) -> Plan:
+        self.may_have_met_code |= facts.is_unpublished or cls is FunctionType
+        if facts.is_librarys_class and not self._counts_libraries:
+            self.program.meet_library_class(cls)
         wants_data = self._scope.class_attrs and cls is not Contents
         if wants_data and (data := classes.data_attributes(cls)):
             self.type_table.class_data[id(cls)] = data
@@ -152,13 +165,4 @@ class Planner:
         return number, facts.mode, facts.fixed_bytes, facts.measure, hidden
 
     def stops_at_dict(self, mapping: dict[Any, Any]) -> bool:
-        return not self._scope.is_whole_program and _is_namespace(mapping)
-
-
-def _is_namespace(mapping: dict[Any, Any]) -> bool:
-    """Whether a dict that starts with "__name__" is a module's globals."""
-    name = mapping.get("__name__")
-    module = sys.modules.get(name) if type(name) is str else None
-    if classes.is_a(module, ModuleType) and instances.instance_dict(module) is mapping:
-        return True
-    return "__builtins__" in mapping
+        return not self._scope.is_whole_program and self.program.is_globals(mapping)

@@ -23,7 +23,6 @@ PROGRAM_TYPES = frozenset(
         "member_descriptor",
         "method_descriptor",
         "module",
-        "numpy.ufunc",
         "type",
         "wrapper_descriptor",
     }

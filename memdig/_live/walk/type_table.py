@@ -23,8 +23,15 @@ class TypeFacts:
     # The names of the class and its bases.
     lineage: tuple[str, ...] = ()
     is_users_class: bool = False
+    # It or a base is written in Python, in an installed library.
+    is_librarys_class: bool = False
+    # It cannot be found by its name, as when a function made it.
+    is_unpublished: bool = False
     has_dict: bool = False
     may_hide_memory: bool = False
+
+    def own_bytes(self, obj: object) -> int:
+        return self.fixed_bytes + (self.measure(obj) if self.measure else 0)
 
 
 class TypeTable:

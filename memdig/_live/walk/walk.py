@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from ..._introspect import instances, ndarrays
 from ..kernels.codes import STEP, Nodes, Sizes
 from ..kernels.vectors import NO_NODES, as_nodes, as_sizes
-from . import attribute_costs, buffers, native, real_sizes, visit_described
+from . import adoption, attribute_costs, buffers, native, real_sizes, visit_described
 from .edges import free_instance_dicts, joined_edges
 from .plans import facts_about
 from .result import Doubt, Walk
@@ -14,7 +14,7 @@ from .set_order import sort_members
 from .state import WalkState
 from .visit_arrays import ArrayVisitor, claim_borrowed
 
-_UNKNOWN_LAYOUT = "On this interpreter, the storage of instances' attributes is not counted."
+_UNKNOWN_LAYOUT = "This interpreter's layout is unknown, so instances' attributes are not counted."
 
 Named = Sequence[tuple[str, object]]
 # Given the node at each address or -1, and the objects that had an adapter: more roots.
@@ -27,7 +27,8 @@ def walk(
     """Node 0 leads to `roots` too, and to what `strays` gives once all of that is walked."""
     state = WalkState(scope, keep_edges=keep_edges)
     array_visitor = ArrayVisitor(state)
-    state.walker.start(root, state.planner.plan_for_root(type(root)), list(scope.exclude_objects))
+    plan = state.planner.plan_for_root(type(root))
+    state.walker.start(root, plan, list(scope.exclude_objects), state.planner.program.held)
     if scope.stops_at_type(facts_about(type(root))):
         visit_described.visit_program_root(state)
     state.link(0, roots, STEP)
@@ -36,6 +37,8 @@ def walk(
         state.walker.add([])  # so that `find` knows every node
         state.link(0, strays(state.find, list(map(state.objects.__getitem__, described))), STEP)
         _visit_waiting(state, array_visitor)
+    if not scope.is_whole_program:
+        adoption.adopt(state, lambda: _visit_waiting(state, array_visitor))
     raw_sizes, *raw_nodes = state.walker.results()
     sizes, (types, offsets, targets) = as_sizes(raw_sizes), map(as_nodes, raw_nodes)
     for node, number in state.retyped:
@@ -45,7 +48,7 @@ def walk(
     real_sizes.correct(state, sizes, types)
     with_dicts, dicts = attribute_costs.charge(state, sizes, types)
     if not instances.LAYOUT_KNOWN:
-        state.doubts.append(Doubt(0, "estimate", _UNKNOWN_LAYOUT))
+        state.doubts.append(Doubt(0, "unmeasured", _UNKNOWN_LAYOUT))
 
     arrays = as_nodes(state.ndarrays) if state.ndarrays else NO_NODES
     owns_data, has_base = ndarrays.ownership(state.addresses(arrays))
@@ -83,7 +86,7 @@ def _visit_waiting(state: WalkState, array_visitor: ArrayVisitor) -> list[int]:
     """Walk until nothing waits, and return the nodes that had an adapter."""
     all_described: list[int] = []
     while True:
-        arrays, described = state.walker.run()
+        arrays, described = state.walker.run(state.progress.advance)
         if not arrays and not described:
             return all_described
         all_described += described

@@ -123,12 +123,12 @@ def test_a_signal_interrupts_a_walk_and_releases_what_it_held():
         items = [[n] for n in range(3_000_000)]
         planner = plans.Planner(scope.Scope())
         walker = _speedups.Walker(planner.plan_for, planner.stops_at_dict, codes.SplitDict, True)
-        walker.start(items, planner.plan_for_root(list), [])
+        walker.start(items, planner.plan_for_root(list), [], set())
         before = sys.getrefcount(items[0])
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         signal.setitimer(signal.ITIMER_REAL, 0.002)
         try:
-            walker.run()
+            walker.run(int)
         except KeyboardInterrupt:
             print(0 < len(walker.objects) < len(items))
         del walker

@@ -2,14 +2,16 @@
 
 import gc
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any
 
+from ...._introspect.fields import values
 from ...._introspect.instances import is_split
 from ..codes import ARRAY, DESCRIBED, DICT, SEQUENCE, STOP, TRAVERSE, VALUES, Nodes, Plan, Sizes
 
 _NAME_KEY = "__name__"
+_PROGRESS_STEP = 1 << 16
 
 
 class Walker:
@@ -31,6 +33,7 @@ class Walker:
         self._plans: dict[int, Plan] = {}
         self._nodes: dict[int, int] = {}
         self._root_plan, self._first_ordinary = STOP, 0
+        self._held: set[int] = set()
         self._sizes, self._types = array("q"), array("i")
         self._offsets, self._targets = array("i", [0]), array("i")
 
@@ -51,19 +54,27 @@ class Walker:
         """
         return self.add(objects)
 
-    def start(self, root: object, plan: Plan, excluded: list[Any]) -> None:
-        """Make `root` node 0, with a plan of its own, and leave the excluded objects out."""
+    def start(self, root: object, plan: Plan, excluded: list[Any], held: set[int]) -> None:
+        """Make `root` node 0, with a plan of its own, and leave the excluded objects out.
+
+        `held` has the ids of the program's objects, and may grow during the walk. They are left out
+        too, but for arrays and for values that refer to nothing.
+        """
+        self._held = held
         self.add([root, *excluded])
         self._root_plan, self._first_ordinary = plan, len(self.objects)
 
-    def run(self) -> tuple[list[int], list[int]]:
-        """Expand every waiting node. Return the new ARRAY nodes and the new DESCRIBED ones."""
+    def run(self, advance: Callable[[int], object]) -> tuple[list[int], list[int]]:
+        """Expand every waiting node. Return the new ARRAY nodes and the new DESCRIBED ones.
+
+        Now and then `advance` is told how many more have been expanded.
+        """
         objects, plans, first_ordinary = self.objects, self._plans, self._first_ordinary
         number, remember, keep_edges = self._nodes.setdefault, objects.append, self._keep_edges
         add_size, add_type = self._sizes.append, self._types.append
         targets, add_offset = self._targets, self._offsets.append
         add_target = targets.append
-        arrays, described = [], []
+        arrays, described, held = [], [], self._held
         node, count = len(self._sizes), len(objects)
         while node < count:
             obj = objects[node]
@@ -78,6 +89,8 @@ class Walker:
                 plan = plans.get(id(cls))
             if plan is None:
                 plan = plans[id(cls)] = self._plan_for(cls)
+            if held and node and id(obj) in held and plan[1] and not plan[1] & ARRAY:
+                plan = STOP
             type_number, mode, size, measure, fields = plan
             add_size(size + measure(obj) if measure else size)
             add_type(type_number)
@@ -87,7 +100,7 @@ class Walker:
                 if mode & DESCRIBED:
                     described.append(node)
                 children = _children(obj, cls, mode)
-                for child in [*children, *_values(obj, fields)] if fields else children:
+                for child in [*children, *values(obj, fields)] if fields else children:
                     target = number(id(child), count)
                     if target == count:
                         remember(child)
@@ -97,6 +110,8 @@ class Walker:
             if keep_edges:
                 add_offset(len(targets))
             node += 1
+            if not node % _PROGRESS_STEP:
+                advance(_PROGRESS_STEP)
         return arrays, described
 
     def _is_globals(self, mapping: dict[Any, Any]) -> bool:
@@ -112,6 +127,10 @@ class Walker:
 
     def addresses(self, nodes: Nodes) -> Any:
         return array("q", map(id, map(self.objects.__getitem__, nodes.tolist())))
+
+    def types(self) -> bytes:
+        """The type numbers so far."""
+        return self._types.tobytes()
 
     def results(self) -> tuple[Any, Any, Any, Any]:
         """Sizes, type numbers, and the edges as offsets into targets. The walk is then over."""
@@ -137,14 +156,6 @@ def _children(obj: Any, cls: type, mode: int) -> Sequence[Any]:
         return items
     others = [child for child in gc.get_referents(obj) if child is not cls]
     return [*items, *others] if items else others
-
-
-def _values(obj: object, fields: tuple[Any, ...]) -> Iterator[Any]:
-    for field in fields:
-        try:
-            yield field.__get__(obj)
-        except AttributeError:  # it is not set
-            continue
 
 
 def _dict_snapshot(mapping: dict[Any, Any]) -> list[Any]:

@@ -10,6 +10,7 @@
 #define FIRST_SLOTS 256
 #define FIRST_PLANS 64
 #define LOOK_AHEAD 8
+#define PROGRESS_STEP 65536
 #define SLOTS_IN_CACHE (1 << 16)
 
 enum { SIZES, TYPES, OFFSETS, TARGETS, RESULTS };
@@ -30,6 +31,7 @@ typedef struct {
     PyObject *is_namespace;
     PyObject *split_dict; /* the class that stands for dicts that share their keys */
     PyObject *name_key;
+    PyObject *held; /* a set of the ids of the program's objects, which grows during the walk */
     int keep_edges;
 
     /* Open addressing, at most half full. A slot holds a node plus one, or zero. */
@@ -307,6 +309,20 @@ is_globals(Walker *self, PyObject *dict)
     return verdict;
 }
 
+/* Whether the program holds an object; -1 with an error set. Such a one has a reference from
+   there, one from its parent, and the walker's own. */
+static inline int
+is_held(Walker *self, PyObject *object)
+{
+    if (Py_REFCNT(object) < 3 || PySet_GET_SIZE(self->held) == 0) {
+        return 0;
+    }
+    PyObject *address = PyLong_FromVoidPtr(object);
+    int verdict = address == NULL ? -1 : PySet_Contains(self->held, address);
+    Py_XDECREF(address);
+    return verdict;
+}
+
 static inline const Plan *
 plan_of(Walker *self, Py_ssize_t node, PyObject *object)
 {
@@ -324,7 +340,11 @@ plan_of(Walker *self, Py_ssize_t node, PyObject *object)
         }
     }
     const Plan *plan = plan_slot(self->plans, self->plan_mask, type);
-    return plan->type != NULL ? plan : ask_for_plan(self, type);
+    if (plan->type == NULL && (plan = ask_for_plan(self, type)) == NULL) {
+        return NULL;
+    }
+    int verdict = plan->mode == 0 || (plan->mode & ARRAY) ? 0 : is_held(self, object);
+    return verdict == 0 ? plan : verdict < 0 ? NULL : &STOP;
 }
 
 static inline int
@@ -474,8 +494,19 @@ require_table(const Walker *self)
     return 0;
 }
 
+static inline int
+report_progress(const Walker *self, PyObject *advance)
+{
+    if (self->expanded % PROGRESS_STEP != PROGRESS_STEP - 1) {
+        return 0;
+    }
+    PyObject *answer = PyObject_CallFunction(advance, "i", PROGRESS_STEP);
+    Py_XDECREF(answer);
+    return answer == NULL ? -1 : 0;
+}
+
 static PyObject *
-walker_run(PyObject *op, PyObject *Py_UNUSED(ignored))
+walker_run(PyObject *op, PyObject *advance)
 {
     Walker *self = (Walker *)op;
     PyObject *arrays = PyList_New(0), *described = PyList_New(0), *result = NULL;
@@ -483,7 +514,8 @@ walker_run(PyObject *op, PyObject *Py_UNUSED(ignored))
         goto done;
     }
     for (; self->expanded < PyList_GET_SIZE(self->objects); self->expanded++) {
-        if (INTERRUPTED(self->expanded) || expand(self, self->expanded, arrays, described) < 0) {
+        if (INTERRUPTED(self->expanded) || report_progress(self, advance) < 0
+            || expand(self, self->expanded, arrays, described) < 0) {
             goto done;
         }
     }
@@ -525,10 +557,12 @@ static PyObject *
 walker_start(PyObject *op, PyObject *args)
 {
     Walker *self = (Walker *)op;
-    PyObject *root, *plan, *excluded;
-    if (!PyArg_ParseTuple(args, "OOO", &root, &plan, &excluded) || require_table(self) < 0) {
+    PyObject *root, *plan, *excluded, *held;
+    if (!PyArg_ParseTuple(args, "OOOO!", &root, &plan, &excluded, &PySet_Type, &held)
+        || require_table(self) < 0) {
         return NULL;
     }
+    Py_SETREF(self->held, Py_NewRef(held));
     clear_plan(&self->root_plan);
     if (read_plan(plan, &self->root_plan) < 0 || node_of(self, root) < 0) {
         return NULL;
@@ -591,6 +625,13 @@ walker_results(PyObject *op, PyObject *Py_UNUSED(ignored))
 }
 
 static PyObject *
+walker_types(PyObject *op, PyObject *Py_UNUSED(ignored))
+{
+    const Column *types = &((Walker *)op)->found[TYPES];
+    return PyBytes_FromStringAndSize(PyByteArray_AS_STRING(types->bytes), types->used);
+}
+
+static PyObject *
 walker_forget(PyObject *op, PyObject *Py_UNUSED(ignored))
 {
     Walker *self = (Walker *)op;
@@ -628,6 +669,7 @@ walker_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
     if (!(self->slots = PyMem_Calloc(FIRST_SLOTS, sizeof(uint32_t)))
         || !(self->plans = PyMem_Calloc(FIRST_PLANS, sizeof(Plan)))
         || !(self->name_key = PyUnicode_InternFromString("__name__"))
+        || !(self->held = PySet_New(NULL))
         || !(self->objects = PyList_New(0))
         || !(self->listed.bytes = new_column(0, 1))
         || !(self->found[SIZES].bytes = new_column(0, 1))
@@ -658,6 +700,7 @@ walker_dealloc(PyObject *op)
     Py_XDECREF(self->is_namespace);
     Py_XDECREF(self->split_dict);
     Py_XDECREF(self->name_key);
+    Py_XDECREF(self->held);
     Py_XDECREF(self->listed.bytes);
     for (int at = 0; at < RESULTS; at++) {
         Py_XDECREF(self->found[at].bytes);
@@ -674,8 +717,9 @@ static PyMethodDef methods[] = {
     {"find", walker_find, METH_O, NULL},
     {"forget", walker_forget, METH_NOARGS, NULL},
     {"results", walker_results, METH_NOARGS, NULL},
-    {"run", walker_run, METH_NOARGS, NULL},
+    {"run", walker_run, METH_O, NULL},
     {"start", walker_start, METH_VARARGS, NULL},
+    {"types", walker_types, METH_NOARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

@@ -1,0 +1,153 @@
+"""Takes in the classes, modules, code and globals that only the walked objects keep alive.
+
+The walker stops at such things, since nearly all belong to the program. Those that the program has
+no name for are put to trial deletion.
+"""
+
+import enum
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from types import (
+    BuiltinFunctionType,
+    CodeType,
+    FunctionType,
+    GetSetDescriptorType,
+    MemberDescriptorType,
+    ModuleType,
+)
+from typing import Any
+
+import numpy as np
+
+from ..._introspect import classes, published
+from ..._introspect.references import named_references
+from ..kernels.codes import ARRAY, DESCRIBED, LATE, OUTSIDE, STEP, Nodes
+from ..kernels.vectors import CHUNK, as_nodes, where
+from . import trial_deletion
+from .plans import CYTHON_FUNCTION, facts_about
+from .state import WalkState
+from .trial_deletion import ById
+
+# A class defined in a function is some kB of code. Below this, or a byte for each object walked,
+# it is not worth a second pass over them all.
+_NEGLIGIBLE_BYTES = 8 * 1024
+
+
+def adopt(state: WalkState, visit_waiting: Callable[[], object]) -> None:
+    if not state.planner.may_have_met_code:
+        return
+    owned = _owned(state)
+    first = 0
+    while owned and first < len(state.objects):
+        types, count = as_nodes(state.walker.types()), len(state.objects)
+        for node, step, target in _unwalked_references(state, types, first):
+            if id(target) in owned:
+                state.link(node, [(step, target)], LATE)
+        for node in (first + where(types[first:] == OUTSIDE)).tolist():
+            if id(state.objects[node]) in owned:
+                _take_in(state, node, owned)
+        first = count
+        visit_waiting()
+
+
+def _owned(state: WalkState) -> set[int]:
+    """The ids of the unwalked objects that would go with the walked ones."""
+    types = as_nodes(state.walker.types())
+    tried = _candidates(state, types)
+    if _is_negligible(tried, max(_NEGLIGIBLE_BYTES, len(types))):
+        return set()
+    ours = Counter(map(id, state.type_table.classes))
+    ours.update(state.addresses(where(types == OUTSIDE)).tolist())
+    counted = where(types != OUTSIDE)
+    batches = (state.pick(counted[at : at + CHUNK]) for at in range(0, len(counted), CHUNK))
+    outside = trial_deletion.held_from_outside(tried, batches, ours)
+    state.planner.program.held |= outside
+    return tried.keys() - outside
+
+
+def _candidates(state: WalkState, types: Nodes) -> ById:
+    starts = state.pick(where(types == OUTSIDE))
+    starts += (target for _, _, target in _unwalked_references(state, types, 0))
+    excluded = set(map(id, state.scope.exclude_objects))
+    return trial_deletion.closure(starts, partial(_unclaimed, state, types, excluded))
+
+
+def _unwalked_references(
+    state: WalkState, types: Nodes, first: int
+) -> Iterator[tuple[int, str, object]]:
+    """What functions and instances, from this node on, may own but the walk does not follow."""
+    table, program = state.type_table, state.planner.program
+    for number, facts in enumerate(table.facts):
+        if facts.is_unpublished and types[node := int((types == number).argmax())] == number:
+            if node >= first:
+                yield node, ".__class__", table.classes[number]
+    if (number := table.number_of(FunctionType)) < 0:
+        return
+    for node in (first + where(types[first:] == number)).tolist():
+        function = state.objects[node]
+        if not program.is_globals(function.__globals__):
+            yield node, ".__globals__", function.__globals__
+        elif not _is_generated(function):
+            continue
+        yield node, ".__code__", function.__code__
+
+
+def _is_generated(function: FunctionType) -> bool:
+    has_no_file = function.__code__.co_filename.startswith("<")
+    return has_no_file and not published.is_published_function(function)
+
+
+def _unclaimed(state: WalkState, types: Nodes, excluded: set[int], met: list[Any]) -> list[Any]:
+    """Those that are neither counted already, nor left out, nor the program's by name."""
+    held = state.planner.program.held
+    met = [o for o in met if id(o) not in held and id(o) not in excluded and _may_be_owned(state, o)]
+    if not met:
+        return met
+    nodes = state.find(np.fromiter(map(id, met), np.int64, len(met)))
+    is_new = (nodes < 0) | (types[nodes] == OUTSIDE)
+    return [obj for obj, is_so in zip(met, is_new.tolist(), strict=True) if is_so]
+
+
+def _may_be_owned(state: WalkState, obj: Any) -> bool:
+    cls, program = type(obj), state.planner.program
+    if cls is str or cls is tuple or cls is CodeType:
+        return not state.scope.excludes(cls)
+    if cls is dict:
+        return not program.is_globals(obj)
+    if state.scope.excludes(cls):
+        return False
+    if cls is FunctionType:
+        return not published.is_published_function(obj)
+    if not state.scope.stops_at_type(facts := facts_about(cls)):
+        return True
+    if classes.inherits(cls, type):
+        return not published.is_published_class(obj)
+    if classes.inherits(cls, ModuleType):
+        return not program.is_imported(obj)
+    if cls is MemberDescriptorType or cls is GetSetDescriptorType:
+        return not published.is_published_class(obj.__objclass__)
+    if CYTHON_FUNCTION in facts.lineage:
+        return "<" in obj.__qualname__
+    return classes.inherits(cls, enum.Enum) and facts.is_unpublished
+
+
+def _is_negligible(tried: ById, most: int) -> bool:
+    for obj in tried.values():
+        facts = facts_about(type(obj))
+        is_code = classes.is_a(obj, FunctionType) or classes.is_a(obj, BuiltinFunctionType)
+        most -= facts.own_bytes(obj)
+        if most < 0 or facts.may_hide_memory or (facts.mode & (ARRAY | DESCRIBED) and not is_code):
+            return False
+    return True
+
+
+def _take_in(state: WalkState, node: int, owned: set[int]) -> None:
+    obj = state.objects[node]
+    facts = facts_about(cls := type(obj))
+    as_part = replace(facts, mode=DESCRIBED, may_hide_memory=False, is_unpublished=False)
+    state.retyped.append((node, state.type_table.number_once(cls, as_part)))
+    state.overheads.append((node, facts.own_bytes(obj)))
+    named = named_references(obj)
+    state.link(node, [*named, (".__class__", cls)] if id(cls) in owned else named, STEP)
