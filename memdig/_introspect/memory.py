@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from . import windows
+
 WORD = ctypes.sizeof(ctypes.c_void_p)
 OBJECT_HEADER = object.__basicsize__
 
@@ -59,8 +61,10 @@ def try_read(address: int, size: int) -> bytes | None:
 
     The kernel does the reading, through a pipe, so a bad address is an error and not a crash.
     """
-    if os.name != "posix" or not 0 < address <= sys.maxsize - size:
+    if not 0 < address <= sys.maxsize - size:
         return None
+    if os.name == "nt":
+        return windows.try_read(address, size)
     reader, writer = os.pipe()
     try:
         written = os.write(writer, (ctypes.c_char * size).from_address(address))
@@ -79,8 +83,8 @@ def try_words(address: int, count: int) -> list[int] | None:
 
 def library_at(address: int) -> int | None:
     """Where the loaded library whose code or static data is at this address begins."""
-    if os.name != "posix":
-        return None
+    if os.name == "nt":
+        return windows.library_at(address)
     found = (ctypes.c_void_p * 4)()
     is_found = ctypes.pythonapi["dladdr"](ctypes.c_void_p(address), found)
     return found[1] if is_found else None
@@ -94,8 +98,10 @@ class AddressSpace:
 
     def kind_at(self, address: int) -> str | None:
         """ "heap", "shared", "mapped" or "nothing"; None where the system does not say."""
+        if os.name == "nt":
+            return windows.kind_at(address)
         if not self._mappings():
-            return "nothing" if os.name == "posix" and try_read(address, 1) is None else None
+            return "nothing" if try_read(address, 1) is None else None
         if not (mapping := self._mapping_at(address)):
             return "nothing"
         _, permissions, _, _, inode, *path = mapping

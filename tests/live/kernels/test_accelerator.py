@@ -115,6 +115,7 @@ def test_no_reference_or_memory_leaks(use_kernels):
     assert list(map(sys.getrefcount, watched)) == counts
 
 
+@pytest.mark.linux
 def test_a_signal_interrupts_a_walk_and_releases_what_it_held():
     printed = run_python("""
         import signal, sys
@@ -138,6 +139,7 @@ def test_a_signal_interrupts_a_walk_and_releases_what_it_held():
 
 
 @pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer needs its address space")
+@pytest.mark.linux
 def test_running_out_of_memory_raises_memory_error():
     printed = run_python("""
         import resource, memdig

@@ -45,7 +45,7 @@ def test_ordinary_things_raise_no_alarm(tmp_path):
                 ctypes.c_void_p(),
                 ctypes.c_int(3),
                 ctypes.pointer(ctypes.c_int(3)),
-                ctypes.CDLL(None),
+                ctypes.pythonapi,
             ),
             *(np.ones(2).ctypes.data_as(ctypes.c_void_p), np.dot, np.random.default_rng),
         ]
