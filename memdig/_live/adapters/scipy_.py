@@ -1,6 +1,7 @@
 """scipy's native objects. Every sparse format is plain Python objects and ndarrays."""
 
 import ctypes
+import sys
 from typing import Any
 
 from ..._introspect import classes
@@ -48,17 +49,24 @@ def describe_superlu(factors: Any) -> Contents:
         lower, upper = try_words(fields[5], 7), try_words(fields[9], 4)
         if lower and upper and (lower[0] & _LOW_HALF) + (upper[0] & _LOW_HALF) == factors.nnz:
             sizes = list(map(allocated_size, lower[1:] + upper[1:]))
-            cached = {
-                name: ctypes.cast(pointer, ctypes.py_object).value
-                for name, pointer in ((".U", fields[12]), (".L", fields[13]))
-                if pointer
-            }
-            if all(sizes):
+            pointers = {".U": fields[12], ".L": fields[13]}
+            cached = {name: _matrix_at(pointer) for name, pointer in pointers.items() if pointer}
+            if all(sizes) and all(matrix is not None for matrix in cached.values()):
                 return Contents(children=cached, overhead=sum(filter(None, sizes)) + permutations)
     return Contents(
         overhead=factors.nnz * 12 + permutations,
         estimate="Its factors are counted at 12 bytes a nonzero; SuperLU reserves far more.",
     )
+
+
+def _matrix_at(pointer: int) -> object | None:
+    """The sparse matrix that a field points to. If scipy has changed its struct, there is none."""
+    sparse = vars(sys.modules["scipy.sparse"])
+    kinds = {id(sparse[name]) for name in ("csc_array", "csc_matrix") if name in sparse}
+    header = try_words(pointer, OBJECT_HEADER // WORD)
+    if header is None or header[-1] not in kinds:
+        return None
+    return ctypes.cast(pointer, ctypes.py_object).value  # type: ignore[no-any-return]
 
 
 ADAPTERS = {"scipy.sparse.linalg.SuperLU": describe_superlu, "scipy.spatial.cKDTree": _kd_tree}
