@@ -7,7 +7,7 @@ from ..._introspect import classes, instances
 from ..._introspect.memory import WORD, try_words
 from ..._introspect.references import attribute_references
 from .contents import BORROWED, Contents
-from .native import capsule_pointer
+from .native import capsule_name, capsule_pointer
 
 _STRUCT_WORDS = 10
 
@@ -26,7 +26,10 @@ def describe_pixels(pixels: Any) -> Contents:
 
 def _first_row(pixels: Any, row_bytes: int) -> int | None:
     """Where an image made from an array has its pixels, from its C struct's table of rows."""
-    for field in try_words(capsule_pointer(pixels.ptr, b"Pillow Imaging"), _STRUCT_WORDS) or ():
+    capsule = getattr(pixels, "ptr", None)  # Pillow 11 replaced `id` with it
+    is_capsule = classes.qualname(type(capsule)) == "PyCapsule"
+    struct = capsule_pointer(capsule, capsule_name(capsule)) if is_capsule else pixels.id
+    for field in try_words(struct, _STRUCT_WORDS) or ():
         first, second = try_words(field, 2) or (0, 0)
         if second - first == row_bytes:
             return first

@@ -33,4 +33,6 @@ def test_a_deleted_array_holds_nothing():
 def test_keys_and_settings_raise_no_alarm():
     array = jax.numpy.ones(2, "bfloat16")
     things = [jax.random.key(0), array, array.sharding, jax.devices(), jax.jit(abs), jax.nn.relu]
-    assert memdig.dig([*things, jax.tree.structure({"a": 1})], analyze=True).findings == ()
+    assert (
+        memdig.dig([*things, jax.tree_util.tree_structure({"a": 1})], analyze=True).findings == ()
+    )
