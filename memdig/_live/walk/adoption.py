@@ -5,8 +5,9 @@ no name for are put to trial deletion.
 """
 
 import enum
+import gc
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from types import (
@@ -21,11 +22,12 @@ from typing import Any
 
 import numpy as np
 
-from ..._introspect import classes, published
+from ..._introspect import classes, instances, published
 from ..._introspect.references import named_references
 from ..kernels.codes import ARRAY, DESCRIBED, LATE, OUTSIDE, STEP, Nodes
 from ..kernels.vectors import CHUNK, as_nodes, where
 from . import trial_deletion
+from .attribute_costs import nodes_by_type
 from .plans import CYTHON_FUNCTION, facts_about
 from .state import WalkState
 from .trial_deletion import ById
@@ -56,7 +58,8 @@ def _owned(state: WalkState) -> set[int]:
     """The ids of the unwalked objects that would go with the walked ones."""
     types = as_nodes(state.walker.types())
     tried = _candidates(state, types)
-    if _is_negligible(tried, max(_NEGLIGIBLE_BYTES, len(types))):
+    negligible = max(_NEGLIGIBLE_BYTES, len(types))
+    if _is_negligible(tried.values(), negligible):
         return set()
     ours = Counter(map(id, state.type_table.classes))
     ours.update(state.addresses(where(types == OUTSIDE)).tolist())
@@ -64,7 +67,8 @@ def _owned(state: WalkState) -> set[int]:
     batches = (state.pick(counted[at : at + CHUNK]) for at in range(0, len(counted), CHUNK))
     outside = trial_deletion.held_from_outside(tried, batches, ours)
     state.planner.program.held |= outside
-    return tried.keys() - outside
+    owned = tried.keys() - outside
+    return set() if _is_negligible(map(tried.get, owned), negligible) else owned
 
 
 def _candidates(state: WalkState, types: Nodes) -> ById:
@@ -79,10 +83,10 @@ def _unwalked_references(
 ) -> Iterator[tuple[int, str, object]]:
     """What functions and instances, from this node on, may own but the walk does not follow."""
     table, program = state.type_table, state.planner.program
-    for number, facts in enumerate(table.facts):
-        if facts.is_unpublished and types[node := int((types == number).argmax())] == number:
-            if node >= first:
-                yield node, ".__class__", table.classes[number]
+    numbers = [number for number, facts in enumerate(table.facts) if facts.is_unpublished]
+    for number, nodes in zip(numbers, nodes_by_type(types, numbers), strict=True):
+        if len(nodes) and nodes[0] >= first:  # an edge from each would slow the naming of all
+            yield int(nodes[0]), ".__class__", table.classes[number]
     if (number := table.number_of(FunctionType)) < 0:
         return
     for node in (first + where(types[first:] == number)).tolist():
@@ -92,6 +96,16 @@ def _unwalked_references(
         elif not _is_generated(function):
             continue
         yield node, ".__code__", function.__code__
+        yield from ((node, step, part) for step, part in _notes_of(function))
+
+
+def _notes_of(function: FunctionType) -> Iterator[tuple[str, object]]:
+    """Its names, documentation and annotations. Asking for the last would build them."""
+    known = (function.__globals__, function.__code__, function.__builtins__)  # type: ignore[attr-defined]
+    walked = (function.__closure__, function.__defaults__, function.__kwdefaults__)
+    skipped = {id(instances.instance_dict(function)), *map(id, known + walked)}
+    notes = [part for part in gc.get_referents(function) if id(part) not in skipped]
+    return ((f"<ref {position}>", part) for position, part in enumerate(notes))
 
 
 def _is_generated(function: FunctionType) -> bool:
@@ -102,7 +116,9 @@ def _is_generated(function: FunctionType) -> bool:
 def _unclaimed(state: WalkState, types: Nodes, excluded: set[int], met: list[Any]) -> list[Any]:
     """Those that are neither counted already, nor left out, nor the program's by name."""
     held = state.planner.program.held
-    met = [o for o in met if id(o) not in held and id(o) not in excluded and _may_be_owned(state, o)]
+    met = [
+        o for o in met if id(o) not in held and id(o) not in excluded and _may_be_owned(state, o)
+    ]
     if not met:
         return met
     nodes = state.find(np.fromiter(map(id, met), np.int64, len(met)))
@@ -133,8 +149,8 @@ def _may_be_owned(state: WalkState, obj: Any) -> bool:
     return classes.inherits(cls, enum.Enum) and facts.is_unpublished
 
 
-def _is_negligible(tried: ById, most: int) -> bool:
-    for obj in tried.values():
+def _is_negligible(objects: Iterable[object], most: int) -> bool:
+    for obj in objects:
         facts = facts_about(type(obj))
         is_code = classes.is_a(obj, FunctionType) or classes.is_a(obj, BuiltinFunctionType)
         most -= facts.own_bytes(obj)
@@ -148,6 +164,7 @@ def _take_in(state: WalkState, node: int, owned: set[int]) -> None:
     facts = facts_about(cls := type(obj))
     as_part = replace(facts, mode=DESCRIBED, may_hide_memory=False, is_unpublished=False)
     state.retyped.append((node, state.type_table.number_once(cls, as_part)))
-    state.overheads.append((node, facts.own_bytes(obj)))
+    extra = classes.bookkeeping_bytes(obj) if classes.inherits(cls, type) else 0
+    state.overheads.append((node, facts.own_bytes(obj) + extra))
     named = named_references(obj)
     state.link(node, [*named, (".__class__", cls)] if id(cls) in owned else named, STEP)

@@ -26,19 +26,13 @@ def walk(
 ) -> Walk:
     """Node 0 leads to `roots` too, and to what `strays` gives once all of that is walked."""
     state = WalkState(scope, keep_edges=keep_edges)
-    array_visitor = ArrayVisitor(state)
     plan = state.planner.plan_for_root(type(root))
     state.walker.start(root, plan, list(scope.exclude_objects), state.planner.program.held)
     if scope.stops_at_type(facts_about(type(root))):
         visit_described.visit_program_root(state)
     state.link(0, roots, STEP)
-    described = _visit_waiting(state, array_visitor)
-    if strays:
-        state.walker.add([])  # so that `find` knows every node
-        state.link(0, strays(state.find, list(map(state.objects.__getitem__, described))), STEP)
-        _visit_waiting(state, array_visitor)
-    if not scope.is_whole_program:
-        adoption.adopt(state, lambda: _visit_waiting(state, array_visitor))
+    with state.progress:
+        _visit_all(state, strays)
     raw_sizes, *raw_nodes = state.walker.results()
     sizes, (types, offsets, targets) = as_sizes(raw_sizes), map(as_nodes, raw_nodes)
     for node, number in state.retyped:
@@ -80,6 +74,17 @@ def walk(
         sort_members(walked)
         free_instance_dicts(edges, with_dicts, dicts)
     return walked
+
+
+def _visit_all(state: WalkState, strays: Strays | None) -> None:
+    array_visitor = ArrayVisitor(state)
+    described = _visit_waiting(state, array_visitor)
+    if strays:
+        state.walker.add([])  # so that `find` knows every node
+        state.link(0, strays(state.find, list(map(state.objects.__getitem__, described))), STEP)
+        _visit_waiting(state, array_visitor)
+    if not state.scope.is_whole_program:
+        adoption.adopt(state, lambda: _visit_waiting(state, array_visitor))
 
 
 def _visit_waiting(state: WalkState, array_visitor: ArrayVisitor) -> list[int]:
