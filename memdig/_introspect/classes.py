@@ -1,8 +1,10 @@
 """Facts about a class, read through `type`'s own descriptors so that no metaclass code runs."""
 
+import builtins
 import ctypes
 import functools
 import sys
+import types
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import MemberDescriptorType
 from typing import Any
@@ -28,12 +30,15 @@ MANAGED_DICT = 1 << 4
 HEAP_TYPE = 1 << 9
 HAS_GC = 1 << 14
 
+_SUBCLASS_ENTRY_BYTES = 160  # a weak reference, and its key and slot in a dict
+
 MISSING: Any = object()
 
 _TRAVERSE_SLOT = 71  # Py_tp_traverse, fixed by the stable ABI
 _get_slot = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int)(
     ("PyType_GetSlot", ctypes.pythonapi)
 )
+_BUILT_IN = {id(value) for names in (builtins, types) for value in vars(names).values()}
 _PYTHON_TRAVERSE = _get_slot(id(type("Probe", (), {})), _TRAVERSE_SLOT)
 
 
@@ -113,7 +118,15 @@ def is_standard(cls: type) -> bool:
 
 @functools.cache
 def _is_in_interpreter(static_type: int) -> bool:
-    return library_at(static_type) == library_at(id(object))
+    home = library_at(static_type)
+    # Where the system cannot tell, only the types that Python names itself are trusted.
+    return static_type in _BUILT_IN if home is None else home == library_at(id(object))
+
+
+def bookkeeping_bytes(python_class: type) -> int:
+    """What `__sizeof__` leaves out: a copy of its docstring, and its place among its bases'."""
+    doc = namespace(python_class).get("__doc__")
+    return _SUBCLASS_ENTRY_BYTES + (len(doc) if type(doc) is str else 0)
 
 
 def members(cls: type) -> dict[str, MemberDescriptorType]:
@@ -125,6 +138,20 @@ def members(cls: type) -> dict[str, MemberDescriptorType]:
     }
 
 
+def method_cache(attribute: Any) -> object | None:
+    """The `lru_cache` around a method or property. It keeps the instances and results alive."""
+    cls = type(attribute)
+    if cls is property:
+        attribute = attribute.fget
+    elif cls is classmethod or cls is staticmethod:
+        attribute = attribute.__func__
+    return attribute if type(attribute) is functools._lru_cache_wrapper else None
+
+
+def has_method_cache(cls: type) -> bool:
+    return any(any(map(method_cache, list(namespace(owner).values()))) for owner in mro(cls)[:-1])
+
+
 def data_attributes(cls: type) -> dict[str, object]:
     """The data held by a class and its bases, where these are users' own."""
     found: dict[str, object] = {}
@@ -134,7 +161,7 @@ def data_attributes(cls: type) -> dict[str, object]:
         for name, value in list(namespace(owner).items()):
             if type(name) is not str or name.startswith(("__", "_abc_")):
                 continue
-            if is_descriptor(value):
+            if is_descriptor(value) and method_cache(value) is None:
                 found.pop(name, None)
             else:
                 found[name] = value

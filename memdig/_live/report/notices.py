@@ -1,19 +1,23 @@
 """Findings about what a total leaves out."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from types import ModuleType
 
-import numpy as np
-
-from ..._introspect import classes, ndarrays
+from ..._introspect import classes
+from ..._model.places import places
 from ..._model.records import Finding
-from ..._model.units import format_size
 from ..graph.graph import Graph
 from ..graph.names import Names
-from ..walk.visit_described import class_references
+from ..kernels.codes import OUTSIDE
+from . import class_data
 
-_LARGE_CLASS_ARRAY = 64 * 1024
-_MOST_PER_REASON = 3
+# Past these, one finding speaks for all the objects with one reason, without saying where each is.
+_MOST_PLACED = {"estimate": 3, "unmeasured": 20_000}
+_MOST_PLACES = 30
+# An object may well refer to a module or two. With this many, it is the program that was meant.
+_MANY_MODULES, _MOST_NODES_PER_MODULE = 10, 50
 
 
 @dataclass(frozen=True)
@@ -31,9 +35,23 @@ class Notice:
 
 
 def gather(graph: Graph) -> list[Notice]:
-    if graph.walk.scope.is_whole_program:
-        return _doubts(graph)
-    return _doubts(graph) + _class_arrays(graph)
+    notices = _doubts(graph)
+    if not graph.walk.scope.is_whole_program:
+        for node, step, message in class_data.uncounted(graph):
+            notices.append(Notice("class-attribute", node, message, step))
+        notices += _modules(graph)
+    return notices
+
+
+def findings(notices: Sequence[Notice], names: Names) -> Iterator[Finding]:
+    """Like findings are folded into patterns, so that a budget can still allow them by path."""
+    alike: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for notice in notices:
+        alike[notice.code, notice.message].append(notice.finding(names).path)
+    for (code, message), paths in alike.items():
+        for path, count in places(paths, _MOST_PLACES):
+            how_many = f" There are {count:,} of these." if count > 1 else ""
+            yield Finding(code=code, path=path, message=message + how_many)
 
 
 def _doubts(graph: Graph) -> list[Notice]:
@@ -46,49 +64,23 @@ def _doubts(graph: Graph) -> list[Notice]:
     for (code, type_name, reason), nodes in alike.items():
         nearest = sorted(nodes, key=ranks.__getitem__)
         message = f"{type_name}: {reason}"
-        if len(nearest) > _MOST_PER_REASON:
+        if len(nearest) > _MOST_PLACED[code]:
             message += f" The same goes for {len(nearest) - 1:,} more."
             del nearest[1:]
         notices += (Notice(code, node, message) for node in nearest)
     return sorted(notices, key=lambda notice: ranks[notice.node])
 
 
-def _class_arrays(graph: Graph) -> list[Notice]:
-    """Large arrays that classes hold, and that the walk did not reach."""
-    type_table, notices = graph.type_table, []
-    reported: set[int] | None = None
-    for number, cls in enumerate(type_table.classes):
-        if not type_table.facts[number].is_users_class or id(cls) in type_table.class_data:
-            continue
-        for name, value in _large_arrays(cls).items():
-            if reported is None:
-                reported = set(map(id, graph.walk.pick(graph.walk.ndarrays)))
-            found = graph.order[graph.types[graph.order] == number]
-            if id(value) in reported or not len(found):
-                continue
-            reported.add(id(value))
-            node = int(found[0])
-            [(step, _)] = class_references(graph.objects[node], {name: value})
-            message = (
-                f"The class {classes.qualname(cls)} holds an array of "
-                f"{format_size(ndarrays.nbytes_of(value))} that is not counted; "
-                "pass class_attrs=True to count it."
-            )
-            notices.append(Notice("class-attribute", node, message, step))
-    return notices
-
-
-def _large_arrays(cls: type) -> dict[str, ndarrays.Array]:
-    # Most classes have none, and this test of that runs at C speed.
-    values = [
-        value
-        for owner in classes.mro(cls)[:-1]
-        for value in list(classes.namespace(owner).values())
-    ]
-    if not any(map(np.ndarray.__subclasscheck__, map(type, values))):
-        return {}
-    return {
-        name: value  # type: ignore[misc]
-        for name, value in classes.data_attributes(cls).items()
-        if classes.is_a(value, np.ndarray) and ndarrays.nbytes_of(value) >= _LARGE_CLASS_ARRAY  # type: ignore[arg-type]
-    }
+def _modules(graph: Graph) -> list[Notice]:
+    """Says where the walk stopped, when the object is largely a list of modules."""
+    if not any(classes.inherits(cls, ModuleType) for cls in graph.type_table.classes):
+        return []
+    stopped = graph.walk.pick(graph.order[graph.types[graph.order] == OUTSIDE])
+    modules = [module for module in stopped if classes.is_a(module, ModuleType)]
+    if len(modules) < max(_MANY_MODULES, len(graph.order) / _MOST_NODES_PER_MODULE):
+        return []
+    message = (
+        f"The walk stopped at {len(modules):,} modules, which belong to the program, so what they "
+        "hold is not counted. memdig.snapshot() measures the whole program."
+    )
+    return [Notice("program", 0, message)]

@@ -46,7 +46,9 @@ def closure(starts: list[Any], only_new: Callable[[list[Any]], Iterable[Any]]) -
     return found
 
 
-def held_from_outside(tried: ById, walked: Iterable[list[Any]], explained: Counter[int]) -> set[int]:
+def held_from_outside(
+    tried: ById, walked: Iterable[list[Any]], explained: Counter[int]
+) -> set[int]:
     """The ids of the tried objects that would outlive the walked ones, which come in batches.
 
     `explained` counts memdig's own references, other than those from `tried`. The caller must

@@ -27,6 +27,7 @@ class TypeFacts:
     is_librarys_class: bool = False
     # It cannot be found by its name, as when a function made it.
     is_unpublished: bool = False
+    has_method_cache: bool = False
     has_dict: bool = False
     may_hide_memory: bool = False
 

@@ -86,7 +86,7 @@ def test_the_standard_library_s_hidden_memory_is_flagged(tmp_path):
 
 def test_many_like_doubts_make_one_finding():
     [finding] = memdig.dig([ctypes.c_void_p(4096) for _ in range(1000)]).findings
-    assert (finding.path, "999 more" in finding.message) == ("[0]", True)
+    assert (finding.path, "1,000 of these" in finding.message) == ("[*]", True)
 
 
 def opaque_class():
