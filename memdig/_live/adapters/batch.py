@@ -6,7 +6,7 @@ object. That matters for types that come in thousands, such as tensors.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import compress, repeat
+from itertools import chain, compress, repeat
 from operator import is_not
 from typing import Any
 
@@ -50,7 +50,8 @@ class Batch:
         self.claims: list[tuple[Ints, Sizes, Sizes, str]] = []
         self.overheads: Sizes = np.zeros(len(objects), np.int64)
         self.rows: Rows | None = None
-        self.parts: list[tuple[str, str, Batch]] = []
+        self.items: list[tuple[int, str, list[Any]]] = []
+        self.parts: list[tuple[Ints, str | Sequence[str], str, Batch]] = []
         self.subsets: list[tuple[Ints, Batch]] = []
         self.singles: list[tuple[int, Callable[[Any], Contents]]] = []
 
@@ -66,6 +67,18 @@ class Batch:
     def backing(self, found: Sequence[Any], at: Places = None, step: str = "<backing>") -> None:
         self._refer(step, found, at, "backing")
 
+    def all_backing(self, found: Sequence[Sequence[Any]]) -> None:
+        """`backing` for objects that may each have several."""
+        found = [[part for part in parts if part is not None] for parts in found]
+        counts = list(map(len, found))
+        steps = [step for count in counts for step in backing_steps(count)]
+        places = np.arange(len(found)).repeat(counts)
+        self._refer(steps, list(chain.from_iterable(found)), places, "backing")
+
+    def indexed(self, prefix: str, items: list[Any], place: int) -> None:
+        """Follow one object's many items, whose steps are `prefix[0]` and so on."""
+        self.items.append((place, prefix, items))
+
     def buffers(self, addresses: Numbers, sizes: Numbers, kind: str, at: Places = None) -> None:
         """Claim memory. An address of 0 is for memory that nothing else can share."""
         places = self._places(at)
@@ -74,19 +87,16 @@ class Batch:
     def overhead(self, sizes: Numbers) -> None:
         self.overheads += sizes
 
-    def part(self, step: str, type_name: str) -> "Batch":
+    def part(self, steps: str | Sequence[str], type_name: str, at: Places = None) -> "Batch":
         """Give each object a child that is no Python object; describe it in the batch returned."""
-        part = Batch(self.objects, wants_rows=self.wants_rows)
-        self.parts.append((step, type_name, part))
+        places = self._places(at)
+        self.parts.append((places, steps, type_name, part := self._batch_of(places)))
         return part
 
     def subset(self, at: Places) -> "Batch":
         """A batch of some of the objects, such as those that are simple enough for columns."""
         places = self._places(at)
-        some = Batch(
-            list(map(self.objects.__getitem__, places.tolist())), wants_rows=self.wants_rows
-        )
-        self.subsets.append((places, some))
+        self.subsets.append((places, some := self._batch_of(places)))
         return some
 
     def one_by_one(self, describe: Callable[[Any], Contents], at: Places = None) -> None:
@@ -104,8 +114,16 @@ class Batch:
             kept = steps if isinstance(steps, str) else list(compress(steps, is_there))
             self.references.append((places[is_there], kept, list(compress(found, is_there)), role))
 
+    def _batch_of(self, places: Ints) -> "Batch":
+        objects = list(map(self.objects.__getitem__, places.tolist()))
+        return Batch(objects, wants_rows=self.wants_rows)
+
     def _places(self, at: Places) -> Ints:
         return np.arange(len(self.objects)) if at is None else np.asarray(at, np.intp)
+
+
+def backing_steps(count: int) -> list[str]:
+    return ["<backing>"] if count == 1 else [f"<backing {at}>" for at in range(count)]
 
 
 def _column(values: Numbers, places: Ints) -> Sizes:

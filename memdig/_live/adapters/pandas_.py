@@ -6,14 +6,25 @@ Public properties fill caches, or run a subclass's code, so this reads private a
 import gc
 import sys
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import numpy as np
+from pandas._libs.hashtable import HashTable
 
-from ..._introspect import classes, instances, ndarrays
-from ..._introspect.references import attribute_references, literal
+from ..._introspect import classes, instances
+from ..._introspect.references import attribute_references, attribute_steps, literal
+from .batch import Batch, Batched, Rows
 from .contents import Contents
+from .pandas_columns import (
+    Column,
+    arrays_among,
+    describe_columns,
+    dtype_names,
+    stored_arrays,
+    stored_bytes,
+)
 
 SMALL = tuple(
     f"pandas.{name}"
@@ -25,72 +36,8 @@ SMALL = tuple(
     )
 )  # fmt: skip
 
-_PLAIN = (dict, list, slice, tuple)
+_PLAIN = {id(cls) for cls in (dict, list, np.ndarray, slice, tuple)}
 _INTERVAL_NODE_BYTES = 1500  # the Cython views of one node of an interval tree
-
-
-def _is_from(obj: object, library: str, *names: str) -> bool:
-    return any(
-        classes.qualname(cls) in names and classes.library(cls) == library
-        for cls in classes.mro(type(obj))
-    )
-
-
-def _stored_arrays(values: object) -> list[Any]:
-    """The arrays that an extension array is made of."""
-    if _is_from(values, "pandas", "NDArrayBacked"):
-        return [classes.lookup(type(values), "_ndarray").__get__(values)]
-    parts = instances.attributes(values)
-    positions = gc.get_referents(parts["_sparse_index"]) if "_sparse_index" in parts else []
-    return [
-        part
-        for part in (*parts.values(), *positions)
-        if classes.is_a(part, np.ndarray)
-        or _is_from(part, "pandas", "ExtensionArray")
-        or _is_from(part, "pyarrow", "ChunkedArray")
-    ]
-
-
-def _nbytes(values: Any) -> int:
-    if classes.is_a(values, np.ndarray):
-        return ndarrays.nbytes_of(values)
-    if _is_from(values, "pyarrow", "ChunkedArray"):
-        return int(values.nbytes)
-    return sum(map(_nbytes, _stored_arrays(values)))
-
-
-def _column(values: Any, at: int, length: int, item_step: str) -> Contents:
-    """The row for a one-dimensional array, or for column `at` of a block."""
-    is_known = classes.is_a(values, np.ndarray) or classes.library(type(values)) == "pandas"
-    dtype = str(values.dtype) if is_known else classes.qualname(type(values))
-    whole = values
-    if _is_from(values, "pandas", "NDArrayBacked") and dtype != "category":
-        [whole] = _stored_arrays(values)
-    if not classes.is_a(whole, np.ndarray):
-        categories = instances.attributes(values.dtype).get("_categories") if is_known else None
-        return Contents(
-            children={".dtype.categories": categories},
-            backing=[values],
-            shape=(length,),
-            dtype=dtype,
-            nbytes=_nbytes(values),
-        )
-    data = ndarrays.plain(whole)[at] if whole.ndim == 2 else ndarrays.plain(whole)
-    row = Contents(
-        backing=[whole], shape=(length,), dtype=dtype, nbytes=data.nbytes, read=lambda: data
-    )
-    if data.dtype.kind != "O":
-        return row
-    owner = ndarrays.memory_owner(whole)
-    row = replace(row, indexed={item_step: data.tolist()})
-    if classes.is_a(owner, np.ndarray) and ndarrays.nbytes_of(owner) == _distinct_bytes(whole):
-        # Walking the block as well would make every string look shared between the two.
-        return replace(row, backing=[], buffers=[(*ndarrays.byte_range(owner), "heap")])
-    return row
-
-
-def _distinct_bytes(values: ndarrays.Array) -> int:
-    return ndarrays.without_repeats(values).nbytes
 
 
 def _labels(index: Any) -> list[Any]:
@@ -105,104 +52,155 @@ def _labels(index: Any) -> list[Any]:
     return list(zip(*([level[code] for code in codes] for level, codes in pairs), strict=True))
 
 
-def _references(manager: Any) -> list[tuple[str, object]]:
-    """Copy-on-write's bookkeeping, which views of one block share."""
-    return [(f"._mgr.blocks[{at}].refs", block.refs) for at, block in enumerate(manager.blocks)]
+def _follow_attributes(follow: Callable[..., None], cls: type, found: list[dict[str, Any]]) -> None:
+    """`follow` is a method of the batch, and `found` has each of its objects' attributes."""
+    names = list(chain.from_iterable(found))
+    distinct = set(names)
+    steps = dict(zip(distinct, attribute_steps(cls, distinct), strict=True))
+    values = list(chain.from_iterable(map(dict.values, found)))
+    follow([steps[name] for name in names], values, _owners(list(map(len, found))))
 
 
-def _scaffolding(manager: Any) -> int:
-    """The bytes of a manager and its blocks, without the data and axes that the rows cover."""
-    held = [*manager.axes, *(part for b in manager.blocks for part in (b.values, b.refs))]
-    seen, parts, size = set(map(id, held)), [manager], 0
+def _owners(counts: list[int]) -> Any:
+    return np.arange(len(counts)).repeat(counts)
+
+
+def _describe_managers(batch: Batch, managers: list[Any]) -> None:
+    """Copy-on-write's bookkeeping is followed, since the views of one block share it."""
+    references = [[getattr(block, "refs", None) for block in each.blocks] for each in managers]
+    batch.internals(
+        [f"._mgr.blocks[{at}].refs" for each in references for at in range(len(each))],
+        list(chain.from_iterable(references)),
+        _owners(list(map(len, references))),
+    )
+    sizes: dict[int, int] = {}
+    batch.overhead([_scaffolding(*pair, sizes) for pair in zip(managers, references, strict=True)])
+
+
+def _scaffolding(manager: Any, references: list[Any], sizes: dict[int, int]) -> int:
+    """The bytes of a manager and its blocks, without the data and axes that the rows cover.
+
+    `sizes` remembers each class's size, which is 0 for those that are no scaffolding.
+    """
+    seen = {*map(id, manager.axes), *map(id, references)}
+    seen.update([id(block.values) for block in manager.blocks])
+    parts, total = [manager], 0
     for part in parts:
-        if type(part) is np.ndarray:
-            size += sys.getsizeof(part)
-        elif type(part) in _PLAIN or ".internals" in classes.module_name(type(part)):
-            size += sys.getsizeof(part) if type(part) in _PLAIN else instances.own_bytes(part)
-            fresh = {id(item): item for item in gc.get_referents(part) if id(item) not in seen}
-            seen.update(fresh)
-            parts += (item for item in fresh.values() if not classes.is_a(item, type))
-    return size
+        if (key := id(cls := type(part))) in _PLAIN:
+            size = sys.getsizeof(part)
+        elif key in sizes:
+            size = sizes[key]
+        else:
+            is_internal = ".internals" in classes.module_name(cls)
+            size = sizes[key] = instances.own_bytes(part) if is_internal else 0
+        if size:
+            total += size
+            for item in gc.get_referents(part):
+                if id(item) not in seen:
+                    seen.add(id(item))
+                    parts.append(item)
+    return total
 
 
-def _frame(frame: object) -> Contents:
-    parts = instances.attributes(frame)
-    manager, cached = parts["_mgr"], parts.get("_item_cache", {})
-    columns, index = manager.axes
-    labels = list(map(literal, _labels(columns)))
+def _columns(manager: Any, cached: dict[Any, Any]) -> tuple[list[str], list[Column]]:
+    """The step to each of a frame's columns, and where it is stored."""
+    labels = list(map(literal, _labels(manager.axes[0])))
     uses = Counter(labels)
     series = {literal(label): kept for label, kept in cached.items()}
-    rows = {}
-    for block in manager.blocks:
-        for at, place in enumerate(block.mgr_locs):
-            row = _column(block.values, at, block.values.shape[-1], ".iloc")
-            # pandas 2 keeps the Series that it has handed out.
-            backing = [*row.backing, series.get(labels[place])]
-            rows[place] = replace(row, backing=backing, type="pandas.Series")
+    columns = {
+        place: Column(block.values, at, block.values.shape[-1], series.get(labels[place]))
+        for block in manager.blocks
+        for at, place in enumerate(block.mgr_locs)
+    }
     steps = [
         f"[{label}]" if label is not None and uses[label] == 1 else f".iloc[:, {place}]"
         for place, label in enumerate(labels)
     ]
-    return Contents(
-        children=[
-            *((steps[place], rows[place]) for place in sorted(rows)),
-            (".index", index),
-            (".columns", columns),
-            *attribute_references(frame, without=["_mgr", "_item_cache"]),
-        ],
-        internals=_references(manager),
-        overhead=_scaffolding(manager),
-        sealed=True,
-    )
+    return steps, [columns[place] for place in range(len(steps))]
 
 
-def _series(series: object) -> Contents:
-    manager = instances.attributes(series)["_mgr"]
-    values = manager.blocks[0].values
-    row = _column(values, 0, len(values), ".iloc")
-    return replace(
-        row,
-        children=[
-            *row.children,
-            (".index", manager.axes[0]),
-            *attribute_references(series, without=["_mgr"]),
-        ],
-        internals=_references(manager),
-        overhead=_scaffolding(manager),
-        sealed=True,
-    )
+def _frames(batch: Batch) -> None:
+    attributes = list(map(instances.attributes, batch.objects))
+    managers = [own.pop("_mgr") for own in attributes]
+    caches = [own.pop("_item_cache", {}) for own in attributes]
+    steps, columns = zip(*map(_columns, managers, caches), strict=True)
+    places = _owners(list(map(len, steps)))
+    parts = batch.part(list(chain.from_iterable(steps)), "pandas.Series", places)
+    describe_columns(parts, list(chain.from_iterable(columns)), ".iloc")
+    batch.children(".index", [manager.axes[1] for manager in managers])
+    batch.children(".columns", [manager.axes[0] for manager in managers])
+    _follow_attributes(batch.children, type(batch.objects[0]), attributes)
+    _describe_managers(batch, managers)
 
 
-def _index(index: object) -> Contents:
+def _series(batch: Batch) -> None:
+    attributes = list(map(instances.attributes, batch.objects))
+    managers = [own.pop("_mgr") for own in attributes]
+    arrays = [manager.blocks[0].values for manager in managers]
+    describe_columns(batch, [Column(values, 0, len(values)) for values in arrays], ".iloc")
+    batch.children(".index", [manager.axes[0] for manager in managers])
+    _follow_attributes(batch.children, type(batch.objects[0]), attributes)
+    _describe_managers(batch, managers)
+
+
+def _indexes(batch: Batch) -> None:
+    attributes = list(map(instances.attributes, batch.objects))
+    if "_codes" in attributes[0]:
+        batch.one_by_one(_multi_index)
+        return
+    if "_data" in attributes[0]:  # a range has none
+        arrays = [own.pop("_data") for own in attributes]
+        describe_columns(batch, [Column(values, 0, len(values)) for values in arrays], "")
+    _follow_attributes(batch.internals, type(batch.objects[0]), attributes)
+
+
+def _multi_index(index: object) -> Contents:
     parts = instances.attributes(index)
-    internals = attribute_references(index, without=["_data"])
-    if "_codes" in parts:
-        children = [(f".codes[{at}]", codes) for at, codes in enumerate(parts["_codes"])]
-        children += [(f".levels[{at}]", level) for at, level in enumerate(parts["_levels"])]
-        # The cached levels are views of those above.
-        cache = {k: v for k, v in parts.get("_cache", {}).items() if k != "levels"}
-        internals = attribute_references(index, without=["_cache"])
-        internals += [(f"._cache[{name!r}]", value) for name, value in cache.items()]
-        return Contents(children=children, internals=internals, sealed=True)
-    if "_data" not in parts:  # a range
-        return Contents(internals=internals, sealed=True)
-    row = _column(parts["_data"], 0, len(parts["_data"]), "")
-    return replace(row, internals=internals, sealed=True)
+    children = [(f".codes[{at}]", codes) for at, codes in enumerate(parts["_codes"])]
+    children += [(f".levels[{at}]", level) for at, level in enumerate(parts["_levels"])]
+    # The cached levels are views of those above.
+    cache = {k: v for k, v in parts.get("_cache", {}).items() if k != "levels"}
+    internals = attribute_references(index, without=["_cache"])
+    internals += [(f"._cache[{name!r}]", value) for name, value in cache.items()]
+    return Contents(children=children, internals=internals, sealed=True)
+
+
+def _extension_arrays(batch: Batch) -> None:
+    cls = type(batch.objects[0])
+    if classes.library(cls) != "pandas" or classes.native_base(cls) is not object:
+        batch.one_by_one(_extension_array)
+        return
+    attributes = list(map(instances.attributes, batch.objects))
+    stored = list(map(arrays_among, attributes))
+    others = [
+        {name: part for name, part in own.items() if id(part) not in map(id, parts)}
+        for own, parts in zip(attributes, stored, strict=True)
+    ]
+    _follow_attributes(batch.children, cls, others)
+    batch.all_backing(stored)
+    if batch.wants_rows:
+        batch.rows = Rows(
+            shapes=[values.shape for values in batch.objects],
+            dtypes=dtype_names(batch.objects),
+            nbytes=[sum(map(stored_bytes, parts)) for parts in stored],
+            is_view=[False] * len(stored),
+            details=lambda at: Contents(backing=stored[at]),
+        )
 
 
 def _extension_array(values: Any) -> Contents:
     if classes.library(type(values)) != "pandas":  # its length and dtype are someone else's code
-        return Contents(backing=_stored_arrays(values))
+        return Contents(backing=stored_arrays(values))
     return Contents(
-        backing=_stored_arrays(values),
+        backing=stored_arrays(values),
         shape=values.shape,
         dtype=str(values.dtype),
-        nbytes=_nbytes(values),
+        nbytes=stored_bytes(values),
     )
 
 
 def _engine(engine: Any) -> Contents:
-    table = next((p for p in gc.get_referents(engine) if _is_from(p, "pandas", "HashTable")), None)
+    table = next((p for p in gc.get_referents(engine) if classes.is_a(p, HashTable)), None)
     return Contents(children={".values": engine.values, "<hash table>": table})
 
 
@@ -218,10 +216,10 @@ def _interval_node(node: Any) -> Contents:
 
 ADAPTERS = {
     "pandas._libs.interval.IntervalNode": _interval_node,
-    "pandas.DataFrame": _frame,
-    "pandas.Index": _index,
-    "pandas.Series": _series,
+    "pandas.DataFrame": Batched(_frames),
+    "pandas.Index": Batched(_indexes),
+    "pandas.Series": Batched(_series),
     "pandas._libs.hashtable.HashTable": _hash_table,
     "pandas._libs.index.IndexEngine": _engine,
-    "pandas.api.extensions.ExtensionArray": _extension_array,
+    "pandas.api.extensions.ExtensionArray": Batched(_extension_arrays),
 }

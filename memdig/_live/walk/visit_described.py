@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._introspect import classes, instances
 from ..._introspect.references import attribute_references, is_name, named_references
-from ..adapters.batch import Batch, Batched
+from ..adapters.batch import Batch, Batched, backing_steps
 from ..adapters.contents import Contents
 from ..kernels.codes import BACKING, FREE, LATE, STEP, Nodes
 from . import visit_batch
@@ -37,10 +37,12 @@ def visit_all(state: WalkState, nodes: list[int]) -> None:
             batches[key].append(node)
         else:
             _visit_one(state, node, _describe(adapters[key], state.objects[node]))
+            state.progress.advance()
     for key, alike in batches.items():
         for start in range(0, len(alike), _LARGEST_BATCH):
             some = np.array(alike[start : start + _LARGEST_BATCH], np.int32)
             _visit_many(state, some, adapters[key])
+            state.progress.advance(len(some))
 
 
 def _visit_many(state: WalkState, nodes: Nodes, adapter: Batched) -> None:
@@ -83,8 +85,7 @@ def _visit_one(state: WalkState, node: int, contents: Contents) -> None:
         label = state.labels.number(Label(f"{prefix}[", "]", folds=True))
         state.link_items(node, items, STEP, label)  # type: ignore[arg-type]
     backing = [part for part in contents.backing if part is not None]
-    steps = ["<backing>"] if len(backing) == 1 else map("<backing {}>".format, range(len(backing)))
-    state.link(node, list(zip(steps, backing, strict=True)), BACKING)
+    state.link(node, list(zip(backing_steps(len(backing)), backing, strict=True)), BACKING)
     state.link(node, [pair for pair in internals if pair[1] is not None], LATE)
 
     for buffer in contents.buffers:
