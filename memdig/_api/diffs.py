@@ -150,9 +150,7 @@ class Diff(Comparison):
         """
         from .._render.page.document import diff_page
 
-        every_row = self._rows(unchanged=True)
-        listed = every_row if unchanged else self.changes
-        return diff_page(self, listed, every_row, title=str(title), si=si)
+        return diff_page(self, self._rows(unchanged), title=str(title), si=si)
 
     def to_json(self, *, unchanged: bool = False) -> str:
         """The totals of both sides and the changes.

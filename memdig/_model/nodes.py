@@ -20,6 +20,12 @@ def other_bytes(node: Node) -> int:
     return node.retained_bytes - node.array_bytes - in_children
 
 
+def own_bytes(node: Node) -> int:
+    """The bytes of a node that are in none of its children, whether kept or omitted."""
+    in_children = sum(child.retained_bytes for child in node.children)
+    return node.retained_bytes - in_children - node.omitted_bytes
+
+
 def omitted_with(node: Node, dropped: Sequence[Node]) -> tuple[int, int]:
     """The count and bytes of what a node omits, once these children are left out too."""
     return (

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from .._model.diff_records import Change, Comparison
 from .._model.nodes import all_nodes
@@ -15,33 +16,41 @@ from .terminal import PROMPT_ROWS, show_path, with_count
 _OUTSIDE_ARRAYS = "outside arrays"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class ChangeRow:
     """The sum of the changes in `members`, which lie at `count` places."""
 
     path: str
-    count: int = 1
+    count: int
     note: str
     members: Sequence[Change]
+    before_bytes: int | None
+    after_bytes: int | None
 
-    @property
-    def before_bytes(self) -> int | None:
-        return _sum([change.before_bytes for change in self.members])
-
-    @property
-    def after_bytes(self) -> int | None:
-        return _sum([change.after_bytes for change in self.members])
+    @classmethod
+    def of(cls, members: Sequence[Change], *, path: str, note: str, count: int = 1) -> Self:
+        before = _sum([change.before_bytes for change in members])
+        after = _sum([change.after_bytes for change in members])
+        # Bytes outside arrays are known only for a whole fold, of which these may be a part.
+        arrays = [change for change in members if change.is_array]
+        if count > 1 and arrays and before is not None and after is not None:
+            delta = after - before
+            if delta > 0 and all(change.before_bytes is None for change in arrays):
+                before, after = None, delta
+            elif delta < 0 and all(change.after_bytes is None for change in arrays):
+                before, after = -delta, None
+        return cls(path, count, note, members, before, after)
 
     @property
     def delta_bytes(self) -> int:
-        return sum(change.delta_bytes for change in self.members)
+        return (self.after_bytes or 0) - (self.before_bytes or 0)
 
     def label(self, width: int | None = None) -> str:
         return with_count(show_path(self.path, width), self.count)
 
 
 def single_changes(changes: Sequence[Change]) -> list[ChangeRow]:
-    return [ChangeRow(path=c.path, note=_note(c), members=(c,)) for c in changes]
+    return [ChangeRow.of((c,), path=c.path, note=_note(c)) for c in changes]
 
 
 def folded_changes(diff: Comparison, changes: Sequence[Change] | None = None) -> list[ChangeRow]:
@@ -64,7 +73,7 @@ class ChangeFolds:
         if len(changes) == 1 and not group.is_graph:
             return self._lone_row(changes[0], group.count)
         note = ", ".join(filter(None, [_shared_note(group), group.makeup("part")]))
-        return ChangeRow(path=group.path, count=group.count, note=note, members=changes)
+        return ChangeRow.of(changes, path=group.path, count=group.count, note=note)
 
     def own_row(self, group: Group[Change]) -> ChangeRow:
         return self.row(own_part(group))
@@ -79,7 +88,7 @@ class ChangeFolds:
                     path, count = items, max(was, now)
                     note = f"{abs(now - was):,} {'added' if now > was else 'removed'}, {note}"
                     break
-        return ChangeRow(path=path, count=count, note=note, members=(change,))
+        return ChangeRow.of((change,), path=path, count=count, note=note)
 
 
 def _counts(report: Measurement) -> Counter[str]:

@@ -1,7 +1,6 @@
 """The retained-size tree: which of its nodes to show, and as indented text."""
 
-from collections.abc import Sequence
-
+from .._model.nodes import own_bytes
 from .._model.records import Measurement, Node
 from .._model.units import format_size
 from .branches import ITSELF, Branch, draw
@@ -48,14 +47,14 @@ def outline(root: Node, *, depth: int | None, cutoff: float, top: int | None) ->
         kept = [c for c in node.children if c.retained_bytes >= smallest or c.link or c.attrs][:top]
         if not kept and (level or not (node.children or node.omitted_count)):
             return ()
-        own = node.retained_bytes - node.omitted_bytes - _bytes(node.children)
+        own = own_bytes(node)
         if len(kept) == len(node.children) - 1 and not node.omitted_count and not own:
             kept = list(node.children)  # "1 more" would take the same line
         chains = [_past_wrappers(child, smallest) for child in kept]
         shown = sorted((chain[-1] for chain in chains), key=lambda child: -child.retained_bytes)
         more = _count(node) - sum(child.count for child in kept)
         more += sum(_count(n) - n.children[0].count for chain in chains for n in chain[:-1])
-        rest = node.retained_bytes - _bytes(shown)
+        rest = node.retained_bytes - sum(child.retained_bytes for child in shown)
         # A node's own bytes go with "N more", unless they are worth a line.
         itself = rest if not more else own if own >= smallest else 0
         tail = [Branch(label=ITSELF, size=itself)] if itself else []
@@ -63,10 +62,6 @@ def outline(root: Node, *, depth: int | None, cutoff: float, top: int | None) ->
         return (*(grow(child, level + 1) for child in shown), *tail)
 
     return grow(root, 0)
-
-
-def _bytes(nodes: Sequence[Node]) -> int:
-    return sum(node.retained_bytes for node in nodes)
 
 
 def _count(node: Node) -> int:

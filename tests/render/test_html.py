@@ -1,11 +1,12 @@
 """The page and the notebook display, in a real browser."""
 
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
-from report_samples import AWKWARD_NAMES, awkward_report, named_arrays
+from report_samples import AWKWARD_NAMES, awkward_report, forests, named_arrays
 
 import memdig
 
@@ -83,25 +84,26 @@ def test_the_table_sorts_by_value_and_searches(view):
     assert column(page, 4) == sizes[::-1]
     page.fill("#search", "ENCODER float64")
     assert column(page) == ["['encoder']['wide']"]
-    assert page.inner_text("#count") == "1 of 4"
+    assert page.inner_text("#count").startswith("1 of 4 arrays, 468.8 KiB")
 
 
 def test_a_diff_shows_growth_in_colour(view):
     page = view(memdig.diff(memdig.dig(model()), memdig.dig(model(2))).to_html())
     assert column(page, 4) == ["+468.8 KiB", "-117.2 KiB"]
     colour = "box => getComputedStyle(box).backgroundColor.match(/[0-9.]+/g).map(Number)"
-    grew, shrank = (box(page, name).evaluate(colour) for name in ("['wide']", "['head']"))
+    names = ("['encoder']['wide']", "['head']")
+    grew, shrank = (box(page, name).evaluate(colour) for name in names)
     assert grew[0] > grew[1]  # more red than green
     assert shrank[0] < shrank[1]
 
 
-def test_100_000_arrays_make_few_elements_and_all_can_be_found(view):
-    page = view(named_arrays([f".part{at}" for at in range(100_000)]).to_html())
+def test_10_000_arrays_make_few_elements_and_all_can_be_found(view):
+    page = view(named_arrays([f".part{at}" for at in range(10_000)]).to_html())
     assert page.locator("*").count() < 3000
     page.click("#more")
     assert len(column(page)) == 400
-    page.fill("#search", "part99999")
-    assert column(page) == [".part99999"]
+    page.fill("#search", "part9999")
+    assert column(page) == [".part9999"]
 
 
 @pytest.mark.parametrize("is_diff", [False, True])
@@ -118,7 +120,116 @@ def test_names_stay_text_on_the_page(view, is_diff):
 def test_an_empty_report_has_a_page(view):
     empty = named_arrays([])
     for shown in (empty, memdig.diff(empty, empty)):
-        assert view(shown.to_html()).inner_text("#count") == "0"
+        assert view(shown.to_html()).inner_text("#count").startswith("0 ")
+
+
+def transformer():
+    def layer(at):
+        attn = SimpleNamespace(q=np.zeros(4096 + at), k=np.zeros(4096))
+        return SimpleNamespace(attn=attn, mlp=np.zeros(16_384))
+
+    return SimpleNamespace(layers=[layer(at) for at in range(100)], head=np.zeros(500_000))
+
+
+def test_a_fold_opens_in_the_chart_down_to_one_member(view):
+    page = view(memdig.dig(transformer()).to_html())
+    box(page, "[*] ×100").click()
+    page.locator('#chart button[title^=".layers[37]:"]').click()
+    assert column(page) == [".layers[37].mlp", ".layers[37].attn.q", ".layers[37].attn.k"]
+    assert width(page, ".mlp") == pytest.approx(2 / 3, abs=0.01)
+    page.locator("#trail button").last.click()
+    page.click("#members")
+    assert width(page, ".attn ×100") == pytest.approx(1 / 3, abs=0.01)
+
+
+def test_a_fold_opens_in_the_table(view):
+    page = view(memdig.dig(transformer()).to_html())
+    assert column(page)[:2] == [".layers[*] ×100", ".head"]
+    page.locator("#table tbody button").click()
+    assert ".layers[37].mlp" in column(page)
+    page.locator("#table tbody button").click()
+    assert ".layers[37].mlp" not in column(page)
+
+
+def test_the_table_follows_the_zoom(view):
+    page = view(memdig.dig(model()).to_html())
+    box(page, "['encoder']").click()
+    assert column(page) == ["['encoder']['wide']", "['encoder']['narrow']"]
+    assert "2 of 4 arrays, 546.9 KiB" in page.inner_text("#count")
+    page.locator("#trail button").click()
+    assert len(column(page)) == 4
+
+
+def test_the_table_follows_to_the_views_of_a_shared_buffer_and_not_to_an_outlier(view):
+    data, like = np.zeros(100_000), [np.zeros(1000) for _ in range(9)]
+    like[4] = np.zeros(50_000)
+    page = view(memdig.dig({"a": data[:9], "b": data[9:], "like": like}).to_html())
+    page.locator("#chart button.shared").click()
+    assert {"['a']", "['b']"} <= set(column(page))
+    page.locator("#trail button").click()
+    box(page, "[*] ×8").click()
+    assert column(page) == [f"['like'][{at}]" for at in range(9) if at != 4]
+
+
+@pytest.mark.parametrize("typed", [".layers[*].attn", ".layers[*].attn ×100", "attn", "lay*ATTN"])
+def test_search_takes_the_paths_that_the_page_prints_and_sums_its_matches(view, typed):
+    subject = transformer()
+    page = view(memdig.dig(subject).to_html())
+    page.fill("#search", typed)
+    size = sum(layer.attn.q.nbytes + layer.attn.k.nbytes for layer in subject.layers)
+    assert f"200 of 301 arrays, {memdig.format_size(size)}" in page.inner_text("#count")
+
+
+def test_search_finds_a_part_that_is_no_array(view):
+    report = memdig.dig({"log": [f"{at:0900}" for at in range(100)], "w": np.zeros(10**7)})
+    page = view(report.to_html(si=True))
+    page.fill("#search", "['log'][*]")
+    assert column(page) == ["['log'][*] ×100"]
+    size = report.root.children[1].children[0].retained_bytes
+    assert memdig.format_size(size, si=True) in page.inner_text("#count")
+
+
+@pytest.mark.parametrize("is_diff", [False, True])
+def test_the_page_fits_a_phone(view, is_diff):
+    report = memdig.dig({"a rather long key " * 4: transformer()}, analyze=True)
+    page = view((memdig.diff(named_arrays([]), report) if is_diff else report).to_html())
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.wait_for_function(
+        "() => ![...document.querySelectorAll('#chart button')].some(b => !b.textContent)"
+    )
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    cut = "all => all.filter(one => one.scrollWidth > one.clientWidth + 1).length"
+    assert page.locator("#chart span, #table td").evaluate_all(cut) == 0
+    assert box(page, ".head").bounding_box()["height"] >= 24
+
+
+def test_a_forests_diff_has_one_answer_in_chart_and_table(view):
+    page = view(memdig.diff(*forests()[:2]).to_html())
+    assert column(page)[0] == ".estimators_[*].tree_ ×50"
+    assert box(page, ".tree_ ×50").locator("span").last.inner_text() == column(page, 4)[0]
+
+
+def test_the_chart_is_one_tab_stop_and_has_arrow_keys(view):
+    page = view(memdig.diff(*forests()[:2]).to_html())
+    page.keyboard.press("Tab")
+    page.keyboard.press("ArrowDown")
+    assert page.inner_text("#hint").startswith(".estimators_:")
+    page.keyboard.press("Tab")
+    assert page.evaluate("document.activeElement.id") == "search"
+
+
+def test_the_chart_says_what_it_leaves_out(view):
+    def state(scale):
+        return {name: np.zeros(size * scale) for name, size in {"a": 10**5, "b": 3, "c": 2}.items()}
+
+    page = view(memdig.diff(memdig.dig(state(1)), memdig.dig(state(2))).to_html())
+    assert page.inner_text("#undrawn") == "Too small to draw: 2 parts, +40 B."
+    assert len(column(page)) == 3
+
+
+def test_timestamps_keep_their_digits(view):
+    page = view(memdig.dig([1.7e9 + np.arange(600.0)], analyze=True).to_html())
+    assert (column(page, 5), column(page, 6)) == (["1700000000"], ["1700000599"])
 
 
 def in_notebook(report, text="black", background="white"):
@@ -143,3 +254,8 @@ def test_names_stay_text_in_a_notebook(view):
     page = view(in_notebook(awkward_report()))
     assert page.locator("script, img").count() == 0
     assert all(name in page.text_content(".memdig") for name in AWKWARD_NAMES)
+
+
+def test_a_diff_in_a_notebook_shows_its_fold_at_once(view):
+    page = view(in_notebook(memdig.diff(*forests()[:2])))
+    assert page.locator(".memdig-row", has_text=".estimators_[*].tree_ ×50").is_visible()

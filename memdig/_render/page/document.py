@@ -7,61 +7,57 @@ import re
 from collections.abc import Iterable, Sequence
 from html import escape
 from importlib import resources
+from string import Template
+from typing import Any
 
 from ..._model.diff_records import Change, Comparison
 from ..._model.records import Finding, Measurement
 from ..annotations import node_annotations
 from ..changes import doubts_by_side, total_lines
-from ..table import saving_clause, summary_lines
+from ..table import saving_clause, shown_findings, summary_lines
 from ..terminal import counted, printable, show_path
-from .chart import Box, growth_chart, retained_chart
-from .columns import Column, array_columns, change_columns
+from .chart import growth_chart, retained_chart
+from .rows import diff_table, report_table
 
-_SHOWN_FINDINGS = 200
+_FIRST_FINDINGS = 3
+_MOST_FINDINGS = 200
+_SCRIPTS = ("basics.js", "table.js", "chart.js")
 
 
 def report_page(report: Measurement, *, title: str, si: bool, extra: str = "") -> str:
     """`extra` is HTML, which goes after the totals."""
-    findings = [_finding(finding, "", si) for finding in report.findings[:_SHOWN_FINDINGS]]
-    if hidden := len(report.findings) - len(findings):
-        findings.append(f"<li>… {counted(hidden, 'more finding')}</li>")
     notes = [
-        f"<li><code>{_text(show_path(path))} {_text(text)}</code></li>"
+        f"<code>{_text(show_path(path))} {_text(text)}</code>"
         for path, text in node_annotations(report)
     ]
-    legend = {"arrays": "mostly arrays", "other": "mostly other objects", "shared": "shared"}
-    sections = [
-        _totals(summary_lines(report, si=si), report.exact),
-        extra,
-        _chart_section("Retained size", legend),
-        _list_section("findings", "Findings", findings),
-        _list_section("links", "Links and group attributes", notes),
-        _table_section("Arrays"),
-    ]
+    totals = _totals(summary_lines(report, si=si), report.exact)
     chart = retained_chart(report.root, report.total_bytes, si=si)
-    return _page(title, sections, chart, array_columns(report, si=si))
+    return _page(
+        title,
+        {"isDiff": False, "si": si, "chart": chart, "table": report_table(report, si=si)},
+        sections=totals + extra + _findings(report.findings, si),
+        chart_heading="Which part is big",
+        legend=_legend(arrays="mostly arrays", other="mostly other objects", shared="shared"),
+        table_heading="Parts",
+        notes=section("Links and group attributes", _list(notes)) if notes else "",
+    )
 
 
 def diff_page(
-    diff: Comparison,
-    listed: Sequence[Change],
-    every_row: Sequence[Change],
-    *,
-    title: str,
-    si: bool,
-    preface: str = "",
+    diff: Comparison, changes: Sequence[Change], *_: object, title: str, si: bool, preface: str = ""
 ) -> str:
-    """The table has the rows `listed`, and the chart `every_row`. `preface` is HTML."""
-    doubts = [_finding(doubt, f"{side}: ", si) for side, doubt in doubts_by_side(diff)]
-    sections = [
-        preface,
-        _totals(total_lines(diff, si=si), diff.exact),
-        _chart_section("Growth", {"grew": "grew", "shrank": "shrank", "rest": "same size"}),
-        _list_section("findings", "Why it is not exact", doubts),
-        _table_section("Changes"),
-    ]
+    """`preface` is HTML, which goes before the totals."""
+    doubts = [f"{side}: {_finding(doubt, si)}" for side, doubt in doubts_by_side(diff)]
+    reasons = section("Why it is not exact", f'<div id="findings">{_list(doubts)}</div>')
+    chart, table = growth_chart(diff, changes, si=si), diff_table(diff, changes, si=si)
     return _page(
-        title, sections, growth_chart(diff, every_row, si=si), change_columns(listed, si=si)
+        title,
+        {"isDiff": True, "si": si, "chart": chart, "table": table},
+        sections=preface + _totals(total_lines(diff, si=si), diff.exact) + reasons * bool(doubts),
+        chart_heading="What changed, and by how much",
+        legend=_legend(grew="grew", shrank="shrank"),
+        table_heading="Changes",
+        notes="",
     )
 
 
@@ -78,7 +74,8 @@ def static_table(headers: Sequence[str], rows: Iterable[Sequence[str]], align: s
         pairs = zip(styles, map(_text, cells), strict=True)
         return "<tr>" + "".join(f'<{tag} class="{s}">{c}</{tag}>' for s, c in pairs) + "</tr>"
 
-    return f"<table>{line('th', headers)}{''.join(line('td', row) for row in rows)}</table>"
+    lines = line("th", headers) + "".join(line("td", row) for row in rows)
+    return f'<div class="wide"><table>{lines}</table></div>'
 
 
 def _text(text: str) -> str:
@@ -91,63 +88,47 @@ def _totals(lines: list[str], exact: bool) -> str:
     return f'<section class="{style}"><p><strong>{_text(lines[0])}</strong></p>{rest}</section>'
 
 
-def _finding(finding: Finding, lead: str, si: bool) -> str:
-    saves = saving_clause(finding, si=si)
+def _findings(findings: Sequence[Finding], si: bool) -> str:
+    """The first few are open, so that the chart stays on the first screen."""
+    first = shown_findings(findings, _FIRST_FINDINGS)
+    html = _list([_finding(finding, si) for finding in first])
+    if rest := [finding for finding in findings if finding not in first]:
+        items = [_finding(finding, si) for finding in rest[:_MOST_FINDINGS]]
+        items += [f"… {len(rest) - len(items):,} more"] if len(rest) > len(items) else []
+        html += f"<details><summary>{counted(len(rest), 'more finding')}</summary>"
+        html += f"{_list(items)}</details>"
+    return section("Findings", f'<div id="findings">{html}</div>') if findings else ""
+
+
+def _finding(finding: Finding, si: bool) -> str:
     message = re.sub("`([^`]+)`", r"<code>\1</code>", _text(finding.message))
-    return (
-        f"<li>{lead}<strong>{_text(finding.code)}</strong> at "
-        f"<code>{_text(show_path(finding.path))}</code>{saves}: {message}</li>"
+    place = f"<code>{_text(show_path(finding.path))}</code>"
+    saves = saving_clause(finding, si=si)
+    return f"<strong>{_text(finding.code)}</strong> at {place}{saves}: {message}"
+
+
+def _list(items: list[str]) -> str:
+    return f"<ul>{''.join(f'<li>{item}</li>' for item in items)}</ul>"
+
+
+def _legend(**meanings: str) -> str:
+    return " ".join(f'<span><i class="{tone}"></i>{text}</span>' for tone, text in meanings.items())
+
+
+def _page(title: str, data: dict[str, Any], **html: str) -> str:
+    script = "\n".join(map(_read, _SCRIPTS))
+    page = Template(_read("page.html")).substitute(
+        html,
+        title=_text(title),
+        style=_read("page.css"),
+        script=script,
+        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        # With "<" escaped, no name can end the script element.
+        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
     )
-
-
-def _list_section(name: str, heading: str, items: list[str]) -> str:
-    return f'<h2>{heading}</h2><ul id="{name}">{"".join(items)}</ul>' if items else ""
-
-
-def _chart_section(heading: str, legend: dict[str, str]) -> str:
-    keys = "".join(f'<span><i class="{tone}"></i>{text}</span>' for tone, text in legend.items())
-    return (
-        f'<div class="bar"><h2>{heading}</h2><div class="legend">{keys}</div></div>'
-        '<nav id="trail" aria-label="Zoom"></nav><div id="chart"></div><p id="hint"></p>'
-        "<noscript>The chart and the table need JavaScript.</noscript>"
-    )
-
-
-def _table_section(heading: str) -> str:
-    return (
-        f'<div class="bar"><h2>{heading}</h2><span id="count" role="status"></span>'
-        '<input id="search" type="search" placeholder="Search" aria-label="Search"></div>'
-        '<table id="table"><thead><tr></tr></thead><tbody></tbody></table>'
-        '<button id="more" hidden>Show more</button>'
-    )
-
-
-def _page(title: str, sections: list[str], chart: Box, columns: list[Column]) -> str:
-    style, script = (
-        resources.files(__package__).joinpath(name).read_text(encoding="ascii")
-        for name in ("page.css", "page.js")
-    )
-    data = json.dumps({"chart": chart, "columns": columns}, separators=(",", ":"))
-    data = data.replace("<", "\\u003c")  # so that no name can end the script element
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
-    body = "\n".join(filter(None, sections))
-    page = f"""<!DOCTYPE html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="{policy}">
-<title>{_text(title)}</title>
-<style>{style}</style>
-</head>
-<body>
-<h1>{_text(title)}</h1>
-{body}
-<script id="data" type="application/json">{data}</script>
-<script>{script}</script>
-</body>
-</html>
-"""
     # ASCII survives any encoding that a shell or an editor saves it in.
     return page.encode("ascii", "xmlcharrefreplace").decode()
+
+
+def _read(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text(encoding="ascii")
