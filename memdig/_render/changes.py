@@ -7,6 +7,7 @@ from .._model.records import Finding, worst_doubts_first
 from .._model.units import format_size
 from .change_rows import ChangeRow, single_changes
 from .grid import grid
+from .process import process_change_lines
 from .table import total_is_estimate
 from .terminal import for_terminal, printable, shorten, show_path, signed_size
 
@@ -44,6 +45,8 @@ def total_lines(diff: Comparison, *, si: bool) -> list[str]:
     )
     change = growth(was.total_bytes, now.total_bytes, si=si) if diff.changes else "no change"
     lines = [f"Total {before} → {after} ({change})"]
+    if was.process and now.process:
+        lines += map(printable, process_change_lines(was.process, now.process, si=si))
     if was.by_role or now.by_role:
         roles = (side.by_role or {"other": side.total_bytes} for side in (was, now))
         lines += _split_line("By role", *roles, si=si)

@@ -134,5 +134,5 @@ def _finding_list(findings: Sequence[Finding], top: int | None, si: bool) -> str
 
 
 def _finding(finding: Finding, si: bool) -> str:
-    saves = saving_clause(finding, si=si)
-    return f"{code(finding.code)} at {_path(finding.path)}{saves}: {prose(finding.message)}"
+    place = f" at {_path(finding.path)}" if finding.path else ""
+    return f"{code(finding.code)}{place}{saving_clause(finding, si=si)}: {prose(finding.message)}"

@@ -8,6 +8,7 @@ from .._model.units import format_size
 from .annotations import array_annotations, node_annotations
 from .cells import short_type
 from .grid import grid
+from .process import process_lines
 from .report_rows import Row, Rows, folded_rows, other_bytes_matter, single_rows
 from .roles import role_lines
 from .row_columns import columns, rest_line
@@ -54,6 +55,8 @@ def summary_lines(report: Measurement, *, si: bool) -> list[str]:
         lines = [f"Total {total}: {arrays}, {other} other"]
     else:
         lines = [f"Total {total}, no arrays"]
+    if report.process:
+        lines += map(printable, process_lines(report.process, si=si))
     lines += role_lines(report, si=si)
     if set(report.by_kind) - {"heap"}:
         kinds = (f"{kind} {format_size(size, si=si)}" for kind, size in report.by_kind.items())
@@ -79,8 +82,8 @@ def saving_clause(finding: Finding, *, si: bool) -> str:
 def finding_lines(findings: Sequence[Finding], *, top: int | None, si: bool) -> list[str]:
     shown, lines = shown_findings(findings, top), []
     for finding in shown:
-        saves = saving_clause(finding, si=si)
-        lines.append(f"{printable(finding.code)} at {show_path(finding.path, 60)}{saves}:")
+        place = f" at {show_path(finding.path, 60)}" if finding.path else ""
+        lines.append(f"{printable(finding.code)}{place}{saving_clause(finding, si=si)}:")
         lines += textwrap.wrap(
             printable(finding.message),
             _LINE_WIDTH,

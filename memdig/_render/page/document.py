@@ -102,9 +102,9 @@ def _findings(findings: Sequence[Finding], si: bool) -> str:
 
 def _finding(finding: Finding, si: bool) -> str:
     message = re.sub("`([^`]+)`", r"<code>\1</code>", _text(finding.message))
-    place = f"<code>{_text(show_path(finding.path))}</code>"
+    place = f" at <code>{_text(show_path(finding.path))}</code>" if finding.path else ""
     saves = saving_clause(finding, si=si)
-    return f"<strong>{_text(finding.code)}</strong> at {place}{saves}: {message}"
+    return f"<strong>{_text(finding.code)}</strong>{place}{saves}: {message}"
 
 
 def _list(items: list[str]) -> str:
