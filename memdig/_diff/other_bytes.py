@@ -5,6 +5,7 @@ are laid over one tree of path steps instead. From the leaves up, a place then e
 or hands its bytes to its parent, so every byte ends in exactly one row.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 
@@ -44,7 +45,7 @@ class _Side:
 class _Place:
     before: _Side = field(default_factory=_Side)
     after: _Side = field(default_factory=_Side)
-    children: dict[str, "_Place"] = field(default_factory=dict)
+    children: defaultdict[str, "_Place"] = field(default_factory=lambda: defaultdict(_Place))
     holds_array: bool = False
 
     @property
@@ -60,7 +61,7 @@ class _Place:
         self.after.add(other.after)
         self.holds_array |= other.holds_array
         for step, child in other.children.items():
-            self.children.setdefault(step, _Place()).merge(child)
+            self.children[step].merge(child)
 
     def everywhere(self) -> Iterator["_Place"]:
         yield self
@@ -102,7 +103,7 @@ def _lay(
 ) -> None:
     for step in split_steps(path):
         side(place).reached = True
-        place = place.children.setdefault(step, _Place())
+        place = place.children[step]
     is_folded_array = node.array_bytes > 0 and not node.children and not node.omitted_count
     place.holds_array |= is_folded_array or node.path in array_paths
     kept = [child.retained_bytes for child in node.children]

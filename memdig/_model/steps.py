@@ -6,7 +6,7 @@ from .paths import STEP_STARTS
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _STEP = re.compile(
-    rf"""\[(?:{_QUOTED}|[^\[\]'"])*+\]|<[^<>]*+>|/[^/]*+|\.?[^.\[</*]++|.""", re.DOTALL
+    rf"""(\[(?:{_QUOTED}|[^\[\]'"])*+\]|<[^<>]*+>|/[^/]*+|\.?[^.\[</*]++|.)""", re.DOTALL
 )
 _NUMBERED = re.compile(r"(<[a-z ]+ )(?:[0-9]+|\*)>")
 
@@ -16,10 +16,7 @@ _MOST_STEPS = 100
 
 def split_steps(path: str) -> list[str]:
     """Steps that join to give `path` again. The tail of a very long path counts as one."""
-    steps: list[str] = _STEP.findall(path)
-    if len(steps) > _MOST_STEPS:
-        steps[_MOST_STEPS:] = ["".join(steps[_MOST_STEPS:])]
-    return steps
+    return list(filter(None, _STEP.split(path, _MOST_STEPS)))
 
 
 def folded_step(step: str) -> str | None:
