@@ -44,6 +44,14 @@ class PathTable:
     def parents(self) -> Sequence[int]:
         return self._parent_at[:]
 
+    def joined(self, other: "PathTable") -> "PathTable":
+        """Both tables in one, where the other's entries follow this one's."""
+        parents, codes = np.array(other._parent_at), np.array(other._code_at)
+        parents[parents > 0] += len(self._parent_at)
+        codes[codes >= 0] += len(self._texts)
+        columns = np.append(self._parent_at, parents), np.append(self._code_at, codes)
+        return PathTable(*columns, self._texts + other._texts)
+
     def step(self, entry: int) -> str:
         code = self._code_at[entry]
         return self._texts[code] if code >= 0 else f"[{~code}]"

@@ -18,11 +18,15 @@ from ..graph.steps import Steps
 from ..kernels.codes import BACKING, Nodes
 from ..kernels.vectors import NO_NODES, Memo, where
 from . import notices, row_data, savings
+from .autograd import regrouped
+from .python_paths import with_python_paths
+from .roles import Roles
 from .rows import ArrayRows
 from .tree import build_tree
 
 
 def measure(graph: Graph, *, analyze: bool) -> Measurement:
+    graph = regrouped(graph)
     ownership = Ownership(graph)
     by_type, firsts = graph.bytes_by_type(), ownership.first_pairs
     dominators = Dominators(graph, ownership.stores[firsts], ownership.store_bytes[firsts])
@@ -38,7 +42,8 @@ def measure(graph: Graph, *, analyze: bool) -> Measurement:
     mentioned = np.concatenate([shown, np.array([notice.node for notice in noticed], np.int32)])
     names = Names(graph, steps, last_steps, mentioned, references)
 
-    stats, advice = savings.review(graph, ownership, names, parts[0].retained, analyze=analyze)
+    roles, total = Roles(graph, ownership), parts[0].retained
+    stats, advice = savings.review(graph, ownership, names, total, roles, analyze=analyze)
     root = build_tree(graph, parts, names, references)
     return Measurement(
         total_bytes=root.retained_bytes,
@@ -47,8 +52,10 @@ def measure(graph: Graph, *, analyze: bool) -> Measurement:
         by_kind=largest_first(_bytes_by_kind(graph, root.retained_bytes)),
         by_type=largest_first(by_type),
         arrays=_rows(graph, ownership, names, references, stats),
-        findings=ranked_findings([*(notice.finding(names) for notice in noticed), *advice]),
+        findings=ranked_findings([*notices.findings(noticed, names), *advice]),
         root=root,
+        by_role=roles.totals(total),
+        parameter_count=roles.parameter_count(),
     )
 
 
@@ -97,10 +104,11 @@ def _rows(
         lengths.extend(chain.from_iterable(shapes))
         dtypes[rows] = len(dtype_names) + ownership.described_places
         dtype_names += described.dtypes
-    alias_rows, alias_entries = _aliases(graph, ownership, names, references)
+    aliases = _aliases(graph, ownership, names, references)
+    paths, alias_rows, alias_entries = with_python_paths(graph, ownership, names.table, *aliases)
     return ArrayRows(
         order=np.lexsort((-ownership.nbytes, -ownership.held)),
-        paths=names.table,
+        paths=paths,
         entries=names.entries(ownership.nodes),
         alias_rows=alias_rows,
         alias_entries=alias_entries,
