@@ -11,6 +11,7 @@ import numpy as np
 
 from ..._introspect import classes, fields, instances, references
 from ..kernels.codes import (
+    ARRAY,
     DESCRIBED,
     DICT,
     EMPTY,
@@ -24,8 +25,10 @@ from ..kernels.codes import (
     Mask,
     Nodes,
 )
-from ..kernels.vectors import Memo, distinct, positions_in, where
+from ..kernels.vectors import NO_NODES, Memo, distinct, positions_in, where
 from ..walk.labels import (
+    BASE,
+    DTYPE,
     INDEX,
     INT_ITEM,
     KEY,
@@ -67,6 +70,7 @@ class Steps:
         self._table: list[int] = []
         self._starts = np.full(count, -1, np.int32)
         self._with_dicts = np.sort(graph.walk.instances_with_dicts)
+        self._with_links = _plain_nodes_with_links(graph)
         self._last_look: tuple[int, dict[int, tuple[int, int]]] = -1, {}
         self._first_equal_key: dict[object, int] = {}
         self._folding_labels: Mask = np.zeros(0, bool)
@@ -81,6 +85,10 @@ class Steps:
         if (lowest := labels.min(initial=0)) == _UNSTUDIED:
             self._study(types[labels == _UNSTUDIED])
             labels = self._styles.take(types)
+        if len(self._with_links):
+            at = where(positions_in(self._with_links, sources) >= 0)
+            degrees[at] = graph.walk.edges.own_stops(sources[at]) - starts[at]
+            labels[at[positions[at] >= degrees[at]]] = lowest = _UNKNOWN
         if self._has_mixed and len(at := where(self._is_mixed.take(types))):
             self._mark_non_items(at, sources, degrees, positions, labels)
             lowest = _UNKNOWN
@@ -279,6 +287,8 @@ class Steps:
         repeated = set(targets[:items])
         found = {}
         for position, target in enumerate(targets[items:], items):
+            if target >= len(graph.objects):  # a buffer, which a link names
+                continue
             if steps := steps_to.get(id(graph.objects[target])):
                 found[first + position] = self._labels.parse(steps.popleft())
             else:
@@ -308,6 +318,20 @@ class Steps:
 
     def starred(self, packed: int) -> str:
         return self._labels.all[packed >> 32].starred()
+
+
+def _plain_nodes_with_links(graph: Graph) -> Nodes:
+    """The few nodes that have links after edges from the walker, in order."""
+    edges = graph.walk.edges
+    # Arrays' links, and all but the first of many items, need no look.
+    is_telling = (edges.link_labels != BASE) & (edges.link_labels != DTYPE)
+    links = edges.linked[is_telling & (edges.link_positions <= 0)]
+    if not len(links):
+        return NO_NODES
+    sources = graph.sources(links)
+    is_plain = np.array([not facts.mode & (ARRAY | DESCRIBED) for facts in graph.type_table.facts])
+    found: Nodes = distinct(sources[is_plain.take(graph.types.take(sources))])
+    return found
 
 
 def _style(cls: type, facts: TypeFacts) -> tuple[int, int]:

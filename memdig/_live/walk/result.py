@@ -59,6 +59,12 @@ class Edges:
     link_labels: Nodes
     link_positions: Nodes
 
+    def own_stops(self, nodes: Ints) -> Nodes:
+        """Where each node's edges from the walker end, and its links begin."""
+        stops, links_before = self.offsets[1:].take(nodes), self.linked.searchsorted
+        counts = links_before(stops) - links_before(self.offsets.take(nodes))
+        return stops - counts.astype(np.int32)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Walk:

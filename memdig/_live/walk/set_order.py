@@ -30,7 +30,7 @@ def sort_members(walk: Walk) -> None:
         return
     sets = where(np.isin(walk.types, numbers))
     degrees = member_counts(walk, sets)
-    edges = spans(walk.edges.offsets[sets + 1] - degrees, degrees)
+    edges = spans(walk.edges.own_stops(sets) - degrees, degrees)
     if not len(edges) or degrees.max() < 2:
         return
     members = walk.edges.targets[edges]
@@ -48,7 +48,7 @@ def member_counts(walk: Walk, sets: Nodes) -> Nodes:
         (set if issubclass(type(each), set) else frozenset).__len__(each)
         for each in walk.pick(sets)
     ]
-    degrees: Nodes = walk.edges.offsets[sets + 1] - walk.edges.offsets[sets]
+    degrees: Nodes = walk.edges.own_stops(sets) - walk.edges.offsets[sets]
     return degrees.clip(max=np.array(lengths, np.int32))
 
 

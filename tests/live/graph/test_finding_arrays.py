@@ -266,3 +266,18 @@ def test_very_long_paths_are_elided_and_stay_unique():
     found = list(memdig.find_arrays([chain(250)]) | memdig.find_arrays([chain(251)]))
     assert len(found) == 2
     assert all(len(path) < 200 and "<461 steps " in path for path in found)
+
+
+@pytest.mark.parametrize(
+    ("base", "step"),
+    [(collections.namedtuple("Pair", "x y"), ".y"), (frozenset, "<member 0>"), (list, "[1]")],
+)
+def test_a_step_to_the_class_does_not_upset_the_other_steps(base, step):
+    def make():
+        cls = type("Local", (base,), {"__slots__": (), "table": np.ones(MB)})
+        item = Box(data=np.ones(5))
+        return {".y": lambda: cls(0, item), "[1]": lambda: cls([0, item])}.get(
+            step, lambda: cls([item])
+        )()
+
+    assert paths(memdig.dig(make())) == {f"{step}.data", ".__class__.table"}
