@@ -1,0 +1,52 @@
+import types
+
+import numpy as np
+import pytest
+
+from memdig._live.graph.graph import Graph
+from memdig._live.report.measure import live_arrays
+from memdig._live.walk.scope import Scope
+from memdig._live.walk.walk import walk
+
+SOURCE = """
+table = ones(1)
+class Loader:
+    cache = ones(2)
+def predict(x, weights=ones(3)):
+    return "a constant of its code"
+"""
+
+
+@pytest.fixture
+def module():
+    made = types.ModuleType("train")
+    vars(made).update(ones=np.ones, __builtins__={"__build_class__": __build_class__})
+    exec(SOURCE, vars(made))
+    del made.ones
+    return made
+
+
+def walked(module, **options):
+    scope = Scope.whole_program(exclude_objects=[__build_class__])
+    return walk(object(), scope, keep_edges=True, roots=[("train", module)], **options)
+
+
+def test_modules_classes_functions_and_code_are_walked(module):
+    found = walked(module)
+    assert id(module.predict.__code__.co_consts[-1]) in set(map(id, found.objects))
+    assert set(live_arrays(Graph(found))) == {
+        "train.table",
+        "train.Loader.cache",
+        "train.predict.__defaults__[0]",
+    }
+
+
+def test_strays_are_asked_for_once_the_roots_are_walked(module):
+    stray = np.ones(4)
+
+    def strays(find, described):
+        nodes = find(np.array([id(module.table), id(stray)], np.int64))
+        assert (nodes >= 0).tolist() == [True, False]
+        return [("<stray>", stray)]
+
+    assert live_arrays(Graph(walked(module, strays=strays)))["<stray>"] is stray
