@@ -40,6 +40,16 @@ class SizeComparison(SizesByMethod):
         return self.table()
 
     def table(self, *, si: bool = False) -> str:
+        """The sizes side by side, each part's pickle size, and why they differ.
+
+        Args:
+            si: Show sizes in kB and MB, rather than KiB and MiB.
+
+        Example:
+            >>> import memdig
+            >>> print(memdig.compare_sizes(bytes(5000)).table(si=True))
+            method ...5.0 kB...
+        """
         return Text(comparison_table(self, si=si))
 
 
@@ -47,6 +57,15 @@ def compare_sizes(obj: object) -> SizeComparison:
     """Measure `obj`, then size it with `sys.getsizeof`, pickle and pympler.
 
     Unlike `dig`, those three run the object's own code and can make it grow.
+
+    Args:
+        obj: Any object. A method that fails on it gives None, with its cause in `reasons`.
+
+    Example:
+        >>> import memdig, numpy as np
+        >>> sizes = memdig.compare_sizes(np.zeros(1_000_000)[:10])
+        >>> sizes.array_bytes, sizes.pickle_bytes < 1000
+        (8000000, True)
     """
     graph = graph_of(obj, Scope())
     report, hazard = measure(graph, analyze=False), pickle_hazard(graph)

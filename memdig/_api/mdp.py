@@ -16,7 +16,18 @@ from .objects import graph_of
 
 
 def dig_node(x: object) -> tuple[dict[str, tuple[int, NDArray[Any]]], str]:
-    """Every array in `x` and its classes, as `{name: (nbytes, array)}` and as a listing."""
+    """Every array in `x` and its classes, as `{name: (nbytes, array)}` and as a listing.
+
+    Args:
+        x: Any object.
+
+    Example:
+        >>> import memdig, numpy as np
+        >>> arrays, listing = memdig.dig_node({"mean": np.zeros(4)})
+        >>> print(listing)
+        ['mean']: 32 bytes
+        Total 1 arrays (32 bytes)
+    """
     arrays = live_arrays(graph_of(x, Scope(class_attrs=True)))
     found = {path.removeprefix("."): (nbytes_of(array), array) for path, array in arrays.items()}
     rows = [(f"{printable(name)}:", f"{found[name][0]} bytes") for name in sorted(found)]
@@ -27,7 +38,16 @@ def dig_node(x: object) -> tuple[dict[str, tuple[int, NDArray[Any]]], str]:
 
 
 def get_node_size(x: object) -> int:
-    """The length of the protocol-2 pickle of `x`. Pickling runs the object's own code."""
+    """The length of the protocol-2 pickle of `x`. Pickling runs the object's own code.
+
+    Args:
+        x: Any object that can be pickled.
+
+    Example:
+        >>> import memdig
+        >>> memdig.get_node_size("x" * 1000)
+        1010
+    """
     if hazard := pickle_hazard(graph_of(x, Scope())):
         raise InputError(f"cannot pickle this object: {hazard}")
     try:
@@ -39,5 +59,15 @@ def get_node_size(x: object) -> int:
 
 
 def get_node_size_str(x: object, si_units: bool = False) -> str:
-    """`get_node_size(x)` as text, such as "1.5 KiB"."""
+    """`get_node_size(x)` as text, such as "1.5 KiB".
+
+    Args:
+        x: Any object that can be pickled.
+        si_units: Use kB and MB, rather than KiB and MiB.
+
+    Example:
+        >>> import memdig
+        >>> memdig.get_node_size_str("x" * 5000, si_units=True)
+        '5.0 kB'
+    """
     return format_size(get_node_size(x), si=si_units)

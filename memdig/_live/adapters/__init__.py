@@ -40,8 +40,21 @@ registrations = 0
 def register(cls_or_dotted_name: type | str) -> Callable[[D], D]:
     """Decorate `describe(obj) -> Contents` to tell memdig what a type and its subclasses hold.
 
-    A dotted name such as "package.Class" saves importing the package. The last registration for a
-    class wins, and it wins over memdig's own adapter.
+    The last registration for a class wins, and it wins over memdig's own adapter.
+
+    Args:
+        cls_or_dotted_name: The class, or a name such as "package.Class", which saves importing
+            the package.
+
+    Example:
+        >>> import memdig
+        >>> class Texture:
+        ...     pixels = 1024 * 1024
+        >>> @memdig.register(Texture)
+        ... def describe(texture):
+        ...     return memdig.Contents(buffers=[(None, 4 * texture.pixels, "device")])
+        >>> memdig.dig(Texture()).by_kind["device"]
+        4194304
     """
     target = cls_or_dotted_name
     if not isinstance(target, type | str):
