@@ -134,7 +134,10 @@ def _array_note(arrays: list[Change], *, with_form: bool) -> str:
     if added or removed:
         return " and ".join(f"some {s}" for s, n in (("added", added), ("removed", removed)) if n)
     pairs = list(zip(was, now, strict=True))[0 if with_form else 1 :]
-    return ", ".join(f"{old or 'none'} → {new or 'none'}" for old, new in pairs if old != new)
+    changed = [f"{old or 'none'} → {new or 'none'}" for old, new in pairs if old != new]
+    if was[1] == now[1] and any(change.before_dtype != change.after_dtype for change in arrays):
+        changed.append("other dtypes" if len(arrays) > 1 else "other fields")  # too long to show
+    return ", ".join(changed)
 
 
 def _form(arrays: list[Change], side: str) -> tuple[str, str, str]:
