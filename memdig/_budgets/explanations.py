@@ -2,10 +2,10 @@
 
 from .._model.diff_records import Comparison
 from .._model.records import Measurement
-from .._render import changes, table, tree
+from .._render import changes, table
+from .._render.change_rows import folded_changes
 
 _SHOWN_ROWS = 10
-_SHOWN_PARTS = 4
 
 
 def renewal(diff: Comparison, to_renew: str) -> str:
@@ -19,17 +19,11 @@ def renewal(diff: Comparison, to_renew: str) -> str:
 
 def contributors(report: Measurement) -> str:
     """The largest parts and the findings, for a failure message."""
-    if report.array_bytes * 2 >= report.total_bytes and len(report.arrays) <= _SHOWN_ROWS:
-        return table.table(report, top=_SHOWN_ROWS, si=False, path_width=None)
-    parts = tree.tree(report, depth=3, cutoff=0.01, top=_SHOWN_PARTS, si=False)
-    if report.array_bytes * 10 < report.total_bytes:
-        return parts
-    rows = table.table(report, top=_SHOWN_ROWS, si=False, path_width=None)
-    return parts.partition("\n\n")[0] + "\n\n" + rows  # the totals and findings only once
+    return table.table(report, top=_SHOWN_ROWS, si=False, path_width=None, fold=True)
 
 
 def largest_changes(diff: Comparison) -> str:
     """The changes and the findings, for a failure message."""
-    text = changes.table(diff, diff.changes, top=_SHOWN_ROWS, si=False, path_width=None)
+    text = changes.table(diff, folded_changes(diff), top=_SHOWN_ROWS, si=False, path_width=None)
     advice = [finding for finding in diff.after.findings if finding.saving_bytes]
     return "\n".join([text, *table.finding_lines(advice, top=3, si=False)])

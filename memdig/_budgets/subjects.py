@@ -21,15 +21,12 @@ def measure(
     _refuse_stand_in(subject)
     # Checking a saved report needs none of the walk.
     from .._api.objects import graph_of
-    from .._live.graph.select import Selector, without_paths
     from .._live.report.measure import measure as measure_graph
+    from .._live.report.patterns import bytes_under, excluding
     from .._live.walk.scope import Scope
 
-    graph = without_paths(graph_of(subject, Scope(native=native)), exclude)
-    under = {}
-    if patterns:
-        selector = Selector(graph)
-        under = {p.text: Bounds.exactly(selector.bytes_under(p)) for p in patterns}
+    graph = excluding(graph_of(subject, Scope(native=native)), exclude)
+    under = {text: Bounds.exactly(size) for text, size in bytes_under(graph, patterns).items()}
     return Report._of(measure_graph(graph, analyze=False)), under
 
 

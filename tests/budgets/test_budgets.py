@@ -41,7 +41,7 @@ def test_a_failure_lists_the_largest_parts_and_the_findings():
 
 
 def test_a_failure_locates_bytes_outside_arrays():
-    with pytest.raises(BudgetError, match=r"\['log'\] +97\.7 KiB"):
+    with pytest.raises(BudgetError, match=r"\['log'\] +str +97\.7 KiB"):
         assert_footprint({"log": "x" * 100_000, "w": np.zeros(3)}, "1 kB")
 
 
