@@ -1,16 +1,18 @@
 """Memory budgets for tests. Nothing here needs pytest."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 
+from ._api.diffs import Diff
 from ._api.report import Report
+from ._budgets import ledger
 from ._budgets.check import Budget, BudgetError, check, warn_or_fail
 from ._budgets.completeness import IN_PYTHON, parse_allowed
 from ._budgets.peak_limit import PeakLimit
 from ._budgets.verdicts import parse_limits
 from ._model.units import parse_size
 
-__all__ = ["BudgetError", "assert_footprint", "assert_peak"]
+__all__ = ["BudgetError", "assert_footprint", "assert_no_leak", "assert_peak"]
 
 
 def assert_footprint(
@@ -51,6 +53,45 @@ def assert_footprint(
     judged = check(obj, budget, IN_PYTHON)
     warn_or_fail(judged.doubts, judged.failure_text)
     return judged.report
+
+
+def assert_no_leak(
+    func: Callable[[], object],
+    *,
+    warmup: int = 2,
+    repeats: int = 10,
+    tolerance: str | int = "64 KiB",
+) -> Diff:
+    """Fail if memory grows with the calls of `func`, in objects or natively.
+
+    Args:
+        func: A function without arguments. What it returns is dropped.
+        warmup: Calls to make before measuring, for imports and caches.
+        repeats: Calls to measure. If they pass the tolerance, up to two more rounds of as many
+            tell a leak from a cache that is still filling.
+        tolerance: How much a whole round may add: a number of bytes, or text such as "1 MB".
+
+    Returns:
+        The diff between snapshots of the process before and after the last round.
+
+    Raises:
+        BudgetError: It gives the bytes per call, and names what holds them.
+
+    Example:
+        >>> import numpy as np
+        >>> from memdig.testing import assert_no_leak
+        >>> assert_no_leak(lambda: np.ones(1_000_000).sum()).delta_bytes < 65_536
+        True
+    """
+    __tracebackhide__ = True
+    from ._budgets.leaks import deciding_round, leak_text  # most tests need only a footprint
+
+    allowed = parse_size(tolerance)
+    last = deciding_round(func, warmup, repeats, allowed)
+    leaks = last.growth > allowed
+    ledger.record("leak", last.growth, allowed, "leaks" if leaks else "ok")
+    warn_or_fail([], leak_text(func, last, repeats, allowed) if leaks else None)
+    return last.diff
 
 
 def assert_peak(limit: str | int) -> AbstractContextManager[None]:

@@ -1,8 +1,6 @@
-"""The latest results of `assert_peak` and `assert_no_leak`, until the pytest plugin takes them.
+"""The latest results of `assert_peak` and `assert_no_leak`, until the plugin takes them."""
 
-The plugin looks for this module among those already loaded, so it must import nothing slow.
-"""
-
+import sys
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -27,10 +25,13 @@ class Reading:
 _worst: dict[tuple[str, str, int], Reading] = {}
 
 
-def record(reading: Reading, file: str) -> None:
-    key = (reading.check, file, reading.line)
+def record(check: str, size: int, limit: int, status: str) -> None:
+    """Call this from the function that the user called, so that it finds the user's line."""
+    caller = sys._getframe(2)
+    reading = Reading(check=check, line=caller.f_lineno, size=size, limit=limit, status=status)
+    key = (check, caller.f_code.co_filename, caller.f_lineno)
     known = _worst.setdefault(key, reading)
-    if reading.size - reading.limit > known.size - known.limit:
+    if size - limit > known.size - known.limit:
         _worst[key] = reading
 
 

@@ -1,7 +1,6 @@
 """A limit on how far resident memory rises in a block."""
 
 import gc
-import sys
 from types import TracebackType
 
 from .._base.errors import InputError
@@ -36,16 +35,8 @@ class PeakLimit:
             return
         size = peak.highest_bytes - peak.start_bytes
         verdict = judge_size("The block's peak", size, self._limit)
-        caller = sys._getframe(1)
-        status = "ok" if verdict.passed else "too high"
-        reading = ledger.Reading(
-            check="peak",
-            line=caller.f_lineno,
-            size=size,
-            limit=self._limit,
-            status=status if peak.exact else f"{status}, sampled",
-        )
-        ledger.record(reading, caller.f_code.co_filename)
+        status = ("ok" if verdict.passed else "too high") + ("" if peak.exact else ", sampled")
+        ledger.record("peak", size, self._limit, status)
         failure = None if verdict.passed else f"{verdict.text} {_what_remained(peak, size)}"
         warn_or_fail([] if peak.exact else [_SAMPLED], failure)
 

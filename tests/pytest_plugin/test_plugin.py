@@ -300,3 +300,35 @@ def test_the_step_summary_stays_under_github_s_limit(project, pytester, monkeypa
     assert summary.stat().st_size < 2**20 and text.startswith(earlier)
     assert ("The rest is left out" in text) == (room >= 100)
     assert ("test_model::model" in text) == (room == 400)
+
+
+@pytest.mark.linux
+def test_peaks_and_leaks_are_in_the_summary_also_under_xdist(pytester, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    pytester.makepyfile(
+        test_model="""
+        import numpy as np
+        from memdig.testing import assert_no_leak, assert_peak
+        def test_clean():
+            assert_no_leak(lambda: np.ones(100_000))
+        def test_leaky():
+            kept = []
+            assert_no_leak(lambda: kept.append(np.ones(2**17)))
+        def test_peak():
+            for size in (10, 50 * 2**20, 10):
+                with assert_peak("100 MiB"):
+                    np.ones(size, "u1")
+        """
+    )
+    flags = ("-p", "xdist", "-p", "memdig._pytest.plugin", "-n", "2", "--memdig-report=r.md")
+    result = pytester.runpytest_subprocess(*flags)
+    result.assert_outcomes(passed=2, failed=1)
+    result.stdout.re_match_lines(
+        [
+            r"E .*<variable kept>\[\*\] ×10",
+            r"test_model::test_clean, line 4 +leak .* 64\.0 KiB +ok",
+            r"test_model::test_leaky, line 7 +leak +10\.0 MiB .* leaks",
+            r"test_model::test_peak, line 10 +peak +(49|50)\.\d MiB +100\.0 MiB +ok",
+        ]
+    )
+    assert "| **leaks** |" in (pytester.path / "r.md").read_text("utf-8")
