@@ -26,7 +26,7 @@ def other_parts(root: Node, *, smallest: float) -> list[OtherPart]:
         size -= sum(part.size for part in found)
         return [*found, OtherPart(node, size, bool(found))] if size >= smallest else found
 
-    return [part for part in within(root) if not (part.node is root and part.is_rest)]
+    return within(root)
 
 
 def _outside_arrays(node: Node) -> int:

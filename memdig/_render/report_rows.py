@@ -96,7 +96,7 @@ def array_row(array: ArrayInfo, report: Measurement) -> Row:
 
 def other_row(part: OtherPart) -> Row:
     node = part.node
-    note = "the rest of it" if part.is_rest else "outside arrays" if node.array_bytes else ""
+    note = "outside arrays" if node.array_bytes else "the rest of it" if part.is_rest else ""
     return Row(
         path=node.path, size=part.size, count=node.count, type=short_type(node.type), note=note
     )
@@ -167,17 +167,22 @@ def _rows_from_tree(report: Measurement, top: int | None) -> list[Row]:
     largest = report.arrays[:_SAMPLED]
     for at, row in enumerate(rows[:top]):
         pattern = PathPattern(row.path)
-        array = next((array for array in largest if pattern.covers(array.path)), None)
+        inside = (a for a in largest if a.held_bytes <= row.size and pattern.covers(a.path))
+        array = next(inside, None)
         if array and array.path == row.path and array.held_bytes == row.size:
             rows[at] = array_row(array, report)
         elif array and not row.note:
             form = f"{show_shape(array.shape)} {show_dtype(array.dtype)}".strip()
-            rows[at] = replace(row, note=f"arrays up to {form}")
+            rows[at] = replace(row, note=f"arrays such as {form}")
     return rows
 
 
-def _array_holders(root: Node) -> Iterator[tuple[str, int, Node]]:
-    for node in all_nodes(root):
-        if size := node.array_bytes - sum(child.array_bytes for child in node.children):
-            is_buffer = node.shared_by and node.path.endswith("<buffer>")
-            yield node.shared_by[0] if is_buffer else node.path, size, node
+def _array_holders(node: Node) -> Iterator[tuple[str, int, Node]]:
+    """Of a crowd that the tree cut short, only the large members are told apart."""
+    least = node.array_bytes / _CROWD if node.omitted_count else 0
+    apart = [child for child in node.children if child.array_bytes > least]
+    if size := node.array_bytes - sum(child.array_bytes for child in apart):
+        is_buffer = node.shared_by and node.path.endswith("<buffer>")
+        yield node.shared_by[0] if is_buffer else node.path, size, node
+    for child in apart:
+        yield from _array_holders(child)

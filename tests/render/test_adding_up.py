@@ -142,4 +142,5 @@ def test_the_siblings_of_a_child_that_has_nearly_everything_are_not_lost():
 def test_a_repr_that_is_read_off_the_tree_adds_up(keys):
     report = memdig.dig({"many": {key: np.zeros(300) for key in keys}, "one": np.zeros(10**5)})
     assert_sum(table_sizes(repr(report), 0), (report.array_bytes, 0))
-    assert repr(report).splitlines()[2].startswith("['many']")
+    first = repr(report).splitlines()[2]
+    assert first.startswith("['many']") and memdig.format_size(1500 * 300 * 8) in first
