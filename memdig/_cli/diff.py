@@ -3,7 +3,14 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from .outputs import add_output_flags, check_destination, chosen_format, chosen_top, deliver
+from .outputs import (
+    add_output_flags,
+    check_destination,
+    chosen_format,
+    chosen_top,
+    deliver,
+    drawing_for,
+)
 from .targets import TARGETS_HELP, add_target_flags, measured
 
 if TYPE_CHECKING:
@@ -33,7 +40,9 @@ def run(options: argparse.Namespace) -> int:
     check_destination(options, [options.before, options.after])
     before, after = measured(options.before, options), measured(options.after, options)
     doubts = inexactness(before, "report before") + inexactness(after, "report after")
-    deliver(_render(diff(before, after), options), options, doubts)
+    with drawing_for(options):
+        text = _render(diff(before, after), options)
+    deliver(text, options, doubts)
     return 0
 
 

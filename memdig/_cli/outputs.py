@@ -1,6 +1,8 @@
 """The flags that choose a format and a destination, which `show` and `diff` share."""
 
 import argparse
+import contextlib
+import io
 import os
 from collections.abc import Sequence
 
@@ -58,6 +60,13 @@ def check_destination(options: argparse.Namespace, targets: Sequence[str]) -> No
     for source in map(file_of, targets):
         if os.path.isfile(source) and os.path.isfile(name) and os.path.samefile(source, name):
             raise InputError(f"-o would overwrite the target {source}; choose another file")
+
+
+def drawing_for(options: argparse.Namespace) -> contextlib.AbstractContextManager[object]:
+    """Render in this. Text is drawn for stdout's encoding, which is not that of a file."""
+    if options.output in (None, "-"):
+        return contextlib.nullcontext()
+    return contextlib.redirect_stdout(io.StringIO())
 
 
 def deliver(text: str, options: argparse.Namespace, doubts: Sequence[str]) -> None:

@@ -62,6 +62,15 @@ def test_the_commands_draw_in_ascii(tmp_path, layout):
             assert printed().isascii() and "\\" not in printed() and "more" in printed()
 
 
+def test_a_file_is_written_whole_whatever_stdout_can_encode(tmp_path):
+    old, new, out = (str(tmp_path / name) for name in ("a.json", "b.json", "out.txt"))
+    memdig.dig({}).save(old)
+    memdig.dig({"模型": np.zeros(999)}).save(new)
+    with stdout_in("cp1252"):
+        assert main(["diff", old, new, "--format", "tree", "-o", out]) == 0
+    assert "─ ['模型']" in (tmp_path / "out.txt").read_text("utf-8")
+
+
 @pytest.mark.parametrize("key", ["::error::x", "  ::stop-commands::x", "##[error]x", "##vso[a]x"])
 def test_a_key_never_starts_a_line_as_a_command(key):
     message = " ".join([key] * 40)  # so that one lands at the start of a wrapped line
