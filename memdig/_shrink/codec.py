@@ -1,15 +1,42 @@
 """HDF5's shuffle, gzip and fletcher32 filters, done here because HDF5 runs them on one thread."""
 
 import itertools
+import math
 import zlib
 from dataclasses import dataclass
 
 import numpy as np
+from h5py import h5z
 
+from .._stores.hdf5.dataset import Dataset
 from .._values.stats import Array
 
 Chunk = tuple[tuple[int, ...], bytes]
 """The offset of a chunk's first element, and its encoded bytes."""
+
+StoredChunk = tuple[tuple[int, ...], tuple[int, bytes]]
+"""The same, with a bit for each filter that was skipped before the bytes."""
+
+
+@dataclass(frozen=True)
+class Gzip:
+    """How a source is compressed, where that is with gzip and at most shuffle before it."""
+
+    level: int
+    is_shuffled: bool
+
+
+def gzip_of(dataset: Dataset) -> Gzip | None:
+    match [(code, settings) for code, _, settings, _ in dataset.filters]:
+        case [(h5z.FILTER_DEFLATE, (level,))]:
+            return Gzip(level, is_shuffled=False)
+        case [(h5z.FILTER_SHUFFLE, (dataset.item_bytes,)), (h5z.FILTER_DEFLATE, (level,))]:
+            return Gzip(level, is_shuffled=True)
+    return None
+
+
+class DamagedChunk(Exception):
+    """A chunk of the source does not decode."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,8 +50,11 @@ class Codec:
 
     def encode(self, origin: tuple[int, ...], values: Array) -> list[Chunk]:
         """Encode a box of whole chunks that starts at `origin`."""
-        with np.errstate(all="ignore"):
-            values = values.astype(self.fill.dtype, copy=False)
+        if values.dtype != self.fill.dtype:
+            with np.errstate(all="ignore"):
+                values = values.astype(self.fill.dtype)
+        if values.shape == self.chunks:
+            return [(origin, self._encode_chunk(values))]
         sides = list(zip(values.shape, self.chunks, strict=True))
         encoded = []
         for corner in itertools.product(*(range(0, length, side) for length, side in sides)):
@@ -32,6 +62,21 @@ class Codec:
             chunk = values[tuple(slice(at, at + side) for at, side in ends)]
             offset = tuple(map(sum, zip(origin, corner, strict=True)))
             encoded.append((offset, self._encode_chunk(chunk)))
+        return encoded
+
+    def recode(self, source: Gzip, stored: list[StoredChunk]) -> list[Chunk]:
+        """Encode chunks of the same shape and type that are still as `source` left them."""
+        size, encoded = math.prod(self.chunks) * self.fill.itemsize, []
+        for offset, (skipped_filters, data) in stored:
+            if not skipped_filters & (2 if source.is_shuffled else 1):
+                data = _inflate(data, size)
+            if len(data) != size:
+                raise DamagedChunk("a chunk has the wrong size")
+            if source.is_shuffled and not skipped_filters & 1:
+                encoded.append((offset, self._pack(data)))
+            else:
+                chunk = np.frombuffer(data, self.fill.dtype).reshape(self.chunks)
+                encoded.append((offset, self._encode_chunk(chunk)))
         return encoded
 
     def _encode_chunk(self, chunk: Array) -> bytes:
@@ -42,8 +87,22 @@ class Codec:
             whole[tuple(map(slice, chunk.shape))] = chunk
             chunk = whole
         elements = np.ascontiguousarray(chunk).view(np.uint8).reshape(-1, chunk.itemsize)
-        data = zlib.compress(np.ascontiguousarray(elements.T).data, self.level)
+        return self._pack(np.ascontiguousarray(elements.T).data)
+
+    def _pack(self, shuffled: bytes | memoryview) -> bytes:
+        data = zlib.compress(shuffled, self.level)
         return data + _fletcher32(data) if self.checksum else data
+
+
+def _inflate(data: bytes, size: int) -> bytes:
+    stream = zlib.decompressobj()
+    try:
+        data = stream.decompress(data, size + 1)
+    except zlib.error as error:
+        raise DamagedChunk(f"gzip fails on a chunk ({str(error).rpartition(': ')[2]})") from None
+    if not stream.eof:
+        raise DamagedChunk("a chunk has the wrong size")
+    return data
 
 
 def _fletcher32(data: bytes) -> bytes:

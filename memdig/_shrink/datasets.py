@@ -6,17 +6,19 @@ from typing import Any, Self
 
 import h5py
 import numpy as np
-from h5py import h5o
 
 from .._base.progress import Progress
-from .._stores.hdf5 import types
 from .._stores.hdf5.dataset import Dataset
 from .._stores.hdf5.files import HDF5_ERRORS, reason
 from .._stores.hdf5.obstacles import obstacle
 from .._stores.hdf5.places import Places
+from .._stores.hdf5.regions import Regions
 from .._stores.hdf5.walk import Entry
 from . import copying
+from .chunking import choose_chunks
+from .codec import gzip_of
 from .compression import Compression, index_bytes
+from .links import link_options
 from .named_types import NamedTypes
 from .narrowing import Narrowing, choose_narrowing
 from .pipeline import Pipeline
@@ -31,7 +33,6 @@ _NO_GAIN = "compression would not make it smaller"
 class _Job:
     entry: Entry
     dataset: Dataset
-    link_options: Any
     narrowing: Narrowing = field(default_factory=Narrowing)
     done_bytes: int = 0
 
@@ -63,10 +64,10 @@ class DatasetWriter:
         for spool in self._spools:
             spool.close()
 
-    def write(self, entry: Entry, paths: list[str], link_options: Any, pipeline: Pipeline) -> None:
+    def write(self, entry: Entry, paths: list[str], pipeline: Pipeline) -> None:
         """`paths` are all of the dataset's names."""
         dataset = Dataset(*self._source.of(entry.name))
-        job = _Job(entry, dataset, link_options)
+        job = _Job(entry, dataset)
         why_copy = self._why_copy(dataset, paths)
         if not why_copy:
             try:
@@ -75,16 +76,14 @@ class DatasetWriter:
                 why_copy = f"it cannot be decoded: {reason(error)}"
         if why_copy:
             pipeline.then(lambda: self._copy(job, why_copy))
-        elif why_plain := _why_not_compress(dataset, job.narrowing):
+        elif why_plain := _why_not_compress(dataset, job.narrowing, self._options.level):
             pipeline.then(lambda: self._write_plain(job, why_plain))
         else:
             spool = Spool(self._folder, len(dataset.shape or ()))
             self._spools.add(spool)
-            compression = Compression(dataset, job.narrowing.dtype, self._options.level, spool)
-            type_id = self._named_types.counterpart(dataset.type)
-            compression.start(
-                self._dest.file_id, type_id, pipeline, lambda n: self._advance(job, n)
-            )
+            type_id, narrowed = self._named_types.counterpart(dataset.type), job.narrowing.dtype
+            compression = Compression(dataset, type_id, narrowed, self._options.level, spool)
+            compression.start(self._dest.file_id, pipeline, lambda n: self._advance(job, n))
             pipeline.then(lambda: self._conclude(job, compression, spool))
 
     def _why_copy(self, dataset: Dataset, paths: list[str]) -> str:
@@ -94,9 +93,9 @@ class DatasetWriter:
             return "its values are stored elsewhere"
         if problem := obstacle(self._source_file, dataset):
             return f"it cannot be decoded: {problem}"
-        if types.has_references(dataset.type):
+        if dataset.element.has_references:
             return "it holds references"
-        if types.has_variable_length(dataset.type):
+        if dataset.element.has_variable_length:
             return "HDF5 cannot compress variable-length data"
         return ""
 
@@ -106,7 +105,8 @@ class DatasetWriter:
         if compression.problem:
             self._copy(job, f"it cannot be decoded: {compression.problem}")
         elif compression.saves_on(plain_bytes) or (narrowed is not None and dataset.chunks):
-            self._link(job, compression.finish(), f"shuffle and gzip {self._options.level}")
+            compression.finish(self._link(job))
+            self._record_written(job, f"shuffle and gzip {self._options.level}")
         else:
             self._write_plain(job, _NO_GAIN)
         spool.close()
@@ -116,23 +116,24 @@ class DatasetWriter:
         if job.narrowing.dtype is None:
             self._copy(job, why)
         else:
-            new = copying.copy_narrowed(job.dataset, self._dest.file_id, job.narrowing.dtype)
-            self._link(job, new, "not compressed")
+            copying.copy_narrowed(job.dataset, self._link(job), job.narrowing.dtype)
+            self._record_written(job, "not compressed")
 
     def _copy(self, job: _Job, why: str) -> None:
         dataset, name = job.dataset, job.entry.name
         if copying.needs_rebuilding(dataset):
             type_id = self._named_types.counterpart(dataset.type)
-            new = copying.rebuild(dataset, self._dest.file_id, type_id)
-            h5o.link(new, *self._dest.of(name), job.link_options)
-            if types.has_references(dataset.type):
+            copying.rebuild(dataset, self._link(job), type_id)
+            if dataset.element.has_references:
                 self.with_references.append(name)
         else:
-            copying.copy_without_attributes(self._source, self._dest, name, job.link_options)
+            copying.copy_without_attributes(*self._source.of(name), self._link(job))
         self._record(job, "copied", why)
 
-    def _link(self, job: _Job, new: Any, how: str) -> None:
-        h5o.link(new, *self._dest.of(job.entry.name), job.link_options)
+    def _link(self, job: _Job) -> copying.Link:
+        return copying.Link(*self._dest.of(job.entry.name), link_options(job.entry))
+
+    def _record_written(self, job: _Job, how: str) -> None:
         if job.narrowing.dtype is None:
             self._record(job, "compressed", how)
         else:
@@ -150,7 +151,7 @@ class DatasetWriter:
         self._progress.advance(size)
 
 
-def _why_not_compress(dataset: Dataset, narrowing: Narrowing) -> str:
+def _why_not_compress(dataset: Dataset, narrowing: Narrowing, level: int) -> str:
     if dataset.chunks and narrowing.dtype is not None:
         return ""
     if not dataset.stored_bytes:
@@ -160,4 +161,8 @@ def _why_not_compress(dataset: Dataset, narrowing: Narrowing) -> str:
         return "a scalar takes no filter"
     if not dataset.chunks and dataset.stored_bytes <= index_bytes(rank, 1):
         return _NO_GAIN
+    gzip = gzip_of(dataset)
+    is_as_packed = gzip and gzip.is_shuffled and gzip.level >= level
+    if gzip and is_as_packed and choose_chunks(dataset, Regions(dataset)) == dataset.chunks:
+        return f"it already has shuffle and gzip {gzip.level}"
     return ""

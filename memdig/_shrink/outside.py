@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import h5py
 
 from .._base.errors import InputError
+from .._model.nodes import all_nodes
 from .._model.records import Measurement
 from .._stores.hdf5.dataset import Dataset
 from .._stores.hdf5.files import locate
@@ -34,6 +35,8 @@ def notes_on_other_files(source: h5py.File, report: Measurement, dest: str) -> l
 def _file_names(source: h5py.File, report: Measurement) -> Iterator[tuple[str, str]]:
     """Each stored file name, with the environment variable that tells HDF5 where to look."""
     elsewhere = {f.path for f in report.findings if f.code in ("virtual", "external")}
+    if not elsewhere and "h5py.ExternalLink" not in {node.type for node in all_nodes(report.root)}:
+        return
     places = Places(source.id)
     for entry in walk(places):
         if entry.kind == "external":

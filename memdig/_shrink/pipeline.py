@@ -1,5 +1,6 @@
 """Runs jobs in threads, and hands their results back in order on the calling thread."""
 
+import functools
 import os
 from collections import deque
 from collections.abc import Callable
@@ -11,6 +12,8 @@ T = TypeVar("T")
 _MOST_THREADS = 16
 _MOST_STEPS = 128
 _MOST_BYTES = 48 << 20
+# Handing a smaller job to a thread costs more than doing it.
+_SMALLEST_JOB_BYTES = 12 << 10
 
 
 class Pipeline:
@@ -34,6 +37,9 @@ class Pipeline:
 
     def submit(self, job: Callable[[], T], use: Callable[[T], object], size: int) -> None:
         """Start `job`, which holds `size` bytes, and `use` its result in its turn."""
+        if size < _SMALLEST_JOB_BYTES:
+            self.then(functools.partial(use, job()), size)
+            return
         future = self._pool.submit(job)
         self.then(lambda: use(future.result()), size)
 

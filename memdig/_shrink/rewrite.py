@@ -5,10 +5,9 @@ import functools
 import os
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
 import h5py
-from h5py import h5f, h5g, h5o, h5p, h5t
+from h5py import h5f, h5o, h5p
 
 from .._base.progress import Progress
 from .._stores.hdf5.dataset import Dataset
@@ -18,6 +17,7 @@ from .._stores.hdf5.walk import Entry, address, walk
 from .attributes import copy_attributes
 from .copying import copy_references
 from .datasets import DatasetWriter
+from .links import copy_link, ordered_like
 from .named_types import NamedTypes
 from .pipeline import Pipeline
 from .plan import CannotRewrite, Options, Outcome
@@ -47,9 +47,9 @@ def rewrite(
         with writer, Pipeline() as pipeline:
             for entry in entries:
                 if entry.kind == "dataset":
-                    writer.write(entry, paths[entry.name], _link_options(entry), pipeline)
+                    writer.write(entry, paths[entry.name], pipeline)
                 else:
-                    pipeline.then(functools.partial(_link, entry, old, new, named_types))
+                    pipeline.then(functools.partial(copy_link, entry, old, new, named_types))
         names = {entry.address: entry.name for entry in entries if entry.address is not None}
         names[address(source["/"].id)] = b""
         references = References(old, new, names)
@@ -76,7 +76,7 @@ def _all_paths(entries: list[Entry]) -> dict[bytes, list[str]]:
 
 @contextlib.contextmanager
 def _created(source: h5py.File, path: str, version: int) -> Iterator[h5py.File]:
-    creation = _ordered_like(source["/"].id, h5p.FILE_CREATE)
+    creation = ordered_like(source["/"].id, h5p.FILE_CREATE)
     creation.set_userblock(source.userblock_size)
     access = h5p.create(h5p.FILE_ACCESS)
     access.set_libver_bounds(version, h5f.LIBVER_LATEST)
@@ -94,39 +94,10 @@ def _created(source: h5py.File, path: str, version: int) -> Iterator[h5py.File]:
     dest.close()
 
 
-def _link(entry: Entry, source: Places, dest: Places, named_types: NamedTypes) -> None:
-    (group, name), options = dest.of(entry.name), _link_options(entry)
-    if entry.kind == "group":
-        h5g.create(group, name, options, _ordered_like(source.open(entry.name), h5p.GROUP_CREATE))
-    elif entry.kind == "type":
-        h5o.link(named_types.counterpart(source.open(entry.name)), group, name, options)
-    elif entry.kind == "hard":
-        group.links.create_hard(name, *dest.of(entry.target), options)
-    elif entry.kind == "soft":
-        group.links.create_soft(name, entry.target, options)
-    else:
-        group.links.create_external(name, os.fsencode(entry.file), entry.target, options)
-
-
 def _copy_comment(name: bytes, source: Places, dest: Places) -> None:
     group, link = source.of(name)
     if comment := group.get_comment(link):
         dest.of(name)[0].set_comment(link, comment)
-
-
-def _ordered_like(group: Any, plist_class: Any) -> Any:
-    """Creation options that keep track of the order of links and attributes if `group` does."""
-    old, new = group.get_create_plist(), h5p.create(plist_class)
-    new.set_link_creation_order(old.get_link_creation_order())
-    new.set_attr_creation_order(old.get_attr_creation_order())
-    new.set_obj_track_times(False)
-    return new
-
-
-def _link_options(entry: Entry) -> Any:
-    options = h5p.create(h5p.LINK_CREATE)
-    options.set_char_encoding(h5t.CSET_UTF8 if entry.utf8 else h5t.CSET_ASCII)
-    return options
 
 
 def _copy_user_block(source: h5py.File, path: str) -> None:

@@ -10,6 +10,7 @@ from h5py import h5d, h5p, h5s, h5z
 
 from ..._values.stats import Array
 from ..plain import decode
+from . import types
 
 Box = tuple[slice, ...]
 
@@ -39,7 +40,10 @@ class Dataset:
         self.id = h5d.open(group, name)
         self.type = self.id.get_type()
         self.plist = self.id.get_create_plist()
-        self.shape: tuple[int, ...] | None = self.id.shape
+        self.element = types.element(self.type)
+        self.space = self.id.get_space()
+        self.shape: tuple[int, ...] | None = self.space.shape
+        self.stored_bytes: int = self.id.get_storage_size()
         self.size = 0 if self.shape is None else math.prod(self.shape)
         self.item_bytes: int = self.type.get_size()
         layout = self.plist.get_layout()
@@ -51,10 +55,6 @@ class Dataset:
             self.chunks = tuple(self.plist.get_chunk())
             if self.filters and self.bytes_of(self.chunks) > _DEFAULT_CACHE_BYTES:
                 self._cache_one_chunk(group, name, self.bytes_of(self.chunks))
-
-    @property
-    def stored_bytes(self) -> int:
-        return int(self.id.get_storage_size())
 
     @property
     def has_fill_value(self) -> bool:
@@ -109,7 +109,7 @@ def write_box(dataset_id: Any, box: Box, values: Array, memory_type: Any) -> Non
 
 
 def _spaces(dataset_id: Any, box: Box) -> tuple[Any, Any]:
-    if not box:
+    if box_shape(box) == dataset_id.shape:
         return h5s.ALL, h5s.ALL
     in_file = dataset_id.get_space()
     in_file.select_hyperslab(tuple(side.start for side in box), box_shape(box))

@@ -104,8 +104,8 @@ class _Scan:
         return rows
 
     def _row(self, entry: Entry, dataset: Dataset, aliases: tuple[str, ...]) -> ArrayInfo:
-        dtype, stored = types.numpy_type(dataset.type), dataset.stored_bytes
-        if dataset.size and types.has_variable_length(dataset.type):
+        stored = dataset.stored_bytes
+        if dataset.size and dataset.element.has_variable_length:
             message = (
                 "Its sizes are lower bounds: HDF5 keeps variable-length data apart, "
                 "so that counts under 'other'. The file's total is exact."
@@ -120,8 +120,8 @@ class _Scan:
             aliases=aliases,
             type="h5py.Dataset",
             shape=dataset.shape,
-            dtype=types.name(dataset.type),
-            nbytes=dataset.size * (dataset.item_bytes if dtype is None else dtype.itemsize),
+            dtype=dataset.element.name,
+            nbytes=dataset.size * dataset.element.loaded_bytes,
             held_bytes=0 if dataset.is_external else stored,
             attrs=self._attrs(entry.name),
             storage=Storage(

@@ -96,7 +96,7 @@ class Regions:
 
 def _mapped_rows(dataset: Dataset) -> list[Box] | None:
     """The runs of rows that a virtual dataset takes from its sources, or None if any row may be."""
-    if not dataset.shape or h5s.UNLIMITED in dataset.id.get_space().get_simple_extent_dims(True):
+    if not dataset.shape or h5s.UNLIMITED in dataset.space.get_simple_extent_dims(True):
         return None
     spaces = map(dataset.plist.get_virtual_vspace, range(dataset.plist.get_virtual_count()))
     runs: list[slice] = []

@@ -1,7 +1,8 @@
 """Questions about HDF5 datatypes, including those that numpy has no name for."""
 
+import functools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from h5py import h5t
@@ -18,6 +19,30 @@ _CLASS_NAMES = {
 }
 
 
+class Element(NamedTuple):
+    """What a dataset's type says. `loaded_bytes` is an element's size in numpy."""
+
+    name: str
+    loaded_bytes: int
+    has_variable_length: bool
+    has_references: bool
+
+
+def element(type_id: Any) -> Element:
+    return _element(type_id.encode())
+
+
+@functools.lru_cache(256)  # thousands of datasets have a handful of types
+def _element(encoded: bytes) -> Element:
+    type_id = h5t.decode(encoded)
+    if (dtype := numpy_type(type_id)) is None:
+        size = type_id.get_size()
+        name = f"{size}-byte {_CLASS_NAMES.get(type_id.get_class(), 'value')}"
+    else:
+        name, size = str(dtype), dtype.itemsize
+    return Element(name, size, _has_variable_length(type_id), has_references(type_id))
+
+
 def numpy_type(type_id: Any) -> np.dtype[Any] | None:
     """The dtype that h5py reads this type as, if it can."""
     try:
@@ -25,13 +50,6 @@ def numpy_type(type_id: Any) -> np.dtype[Any] | None:
     except HDF5_ERRORS:
         return None
     return dtype
-
-
-def name(type_id: Any) -> str:
-    """numpy's name for the type, or a description such as "3-byte integer"."""
-    if (dtype := numpy_type(type_id)) is not None:
-        return str(dtype)
-    return f"{type_id.get_size()}-byte {_CLASS_NAMES.get(type_id.get_class(), 'value')}"
 
 
 def value_type(type_id: Any) -> np.dtype[Any] | None:
@@ -54,7 +72,7 @@ def is_variable_text(type_id: Any) -> bool:
     return type_id.get_class() == h5t.STRING and bool(type_id.is_variable_str())
 
 
-def has_variable_length(type_id: Any) -> bool:
+def _has_variable_length(type_id: Any) -> bool:
     return any(part.get_class() == h5t.VLEN or is_variable_text(part) for part in _parts(type_id))
 
 

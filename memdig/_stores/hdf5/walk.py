@@ -3,8 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from h5py import h5l, h5o
 
@@ -22,8 +21,20 @@ _OBJECT_KINDS: dict[int, Kind] = {
 _MOST_SOFT_HOPS = 16  # HDF5's own limit
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Entry:
+class Overhead(NamedTuple):
+    """The bytes that describe an object. `index_bytes` is the part that finds chunks or links."""
+
+    total_bytes: int = 0
+    index_bytes: int = 0
+
+    @classmethod
+    def of(cls, info: Any) -> "Overhead":
+        own, attributes = info.meta_size.obj, info.meta_size.attr
+        rest = info.hdr.space.total + own.heap_size + attributes.index_size + attributes.heap_size
+        return cls(own.index_size + rest, own.index_size)
+
+
+class Entry(NamedTuple):
     """A link. The first hard link to an object has the object's kind, and later ones are "hard".
 
     `name` is the whole path as HDF5 stores it. `target` is the first name of a "hard" link's
@@ -34,6 +45,7 @@ class Entry:
     name: bytes
     utf8: bool = False
     address: int | None = None
+    overhead: Overhead = Overhead()
     target: bytes = b""
     file: str = ""
     problem: str = ""
@@ -113,16 +125,17 @@ def _links(group: Any, creation_order: bool) -> list[bytes]:
 
 def _entry(group: Any, link: bytes, name: bytes, first_names: dict[int, bytes]) -> Entry:
     info = group.links.get_info(link)
-    entry = Entry(kind="unreadable", name=name, utf8=bool(info.cset))
+    utf8 = bool(info.cset)
     if info.type == h5l.TYPE_SOFT:
-        return replace(entry, kind="soft", target=group.links.get_val(link))
+        return Entry("soft", name, utf8, target=group.links.get_val(link))
     if info.type == h5l.TYPE_EXTERNAL:
         file, target = group.links.get_val(link)
-        return replace(entry, kind="external", target=target, file=os.fsdecode(file))
+        return Entry("external", name, utf8, target=target, file=os.fsdecode(file))
     if info.type != h5l.TYPE_HARD:
-        return replace(entry, problem="it is a user-defined kind of link")
+        return Entry("unreadable", name, problem="it is a user-defined kind of link")
     if info.u in first_names:  # for a hard link, `u` is the address
-        return replace(entry, kind="hard", target=first_names[info.u])
-    kind = _OBJECT_KINDS[h5o.get_info(group, link).type]
+        return Entry("hard", name, utf8, target=first_names[info.u])
+    found = h5o.get_info(group, link)
+    kind = _OBJECT_KINDS[found.type]
     first_names[info.u] = name
-    return replace(entry, kind=kind, address=info.u)
+    return Entry(kind, name, utf8, info.u, Overhead.of(found))
