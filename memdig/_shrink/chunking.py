@@ -21,11 +21,11 @@ def choose_chunks(dataset: Dataset, regions: Regions) -> tuple[int, ...]:
     shape, old = dataset.shape or (), dataset.chunks
     limit = max(1, _TARGET_BYTES // dataset.item_bytes)
     if not old:
-        return _fit(shape, limit)
+        return fit(shape, limit)
     if dataset.bytes_of(old) > _LARGEST_KEPT_BYTES:
-        return _fit([max(1, min(sides)) for sides in zip(old, shape, strict=True)], limit)
+        return fit([max(1, min(sides)) for sides in zip(old, shape, strict=True)], limit)
     if dataset.bytes_of(old) < _SMALLEST_KEPT_BYTES and regions.all_written and dataset.size:
-        merged = zip(_fit(chunk_grid(shape, old), MOST_CHUNKS_A_READ), old, shape, strict=True)
+        merged = zip(fit(chunk_grid(shape, old), MOST_CHUNKS_A_READ), old, shape, strict=True)
         return tuple(min(count * side, length) for count, side, length in merged)
     return old
 
@@ -51,10 +51,10 @@ def chunk_boxes(dataset: Dataset, regions: Regions, chunks: tuple[int, ...]) -> 
             yield scaled(cells, chunks, shape)
 
 
-def _fit(shape: Sequence[int], limit: int) -> tuple[int, ...]:
+def fit(shape: Sequence[int], limit: int) -> tuple[int, ...]:
     """Whole rows where possible, at most `limit` elements, in sizes that leave little over."""
     row = math.prod(shape[1:])
     if row > limit:
-        return (1, *_fit(shape[1:], limit))
+        return (1, *fit(shape[1:], limit))
     pieces = -(-shape[0] // (limit // row))
     return (-(-shape[0] // pieces), *shape[1:])

@@ -9,6 +9,7 @@ import numpy as np
 from h5py import h5d, h5z
 
 from .._stores.hdf5 import types
+from .._stores.hdf5.chunk_index import index_bytes
 from .._stores.hdf5.dataset import Box, Dataset, box_shape, read_box
 from .._stores.hdf5.files import HDF5_ERRORS, reason, system_error
 from .._stores.hdf5.regions import Regions
@@ -19,11 +20,6 @@ from .pipeline import Pipeline
 from .spool import Spool
 
 Job = Callable[[], list[Chunk]]
-
-
-def index_bytes(rank: int, chunk_count: int) -> int:
-    """About what a chunk index takes: B-tree nodes of 64 entries, a little under full."""
-    return (chunk_count // 57 + 1) * (64 * (8 * rank + 24) + 48)
 
 
 class Compression:

@@ -8,16 +8,17 @@ import h5py
 import numpy as np
 
 from .._base.progress import Progress
+from .._stores.hdf5.chunk_index import index_bytes
 from .._stores.hdf5.dataset import Dataset
 from .._stores.hdf5.files import HDF5_ERRORS, reason
 from .._stores.hdf5.obstacles import obstacle
 from .._stores.hdf5.places import Places
 from .._stores.hdf5.regions import Regions
 from .._stores.hdf5.walk import Entry
-from . import copying
+from . import copying, sparse_chunks
 from .chunking import choose_chunks
 from .codec import gzip_of
-from .compression import Compression, index_bytes
+from .compression import Compression
 from .links import link_options
 from .named_types import NamedTypes
 from .narrowing import Narrowing, choose_narrowing
@@ -27,6 +28,7 @@ from .result import Action
 from .spool import Spool
 
 _NO_GAIN = "compression would not make it smaller"
+_VARIABLE_LENGTH = "HDF5 cannot compress variable-length data"
 
 
 @dataclass
@@ -74,7 +76,9 @@ class DatasetWriter:
                 job.narrowing = choose_narrowing(dataset, self._options.convert)
             except HDF5_ERRORS as error:
                 why_copy = f"it cannot be decoded: {reason(error)}"
-        if why_copy:
+        if why_copy == _VARIABLE_LENGTH and sparse_chunks.is_mostly_empty(dataset):
+            pipeline.then(lambda: self._copy_in_small_chunks(job))
+        elif why_copy:
             pipeline.then(lambda: self._copy(job, why_copy))
         elif why_plain := _why_not_compress(dataset, job.narrowing, self._options.level):
             pipeline.then(lambda: self._write_plain(job, why_plain))
@@ -96,7 +100,7 @@ class DatasetWriter:
         if dataset.element.has_references:
             return "it holds references"
         if dataset.element.has_variable_length:
-            return "HDF5 cannot compress variable-length data"
+            return _VARIABLE_LENGTH
         return ""
 
     def _conclude(self, job: _Job, compression: Compression, spool: Spool) -> None:
@@ -129,6 +133,11 @@ class DatasetWriter:
         else:
             copying.copy_without_attributes(*self._source.of(name), self._link(job))
         self._record(job, "copied", why)
+
+    def _copy_in_small_chunks(self, job: _Job) -> None:
+        type_id = self._named_types.counterpart(job.dataset.type)
+        sparse_chunks.copy_in_small_chunks(job.dataset, self._link(job), type_id)
+        self._record(job, "copied", "in smaller chunks, since its own were mostly empty")
 
     def _link(self, job: _Job) -> copying.Link:
         return copying.Link(*self._dest.of(job.entry.name), link_options(job.entry))

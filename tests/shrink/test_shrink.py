@@ -351,3 +351,50 @@ def test_exclude_keeps_a_dataset_as_it_is_under_any_of_its_names(source, dest):
     assert (results["/x"].action, results["/clock"].reason) == ("converted", "excluded")
     with h5py.File(dest) as file:
         assert np.array_equal(file["keep/time"], RAMP + 1.7e9)
+
+
+@pytest.mark.parametrize("libver", ["earliest", ("v110", "v110")])
+def test_mostly_empty_chunks_of_variable_length_data_are_not_kept(source, dest, libver):
+    text, options = h5py.string_dtype(), {"chunks": (65536,), "maxshape": (None,)}
+    with h5py.File(source, "w", libver=libver) as file:
+        file.create_dataset("log", data=["a", "", "é"], dtype=text, **options)
+        file.create_dataset("filled", (5,), text, fillvalue="?", **options)[1] = ""
+        file.create_dataset("sparse", (150_000,), text, **options)[::50_001] = "x"
+        ragged = file.create_dataset("ragged", (300, 90), h5py.vlen_dtype("i4"), chunks=(200, 70))
+        ragged[199, 69] = ragged[299, 3] = np.arange(3)
+        file.create_dataset("full", data=["word"] * 2000, chunks=(2000,))
+    results = shrunk(source, dest)
+    assert {path for path in results if "mostly empty" not in results[path].reason} == {"/full"}
+    assert dest.stat().st_size < 200_000
+    assert content(dest) == content(source)
+    assert h5diff(source, dest) == 0
+
+
+@pytest.mark.parametrize(
+    ("shuffle", "level", "action"),
+    [(False, 9, "compressed"), (True, 1, "compressed"), (True, 4, "copied")],
+)
+def test_data_that_is_already_gzipped(source, dest, shuffle, level, action):
+    values = np.random.default_rng(0).poisson(3, (200, 300))
+    with h5py.File(source, "w") as file:
+        file["bulk"] = RAMP
+        options = {"chunks": (64, 128), "shuffle": shuffle, "compression": level}
+        x = file.create_dataset("x", data=values, **options)
+        # A writer may skip any filter for a chunk.
+        x.id.write_direct_chunk((0, 0), values[:64, :128].tobytes(), filter_mask=3)
+        cut = file.create_dataset("cut", data=values, **options).id
+        cut.write_direct_chunk((64, 0), cut.read_direct_chunk((64, 0))[1][:-9])
+    results = shrunk(source, dest)
+    assert (results["/x"].action, results["/cut"].action) == (action, "copied")
+    assert content(dest) == content(source)
+
+
+def test_deeply_nested_groups(source, dest):
+    with h5py.File(source, "w") as file:
+        deepest = file.create_group("g/" * 1100)
+        deepest["x"], deepest["near"] = RAMP, h5py.SoftLink("x")
+        file["g/g/far"], file.attrs["to"] = h5py.SoftLink(deepest.name), deepest.ref
+    assert shrunk(source, dest)["/g" * 1100 + "/x"].action == "compressed"
+    with h5py.File(dest) as file:
+        assert np.array_equal(file["g/g/far/near"], RAMP)
+        assert np.array_equal(file[file.attrs["to"]]["x"], RAMP)

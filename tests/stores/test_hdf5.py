@@ -195,7 +195,7 @@ def test_unreadable_datasets_are_listed_with_the_reason(path):
             layout = h5py.VirtualLayout((4,), "i8")
             layout[:3] = h5py.VirtualSource(*source, shape=(3,))
             file.create_virtual_dataset(name, layout, fillvalue=9)
-        for name, code in (("alien", 399), ("damaged", 1)):
+        for name, code in (("alien", 399), ("lzo", 305), ("damaged", 1)):
             options = {"chunks": (9,), "compression": code, "allow_unknown_filter": True}
             file.create_dataset(name, (9,), "f8", **options).id.write_direct_chunk((0,), b"junk")
     report = scan(path, analyze=True)
@@ -206,7 +206,8 @@ def test_unreadable_datasets_are_listed_with_the_reason(path):
     assert "gone.h5:x is missing" in reasons["/indirect"]
     assert "part.h5:y is missing" in reasons["/no dataset"]
     assert "its own source" in reasons["/loop"]
-    assert "number 399" in reasons["/alien"]
+    assert "needs the filter number 399; set HDF5_PLUGIN_PATH" in reasons["/alien"]
+    assert "lzo (number 305); only PyTables has it" in reasons["/lzo"]
     assert report.exact
     assert set(findings(scan(path), "unreadable")) == set(reasons) - {"/damaged"}
 

@@ -41,18 +41,10 @@ class ChunkIndex:
         return tuple(at * side for at, side in zip(self.cell(number), self._chunks, strict=True))
 
     def _listed(self) -> list[tuple[int, ...]]:
-        cells = []
-
-        def record(info: Any) -> None:
-            offset = info.chunk_offset
-            cells.append(tuple(at // side for at, side in zip(offset, self._chunks, strict=True)))
-
-        if hasattr(self._id, "chunk_iter"):
-            self._id.chunk_iter(record)
-        else:  # HDF5 before 1.12.3
-            for at in range(self._count):
-                record(self._id.get_chunk_info(at))
-        return cells
+        return [
+            tuple(at // side for at, side in zip(record.chunk_offset, self._chunks, strict=True))
+            for record in chunk_records(self._id)
+        ]
 
     def _confirmed(self, axis: int, largest_grid: tuple[int, ...]) -> list[int]:
         """Newer files index such a dataset with its one unlimited `axis` first, and HDF5 lists
@@ -87,6 +79,20 @@ class ChunkIndex:
 
     def _in_grid(self, cell: Sequence[int]) -> bool:
         return all(at < count for at, count in zip(cell, self.grid, strict=True))
+
+
+def chunk_records(dataset_id: Any) -> list[Any]:
+    """What the index says of each written chunk."""
+    if not hasattr(dataset_id, "chunk_iter"):  # HDF5 before 1.12.3
+        return [dataset_id.get_chunk_info(at) for at in range(dataset_id.get_num_chunks())]
+    records: list[Any] = []
+    dataset_id.chunk_iter(records.append)
+    return records
+
+
+def index_bytes(rank: int, chunk_count: int) -> int:
+    """About what a chunk index takes: B-tree nodes of 64 entries, a little under full."""
+    return (chunk_count // 57 + 1) * (64 * (8 * rank + 24) + 48)
 
 
 def chunk_grid(shape: Sequence[int], chunks: Sequence[int]) -> tuple[int, ...]:

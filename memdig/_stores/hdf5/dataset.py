@@ -22,6 +22,7 @@ _FILTER_NAMES = {
     4: "szip",
     5: "nbit",
     6: "scaleoffset",
+    305: "lzo",
     307: "bzip2",
     32000: "lzf",
     32001: "blosc",
@@ -62,17 +63,24 @@ class Dataset:
         return bool(self.plist.fill_value_defined() == h5d.FILL_VALUE_USER_DEFINED)
 
     @property
-    def filter_names(self) -> tuple[str, ...]:
-        return tuple(_filter_name(code, name) for code, _, _, name in self.filters)
+    def is_uncompressed(self) -> bool:
+        return all(code in (h5z.FILTER_SHUFFLE, h5z.FILTER_FLETCHER32) for code, *_ in self.filters)
 
-    def missing_filters(self) -> list[str]:
+    @property
+    def filter_names(self) -> tuple[str, ...]:
+        return tuple(
+            _filter_name(code, name) or f"filter {code}" for code, _, _, name in self.filters
+        )
+
+    def missing_filters(self) -> dict[int, str]:
+        """By number, the filters that are not installed. A name is empty if none is known."""
         if not all(h5z.filter_avail(code) for code, *_ in self.filters):
             _load_plugins()
-        return [
-            f"{_filter_name(code, name)} (number {code})"
+        return {
+            code: _filter_name(code, name)
             for code, _, _, name in self.filters
             if not h5z.filter_avail(code)
-        ]
+        }
 
     def bytes_of(self, shape: tuple[int, ...]) -> int:
         return math.prod(shape) * self.item_bytes
@@ -124,4 +132,4 @@ def _load_plugins() -> None:
 
 
 def _filter_name(code: int, stored_name: bytes) -> str:
-    return _FILTER_NAMES.get(code) or decode(stored_name).split(";")[0] or f"filter {code}"
+    return _FILTER_NAMES.get(code) or decode(stored_name).split(";")[0]

@@ -1,11 +1,13 @@
 """The measurement of an HDF5 file."""
 
+import contextlib
 import os
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
 import h5py
+from h5py import h5o
 
 from ..._base.errors import InputError
 from ..._base.progress import Progress
@@ -16,13 +18,15 @@ from ..request import Request
 from ..summary import Summary
 from . import types
 from .attributes import read_attributes
+from .bloat import Bloat
 from .dataset import Dataset
 from .files import HDF5_ERRORS, locate, open_file, reason
 from .interrupts import interruptible
 from .obstacles import obstacle
 from .places import Places
 from .regions import pieces
-from .walk import Entry, address, is_broken, walk
+from .unused_space import heap_bytes
+from .walk import Entry, Overhead, address, is_broken, walk
 
 
 def measure(path: str, request: Request) -> Measurement:
@@ -38,6 +42,8 @@ class _Scan:
     def __init__(self, file: h5py.File, request: Request) -> None:
         self._file, self._request = file, request
         self._listing = Listing("h5py.File", "disk")
+        self._bloat = Bloat(self._listing, os.path.getsize(file.filename))
+        self._has_seen_all = True
         self._places = Places(file.id)
         self._paths = {address(self._places.open(b"")): "/"}
 
@@ -46,6 +52,10 @@ class _Scan:
         if self._request.attrs:
             self._listing.set_root_attrs(self._attrs(b""))
         rows = self._rows(entries)
+        self._bloat.note_datasets()
+        if self._has_seen_all:
+            with contextlib.suppress(*HDF5_ERRORS):  # a damaged index leaves the question open
+                self._note_unused(entries, rows)
         groups = {b"": ROOT}
         for entry in entries:
             parent = groups[entry.parent]
@@ -64,6 +74,7 @@ class _Scan:
         def skips(path: str) -> bool:
             if excluded := self._request.excludes(path):
                 self._listing.skip(path)
+                self._has_seen_all = False
             return excluded
 
         entries = []
@@ -95,6 +106,7 @@ class _Scan:
                         self._note_unreadable(entry.path, problem)
                     else:
                         readable.append(entry.name)
+                    self._bloat.add(entry.path, dataset, entry.overhead)
                 except HDF5_ERRORS as error:
                     self._note_lost(entry.path, reason(error))
         if self._request.analyze or self._request.sample:
@@ -177,6 +189,14 @@ class _Scan:
     def _note_unreadable(self, path: str, problem: str) -> None:
         self._listing.note("unreadable", path, f"Its values cannot be read: {problem}.")
 
+    def _note_unused(self, entries: list[Entry], rows: dict[bytes, ArrayInfo]) -> None:
+        root = Overhead.of(h5o.get_info(self._places.open(b"")))
+        records = root.total_bytes + sum(entry.overhead.total_bytes for entry in entries)
+        known = self._file.userblock_size + records + sum(row.held_bytes for row in rows.values())
+        datasets = (Dataset(*self._places.of(name)) for name in rows)
+        self._bloat.note_unused(known, lambda: heap_bytes(self._file, datasets, records))
+
     def _note_lost(self, path: str, problem: str) -> None:
+        self._has_seen_all = False
         message = f"It cannot be opened, so the arrays listed may not be all: {problem}."
         self._listing.note("unmeasured", path, message)

@@ -13,14 +13,14 @@ from .walk import address
 
 _Trail = frozenset[tuple[str, int]]
 
+_LZO = 305
+_IN_HDF5PLUGIN = {307, 32001, 32004, 32008, 32013, 32015, 32017, 32018, 32024, 32026, 32028, 32033}
+
 
 def obstacle(file: h5py.File, dataset: Dataset, trail: _Trail = frozenset()) -> str | None:
     """The reason, as a clause. `trail` holds the virtual datasets that led to this one."""
     if missing := dataset.missing_filters():
-        return (
-            f"it needs the filter {' and '.join(missing)}; "
-            "most filters come with: pip install hdf5plugin"
-        )
+        return _needs(missing)
     if not dataset.is_virtual:
         return None
     # HDF5 reads a missing source as fill values without a word, and crashes on a loop.
@@ -31,6 +31,17 @@ def obstacle(file: h5py.File, dataset: Dataset, trail: _Trail = frozenset()) -> 
         if problem := _source_obstacle(file, file_name, name, trail | {identity}):
             return f"its virtual source {decode(file_name)}:{decode(name)} {problem}"
     return None
+
+
+def _needs(missing: dict[int, str]) -> str:
+    names = (f"{name} (number {n})" if name else f"number {n}" for n, name in missing.items())
+    if missing.keys() <= _IN_HDF5PLUGIN:
+        hint = "most filters come with: pip install hdf5plugin"
+    elif _LZO in missing:
+        hint = "only PyTables has it, so convert with 'ptrepack --complib zlib --complevel 4'"
+    else:
+        hint = "set HDF5_PLUGIN_PATH to the folder of its plugin, if hdf5plugin does not have it"
+    return f"it needs the filter {' and '.join(names)}; {hint}"
 
 
 def virtual_sources(dataset: Dataset) -> Iterator[tuple[str, str]]:

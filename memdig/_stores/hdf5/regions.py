@@ -46,10 +46,7 @@ class Regions:
                 yield box
                 continue
             for slab in slabs(box_shape(box), limit):
-                yield tuple(
-                    slice(side.start + part.start, side.start + part.stop)
-                    for side, part in zip(box, slab, strict=True)
-                )
+                yield part_of(box, slab)
 
     def whole_chunks(self) -> Iterator[Box]:
         """Cover what is written without cutting a chunk. Unchunked data is one box."""
@@ -107,6 +104,14 @@ def _mapped_rows(dataset: Dataset) -> list[Box] | None:
         elif start < stop:
             runs.append(slice(start, stop))
     return [(rows, *(slice(0, side) for side in dataset.shape[1:])) for rows in runs]
+
+
+def part_of(box: Box, slab: Box) -> Box:
+    """Where in the dataset a slab of a box lies."""
+    return tuple(
+        slice(side.start + part.start, side.start + part.stop)
+        for side, part in zip(box, slab, strict=True)
+    )
 
 
 def scaled(cells: Box, chunks: Sequence[int], shape: Sequence[int]) -> Box:
