@@ -7,6 +7,7 @@ import numpy as np
 from h5py import h5a, h5t
 
 from .._stores.hdf5.attributes import attribute_names
+from .._stores.hdf5.heaps import GlobalHeaps
 from .named_types import NamedTypes
 from .narrowing import misfit
 from .references import References, memory_layout
@@ -26,12 +27,14 @@ def copy_attributes(
     dest: Any,
     named_types: NamedTypes,
     references: References,
+    heaps: GlobalHeaps,
     narrowed: np.dtype[Any] | None = None,
 ) -> None:
     """Copy an object's attributes. `narrowed` is a converted dataset's new type."""
     for name in attribute_names(source):
         old = h5a.open(source, name)
         old_type = old.get_type()
+        heaps.require_sound(old_type)
         follows_values = name in _COMPARED_WITH_VALUES and old_type.get_class() == h5t.FLOAT
         if follows_values and narrowed is not None and _copy_narrowed(old, dest, narrowed):
             continue

@@ -11,6 +11,7 @@ from .._base.progress import Progress
 from .._stores.hdf5.chunk_index import index_bytes
 from .._stores.hdf5.dataset import Dataset
 from .._stores.hdf5.files import HDF5_ERRORS, reason
+from .._stores.hdf5.heaps import GlobalHeaps
 from .._stores.hdf5.obstacles import obstacle
 from .._stores.hdf5.places import Places
 from .._stores.hdf5.regions import Regions
@@ -47,11 +48,12 @@ class DatasetWriter:
         source: Places,
         dest: Places,
         named_types: NamedTypes,
+        heaps: GlobalHeaps,
         options: Options,
         progress: Progress,
     ) -> None:
         self._source, self._dest, self._named_types = source, dest, named_types
-        self._options, self._progress = options, progress
+        self._heaps, self._options, self._progress = heaps, options, progress
         self._source_file = h5py.File(source.file_id)
         self._folder = os.path.dirname(os.fsdecode(dest.file_id.name))
         self._spools: set[Spool] = set()
@@ -69,6 +71,7 @@ class DatasetWriter:
     def write(self, entry: Entry, paths: list[str], pipeline: Pipeline) -> None:
         """`paths` are all of the dataset's names."""
         dataset = Dataset(*self._source.of(entry.name))
+        self._heaps.require_sound(dataset.type)
         job = _Job(entry, dataset)
         why_copy = self._why_copy(dataset, paths)
         if not why_copy:

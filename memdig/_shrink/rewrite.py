@@ -12,6 +12,7 @@ from h5py import h5f, h5o, h5p
 from .._base.progress import Progress
 from .._stores.hdf5.dataset import Dataset
 from .._stores.hdf5.files import HDF5_ERRORS
+from .._stores.hdf5.heaps import GlobalHeaps
 from .._stores.hdf5.places import Places
 from .._stores.hdf5.walk import Entry, address, walk
 from .attributes import copy_attributes
@@ -40,10 +41,10 @@ def rewrite(
     """Write the new file at `path`. Returns what became of each dataset, by each of its paths."""
     old = Places(source.id)
     entries = list(walk(old, creation_order=True))
-    paths = _all_paths(entries)
+    paths, heaps = _all_paths(entries), GlobalHeaps(source, old, entries)
     with _created(source, path, version) as dest:
         new, named_types = Places(dest.id), NamedTypes(dest.id)
-        writer = DatasetWriter(old, new, named_types, options, progress)
+        writer = DatasetWriter(old, new, named_types, heaps, options, progress)
         with writer, Pipeline() as pipeline:
             for entry in entries:
                 if entry.kind == "dataset":
@@ -58,7 +59,9 @@ def rewrite(
         for name in names.values():
             if h5o.get_info(*old.of(name)).num_attrs:
                 narrowed = writer.narrowed.get(name)
-                copy_attributes(old.open(name), new.open(name), named_types, references, narrowed)
+                copy_attributes(
+                    old.open(name), new.open(name), named_types, references, heaps, narrowed
+                )
             _copy_comment(name, old, new)
     _copy_user_block(source, path)
     return {path: writer.outcomes[name] for name in writer.outcomes for path in paths[name]}

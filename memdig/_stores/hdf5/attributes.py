@@ -9,6 +9,7 @@ from h5py import h5, h5a, h5r
 from ..._model.records import FrozenDict
 from ..plain import decode, plain
 from .files import HDF5_ERRORS, reason
+from .heaps import GlobalHeaps
 from .places import Places
 from .walk import address
 
@@ -25,7 +26,9 @@ def attribute_names(object_id: Any) -> list[bytes]:
     return names
 
 
-def read_attributes(places: Places, name: bytes, paths: Mapping[int, str]) -> Mapping[str, Any]:
+def read_attributes(
+    places: Places, name: bytes, paths: Mapping[int, str], heaps: GlobalHeaps
+) -> Mapping[str, Any]:
     """`paths` names objects by address, for attributes that refer to them."""
 
     def describe(value: Any) -> str:
@@ -40,6 +43,7 @@ def read_attributes(places: Places, name: bytes, paths: Mapping[int, str]) -> Ma
 
     def read(key: bytes) -> Any:
         try:
+            heaps.require_sound(h5a.open(owner.id, key).get_type())
             value = stored[key]
         except HDF5_ERRORS as error:
             return f"<unreadable: {reason(error)}>"

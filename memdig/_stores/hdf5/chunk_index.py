@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from h5py import h5s
@@ -41,10 +41,14 @@ class ChunkIndex:
         return tuple(at * side for at, side in zip(self.cell(number), self._chunks, strict=True))
 
     def _listed(self) -> list[tuple[int, ...]]:
-        return [
-            tuple(at // side for at, side in zip(record.chunk_offset, self._chunks, strict=True))
-            for record in chunk_records(self._id)
-        ]
+        cells = []
+
+        def record(info: Any) -> None:
+            offset = info.chunk_offset
+            cells.append(tuple(at // side for at, side in zip(offset, self._chunks, strict=True)))
+
+        visit_chunks(self._id, record)
+        return cells
 
     def _confirmed(self, axis: int, largest_grid: tuple[int, ...]) -> list[int]:
         """Newer files index such a dataset with its one unlimited `axis` first, and HDF5 lists
@@ -81,13 +85,13 @@ class ChunkIndex:
         return all(at < count for at, count in zip(cell, self.grid, strict=True))
 
 
-def chunk_records(dataset_id: Any) -> list[Any]:
-    """What the index says of each written chunk."""
-    if not hasattr(dataset_id, "chunk_iter"):  # HDF5 before 1.12.3
-        return [dataset_id.get_chunk_info(at) for at in range(dataset_id.get_num_chunks())]
-    records: list[Any] = []
-    dataset_id.chunk_iter(records.append)
-    return records
+def visit_chunks(dataset_id: Any, visit: Callable[[Any], None]) -> None:
+    """Call `visit` with what the index says of each written chunk."""
+    if hasattr(dataset_id, "chunk_iter"):
+        dataset_id.chunk_iter(visit)
+    else:  # HDF5 before 1.12.3
+        for at in range(dataset_id.get_num_chunks()):
+            visit(dataset_id.get_chunk_info(at))
 
 
 def index_bytes(rank: int, chunk_count: int) -> int:

@@ -1,6 +1,5 @@
 """The measurement of an HDF5 file."""
 
-import contextlib
 import os
 from collections import defaultdict
 from collections.abc import Mapping
@@ -21,12 +20,12 @@ from .attributes import read_attributes
 from .bloat import Bloat
 from .dataset import Dataset
 from .files import HDF5_ERRORS, locate, open_file, reason
+from .heaps import GlobalHeaps
 from .interrupts import interruptible
 from .obstacles import obstacle
 from .places import Places
 from .regions import pieces
-from .unused_space import heap_bytes
-from .walk import Entry, Overhead, address, is_broken, walk
+from .walk import Entry, Overhead, is_broken, walk
 
 
 def measure(path: str, request: Request) -> Measurement:
@@ -45,19 +44,21 @@ class _Scan:
         self._bloat = Bloat(self._listing, os.path.getsize(file.filename))
         self._has_seen_all = True
         self._places = Places(file.id)
-        self._paths = {address(self._places.open(b"")): "/"}
+        root = h5o.get_info(self._places.open(b""))
+        self._root_overhead, self._paths = Overhead.of(root), {root.addr: "/"}
+        self._entries = self._list_entries()
+        self._heaps = GlobalHeaps(file, self._places, self._entries)
+        self._has_heap_datasets = False
 
     def listing(self) -> Listing:
-        entries = self._entries()
         if self._request.attrs:
             self._listing.set_root_attrs(self._attrs(b""))
-        rows = self._rows(entries)
+        rows = self._rows()
         self._bloat.note_datasets()
         if self._has_seen_all:
-            with contextlib.suppress(*HDF5_ERRORS):  # a damaged index leaves the question open
-                self._note_unused(entries, rows)
+            self._note_unused(rows)
         groups = {b"": ROOT}
-        for entry in entries:
+        for entry in self._entries:
             parent = groups[entry.parent]
             if entry.name in rows and entry.kind == "dataset":
                 self._listing.add_array(rows[entry.name], parent)
@@ -70,7 +71,7 @@ class _Scan:
                 self._listing.add_part(entry.path, kind, parent, link=self._link_text(entry))
         return self._listing
 
-    def _entries(self) -> list[Entry]:
+    def _list_entries(self) -> list[Entry]:
         def skips(path: str) -> bool:
             if excluded := self._request.excludes(path):
                 self._listing.skip(path)
@@ -89,12 +90,12 @@ class _Scan:
                 entries.append(entry)
         return entries
 
-    def _rows(self, entries: list[Entry]) -> dict[bytes, ArrayInfo]:
+    def _rows(self) -> dict[bytes, ArrayInfo]:
         aliases = defaultdict(list)
-        for entry in entries:
+        for entry in self._entries:
             if entry.kind == "hard":
                 aliases[entry.target].append(entry.path)
-        datasets = [entry for entry in entries if entry.kind == "dataset"]
+        datasets = [entry for entry in self._entries if entry.kind == "dataset"]
         rows, readable = {}, []
         with Progress("Measuring", len(datasets)) as progress:
             for entry in datasets:
@@ -117,6 +118,7 @@ class _Scan:
 
     def _row(self, entry: Entry, dataset: Dataset, aliases: tuple[str, ...]) -> ArrayInfo:
         stored = dataset.stored_bytes
+        self._has_heap_datasets |= dataset.element.uses_heaps
         if dataset.size and dataset.element.has_variable_length:
             message = (
                 "Its sizes are lower bounds: HDF5 keeps variable-length data apart, "
@@ -151,6 +153,8 @@ class _Scan:
                 return row
             is_text = types.is_variable_text(dataset.type)
             summary = Summary(self._request, dataset.shape or (), dtype, text=is_text)
+            if summary.wanted:
+                self._heaps.require_sound(dataset.type)
             for piece, repeats in pieces(dataset, dtype) if summary.wanted else ():
                 summary.add(piece, repeats=repeats)
                 progress.advance(piece.nbytes)
@@ -168,7 +172,7 @@ class _Scan:
         if not self._request.attrs:
             return None
         try:
-            return read_attributes(self._places, name, self._paths)
+            return read_attributes(self._places, name, self._paths, self._heaps)
         except HDF5_ERRORS as error:
             message = f"Its attributes cannot be read: {reason(error)}."
             self._listing.note("unreadable", decode(name), message)
@@ -189,12 +193,12 @@ class _Scan:
     def _note_unreadable(self, path: str, problem: str) -> None:
         self._listing.note("unreadable", path, f"Its values cannot be read: {problem}.")
 
-    def _note_unused(self, entries: list[Entry], rows: dict[bytes, ArrayInfo]) -> None:
-        root = Overhead.of(h5o.get_info(self._places.open(b"")))
-        records = root.total_bytes + sum(entry.overhead.total_bytes for entry in entries)
+    def _note_unused(self, rows: dict[bytes, ArrayInfo]) -> None:
+        records = self._root_overhead.total_bytes + sum(
+            entry.overhead.total_bytes for entry in self._entries
+        )
         known = self._file.userblock_size + records + sum(row.held_bytes for row in rows.values())
-        datasets = (Dataset(*self._places.of(name)) for name in rows)
-        self._bloat.note_unused(known, lambda: heap_bytes(self._file, datasets, records))
+        self._bloat.note_unused(known, lambda: self._heaps.most_bytes(self._has_heap_datasets))
 
     def _note_lost(self, path: str, problem: str) -> None:
         self._has_seen_all = False

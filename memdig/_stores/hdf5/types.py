@@ -20,12 +20,13 @@ _CLASS_NAMES = {
 
 
 class Element(NamedTuple):
-    """What a dataset's type says. `loaded_bytes` is an element's size in numpy."""
+    """What a type says. `loaded_bytes` is an element's size in numpy."""
 
     name: str
     loaded_bytes: int
     has_variable_length: bool
     has_references: bool
+    uses_heaps: bool
 
 
 def element(type_id: Any) -> Element:
@@ -40,7 +41,9 @@ def _element(encoded: bytes) -> Element:
         name = f"{size}-byte {_CLASS_NAMES.get(type_id.get_class(), 'value')}"
     else:
         name, size = str(dtype), dtype.itemsize
-    return Element(name, size, _has_variable_length(type_id), has_references(type_id))
+    is_variable = _has_variable_length(type_id)
+    has_regions = any(part == h5t.STD_REF_DSETREG for part in _parts(type_id))
+    return Element(name, size, is_variable, has_references(type_id), is_variable or has_regions)
 
 
 def numpy_type(type_id: Any) -> np.dtype[Any] | None:
