@@ -8,7 +8,7 @@ from .._base.files import FilePath, write_text
 from .._model.records import Measurement
 from .._pickles import pickles_by_name
 from .._render import table, tree
-from .._render.terminal import PROMPT_PATH_WIDTH, PROMPT_ROWS, Text
+from .._render.terminal import Text
 
 
 @pickles_by_name
@@ -31,7 +31,7 @@ class Report(Measurement):
         return cls(**{field.name: getattr(measurement, field.name) for field in fields(cls)})
 
     def __repr__(self) -> str:
-        return table.table(self, top=PROMPT_ROWS, si=False, path_width=PROMPT_PATH_WIDTH, fold=True)
+        return table.first_screen(self)
 
     def table(self, *, top: int | None = None, si: bool = False, fold: bool = False) -> str:
         """The arrays with their whole paths, largest first, then the totals and the findings.

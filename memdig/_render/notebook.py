@@ -12,6 +12,7 @@ from .._model.units import format_size
 from .branches import Branch
 from .change_tree import change_outline
 from .changes import footer
+from .next_step import next_step_lines
 from .table import finding_lines, summary_lines
 from .terminal import shorten, signed_size, with_count
 from .tree import outline
@@ -50,7 +51,7 @@ def notebook_html(report: Measurement) -> str:
         return _size(format_size(size)) + share + _bar(size / total, "")
 
     root = outline(report.root, depth=8, cutoff=0.002, top=12)
-    findings = finding_lines(report.findings, top=5, si=False)
+    findings = finding_lines(report.findings, top=5, si=False) + next_step_lines(report)
     return _display(summary_lines(report, si=False), _branch(root, figures, total, 0), findings)
 
 

@@ -8,16 +8,31 @@ from .._model.units import format_size
 from .annotations import array_annotations, node_annotations
 from .cells import short_type
 from .grid import grid
+from .next_step import next_step_lines
 from .process import process_lines
 from .report_rows import Row, Rows, folded_rows, other_bytes_matter, single_rows
 from .roles import role_lines
 from .row_columns import columns, rest_line
-from .terminal import counted, for_terminal, printable, shorten, show_path
+from .terminal import (
+    PROMPT_PATH_WIDTH,
+    PROMPT_ROWS,
+    counted,
+    for_terminal,
+    printable,
+    shorten,
+    show_path,
+)
 
 _SHOWN_TYPES = 4
 _SHOWN_FINDINGS = 5
 _LINE_WIDTH = 100
 _CELL_WIDTHS = {"shape": 24, "dtype": 24, "type": 24, "note": 60}
+
+
+def first_screen(report: Measurement) -> str:
+    """What a report shows at a prompt."""
+    text = table(report, top=PROMPT_ROWS, si=False, path_width=PROMPT_PATH_WIDTH, fold=True)
+    return "\n\n".join([text, *next_step_lines(report)])
 
 
 def table(

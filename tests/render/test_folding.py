@@ -99,7 +99,7 @@ def test_the_repr_of_very_many_arrays_reads_few_of_them(monkeypatch):
     first, second, *_ = body(repr(report))
     assert first[:2] == ["['layers'][*].weight", "×3,000"] and "9.2" in first
     assert second[:3] == ["['table']", "(200000,)", "float64"]
-    assert 0 < len(made) < 100
+    assert 0 < len(made) < 300
 
 
 def test_the_autograd_paths_of_an_old_saved_report_are_short_in_every_view():

@@ -84,3 +84,15 @@ def test_a_change_in_the_middle_of_a_long_dtype_is_noted():
         )
 
     assert "other fields" in memdig.diff(records("old"), records("new")).table()
+
+
+@pytest.mark.parametrize("view", ["__repr__", "to_html", "_repr_html_"])
+def test_analysing_is_suggested_only_where_it_may_help(view):
+    def suggests(data, **options):
+        return "pass analyze=True" in getattr(memdig.dig(data, **options), view)()
+
+    noise = np.random.default_rng(0).normal(size=200_000)
+    assert suggests(noise)
+    assert not suggests(noise, analyze=True)
+    assert not suggests(noise[:99].copy())
+    assert not suggests(noise.astype("S8"))

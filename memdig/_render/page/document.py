@@ -14,6 +14,7 @@ from ..._model.diff_records import Change, Comparison
 from ..._model.records import Finding, Measurement
 from ..annotations import node_annotations
 from ..changes import doubts_by_side, total_lines
+from ..next_step import next_step_lines
 from ..table import saving_clause, shown_findings, summary_lines
 from ..terminal import counted, printable, show_path
 from .chart import growth_chart, retained_chart
@@ -31,11 +32,13 @@ def report_page(report: Measurement, *, title: str, si: bool, extra: str = "") -
         for path, text in node_annotations(report)
     ]
     totals = _totals(summary_lines(report, si=si), report.exact)
+    advice = _findings(report.findings, si)
+    advice += "".join(f"<p>{_text(line)}</p>" for line in next_step_lines(report))
     chart = retained_chart(report.root, report.total_bytes, si=si)
     return _page(
         title,
         {"isDiff": False, "si": si, "chart": chart, "table": report_table(report, si=si)},
-        sections=totals + extra + _findings(report.findings, si),
+        sections=totals + extra + advice,
         chart_heading="Which part is big",
         legend=_legend(arrays="mostly arrays", other="mostly other objects", shared="shared"),
         table_heading="Parts",
