@@ -52,11 +52,15 @@ def _neighbour_tree(tree: object) -> Contents:
 
 
 def _metric(metric: object) -> Contents:
-    arrays = [part for part in _state(metric) if classes.is_a(part, np.ndarray)]
+    arrays = [part for part in _state(metric) or () if classes.is_a(part, np.ndarray)]
     return Contents(buffers=[(*ndarrays.byte_range(array), "heap") for array in arrays])
 
 
 ADAPTERS = {
+    # Before scikit-learn 1.3, these had one precision.
+    "sklearn.metrics._dist_metrics.DistanceMetric": _metric,
+    "sklearn.neighbors._ball_tree.BinaryTree": _neighbour_tree,
+    "sklearn.neighbors._kd_tree.BinaryTree": _neighbour_tree,
     "sklearn.metrics._dist_metrics.DistanceMetric32": _metric,
     "sklearn.metrics._dist_metrics.DistanceMetric64": _metric,
     "sklearn.neighbors._ball_tree.BinaryTree32": _neighbour_tree,
