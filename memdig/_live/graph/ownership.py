@@ -110,7 +110,8 @@ class Ownership:
         for number in graph.type_table.numbers_of(*BYTES_LIKE):
             at = where(graph.types[nodes] == number)
             sizes[at] = list(map(data_length, walk.pick(nodes[at])))
-        return sizes
+        # Another thread may have grown an array since the walk.
+        return np.minimum(sizes, walk.sizes[nodes], out=sizes)
 
     def _share_out(self) -> Sizes:
         """A store goes to the row that is all of it, or else to its rows in proportion to size."""
