@@ -38,7 +38,7 @@ class Spelling:
         if len(whole := where(self._is_whole.take(labels))):
             packed = pack(labels[whole], middles[whole])
             unique = distinct(packed)
-            texts = list(map(self._steps.text, unique.tolist()))
+            texts = list(map(self._steps.whole_text, unique.tolist()))
             middles[whole] = ~self._add(texts, unique, packed)
         self.forms[edges], self.middles[edges] = self._label_forms.take(labels), middles
 

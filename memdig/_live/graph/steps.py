@@ -4,6 +4,7 @@ Most edges are named by their position: the third of a list, or of an instance t
 class's attributes. Only the rest need a second look at the object.
 """
 
+import zlib
 from collections import defaultdict, deque
 from typing import Any
 
@@ -46,6 +47,7 @@ from .graph import Graph
 SMALLEST_FOLD = 5
 
 _UNKNOWN, _BY_TABLE, _AS_DICT, _AS_SPLIT_DICT, _UNSTUDIED = -1, -2, -3, -4, -5
+_LONGEST_STEP = 1000
 _RECORD_EDGES = 256
 _MOST_RECORD_KEYS = 100_000
 _SMALL_INT_BYTES = 64  # a larger one may be spelled in hexadecimal
@@ -296,6 +298,14 @@ class Steps:
         return found
 
     def text(self, packed: int) -> str:
+        """The step as a report shows it. A huge key would be repeated in every path under it."""
+        step = self.whole_text(packed)
+        if len(step) <= _LONGEST_STEP or not step.startswith("["):
+            return step
+        checksum = zlib.crc32(step.encode(errors="backslashreplace"))
+        return f"[<key of {len(step) - 2} characters {checksum:08x}>]"
+
+    def whole_text(self, packed: int) -> str:
         graph, label, position = self._graph, packed >> 32, (packed & 0xFFFFFFFF) - 1
         if label == INDEX:
             return f"[{position}]"

@@ -113,3 +113,11 @@ def test_a_budget_on_a_tree_with_parents_and_shared_data_is_linear(monkeypatch, 
         counters.append(None)
         assert Selector(graph_of(nodes[0], Scope())).bytes_under(PathPattern("*.data"))
     assert counters[1].reads < 15 * counters[0].reads
+
+
+def test_a_huge_key_is_short_in_paths_and_whole_for_patterns():
+    cache = {"a" * 5000: np.ones(1), ("b" * 5000,): np.ones(2)}
+    shown = [array.path for array in memdig.dig(cache).arrays]
+    assert len(set(shown)) == 2
+    assert all(path.startswith("[<key of 500") and len(path) < 50 for path in shown)
+    assert not memdig.dig(cache, exclude=["['aaa*']", "[('bbb*',)]"]).arrays
