@@ -17,7 +17,9 @@ from .request import Request
 from .summary import Summary
 
 MAGIC = b"\x93NUMPY"
-_LONGEST_HEADER = 1 << 20
+_LONGEST_HEADER = 16 << 20
+# ml_dtypes saves its other types as raw bytes, but this one with a code that numpy cannot read.
+_FLOAT8_CODES = ("<f1", ">f1", "|f1")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +28,7 @@ class Header:
     dtype: np.dtype[Any]
     fortran_order: bool
     data_bytes: int
+    bits_of: str | None = None  # the small float whose bits the elements are
 
     @property
     def nbytes(self) -> int:
@@ -48,20 +51,25 @@ def read_header(stream: IO[bytes], size: int) -> Header:
     width = 2 if version == 1 else 4
     length = int.from_bytes(stream.read(width), "little")
     header_bytes = len(start) + width + length
-    if header_bytes > size or length > _LONGEST_HEADER:
+    if header_bytes > size:
         raise InputError("its .npy header is cut short or damaged")
+    if length > _LONGEST_HEADER:
+        raise InputError(f"its .npy header has {length:,} bytes, past memdig's limit of 16 MiB")
     text = stream.read(length)
     try:
         fields = _literal(text.decode("utf-8" if version == 3 else "latin-1"))
         shape = tuple(fields["shape"])
         if not all(type(side) is int and side >= 0 for side in shape):
             raise ValueError(shape)
-        dtype = np.lib.format.descr_to_dtype(fields["descr"])
+        dtype = np.lib.format.descr_to_dtype(_with_float8_as_bits(fields["descr"]))
         order = bool(fields["fortran_order"])
     except (ValueError, TypeError, LookupError, SyntaxError, RecursionError, MemoryError):
         raise InputError("its .npy header is damaged") from None
     data_bytes = size - header_bytes
-    header = Header(shape=shape, dtype=dtype, fortran_order=order, data_bytes=data_bytes)
+    bits_of = "float8_e5m2" if fields["descr"] in _FLOAT8_CODES else None
+    header = Header(
+        shape=shape, dtype=dtype, fortran_order=order, data_bytes=data_bytes, bits_of=bits_of
+    )
     if data_bytes < header.nbytes and not header.pickled:
         raise InputError(
             f"it is truncated: its header describes {header.nbytes:,} bytes of data, "
@@ -83,7 +91,7 @@ def describe(path: str, header: Header, listing: Listing) -> ArrayInfo:
         path=path,
         type="numpy.ndarray",
         shape=header.shape,
-        dtype=str(header.dtype),
+        dtype=header.bits_of or str(header.dtype),
         nbytes=header.nbytes,
         held_bytes=stored,
         storage=Storage(stored_bytes=stored),
@@ -98,7 +106,7 @@ def measure(path: str, request: Request) -> Measurement:
         if request.excludes(""):
             listing.skip("")
             return listing.measurement(size)
-        summary = Summary(request, header.shape, header.dtype)
+        summary = Summary(request, header.shape, header.dtype, bits_of=header.bits_of)
         with Progress("Reading", header.nbytes) as progress:
             summary.add_stream(stream.read, header.dtype, progress)
     row = describe("", header, listing)
@@ -107,6 +115,12 @@ def measure(path: str, request: Request) -> Measurement:
         message = f"{extra:,} bytes follow the array, perhaps more arrays saved to the same file."
         listing.note("trailing-data", "", message)
     return listing.measurement(size)
+
+
+def _with_float8_as_bits(descr: Any) -> Any:
+    if isinstance(descr, list):
+        return [(name, _with_float8_as_bits(code), *shape) for name, code, *shape in descr]
+    return "|u1" if descr in _FLOAT8_CODES else descr
 
 
 def _literal(text: str) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._base.progress import Progress
 from .._model.records import ArrayInfo, FrozenDict
+from .._values.small_floats import to_float32
 from .._values.stats import Array, RunningStats, blocks, is_numeric
 from .plain import plain
 from .request import Request
@@ -22,10 +23,20 @@ class Summary:
     """Feed it pieces with `add` while it is `wanted`, then `apply` it to the array's row."""
 
     def __init__(
-        self, request: Request, shape: tuple[int, ...], dtype: np.dtype[Any], *, text: bool = False
+        self,
+        request: Request,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        *,
+        text: bool = False,
+        bits_of: str | None = None,
     ) -> None:
-        """`text` says that the cells of an object array are all strings."""
-        self._stats = RunningStats() if request.analyze and is_numeric(dtype.base) else None
+        """`text` says that the cells of an object array are all strings.
+
+        With `bits_of`, such as "bfloat16", the pieces hold the bits of that type of small float.
+        """
+        self._bits_of = bits_of
+        self._stats = RunningStats(bits_of) if request.analyze and is_numeric(dtype.base) else None
         countable = len(shape) == 1 and shape[0] > 0 and (text or dtype.kind in "biufSUmM")
         self._counts: Counter[Any] | None = Counter() if request.sample and countable else None
         self._length = math.prod(shape)
@@ -41,7 +52,8 @@ class Summary:
         for block in blocks(piece):
             if self._counts is None:
                 return
-            self._count(self._counts, block, repeats)
+            values = to_float32(block, self._bits_of) if self._bits_of else block
+            self._count(self._counts, values, repeats)
 
     def add_stream(
         self, read: Callable[[int], bytes], dtype: np.dtype[Any], progress: Progress
