@@ -16,6 +16,7 @@ _EXAMPLES = """\
 examples:
   memdig show train.py:model --format tree
   memdig show 'mypackage.models:build()' -o report.html
+  memdig show checkpoint.pt --format tree
   memdig show model.joblib --trust --compare
   memdig show data.h5 --analyze --attrs --exclude '/raw/*'
 """
@@ -47,7 +48,7 @@ def run(options: argparse.Namespace) -> int:
             note("--sample and --attrs are for stored arrays, and add nothing for an object")
         if type(subject) is FunctionType:
             note(f"this is a function; to measure what it returns, write '{options.target}()'")
-        text = _render(report, options)
+        text = render(report, options, title=options.target)
         if options.compare:
             if report is subject:
                 raise InputError(f"--compare needs a live object, and {options.target} is not one")
@@ -56,7 +57,7 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _render(report: "Report", options: argparse.Namespace) -> str:
+def render(report: "Report", options: argparse.Namespace, *, title: str) -> str:
     details = options.attrs or options.sample or options.analyze
     top = chosen_top(options, wants_all=details)
     match chosen_format(options):
@@ -73,8 +74,8 @@ def _render(report: "Report", options: argparse.Namespace) -> str:
         case "json":
             return report.to_json()
         case "html":
-            return report.to_html(title=options.target, si=options.si)
-    return report.table(top=top, si=options.si)
+            return report.to_html(title=title, si=options.si)
+    return report.table(top=top, si=options.si, fold=top is not None and options.format is None)
 
 
 def _comparison(subject: object, options: argparse.Namespace) -> str:
