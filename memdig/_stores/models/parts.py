@@ -1,0 +1,119 @@
+"""What every model format is read into: parts that hold other parts, arrays, and bytes on disk."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .streams import Stream
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class Extent:
+    """A run of data that arrays may share. It takes `stored` bytes on disk and `nbytes` loaded.
+
+    It is `length` bytes of a `stream`, or so small that its `content` was kept. With `is_text`,
+    each byte is written as a character in UTF-8, as pickle's protocol 2 does.
+    """
+
+    nbytes: int
+    stored: int = 0
+    stream: Stream | None = None
+    start: int = 0
+    length: int = 0
+    is_text: bool = False
+    is_big_endian: bool = False
+    content: bytes | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class View:
+    """Where an array's elements lie in an extent. Offset and strides are in bytes.
+
+    With `bits_of`, such as "bfloat16", the elements are unsigned integers with that type's bits.
+    """
+
+    extent: Extent
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: np.dtype[Any]
+    offset: int = 0
+    bits_of: str | None = None
+
+    @property
+    def span(self) -> int:
+        """The bytes from its first element to the end of its last."""
+        if 0 in self.shape:
+            return 0
+        axes = zip(self.shape, self.strides, strict=True)
+        return self.dtype.itemsize + sum((side - 1) * stride for side, stride in axes)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StoredArray:
+    """An array, tensor or column. It has no `view` if its elements cannot be read as they lie."""
+
+    type: str
+    shape: tuple[int, ...]
+    dtype: str
+    nbytes: int
+    extents: tuple[Extent, ...]
+    view: View | None = None
+    is_tensor: bool = False
+
+
+class Field(NamedTuple):
+    """Numbers or short strings in a part. Where they are many, the step has a `*`."""
+
+    step: str
+    type: str
+    size: int
+    number: int = 1
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Part:
+    """An object, a file or an array, with a step of its path for each of its `members`.
+
+    `own_bytes` is all but its members and its data, which is in the `array` or the `blob`. It
+    includes its `fields`.
+    """
+
+    type: str
+    own_bytes: int = 0
+    file_bytes: int | None = None  # if it is a whole file, whose headers are then its own too
+    members: list[tuple[str, "Part"]] = field(default_factory=list)
+    fields: Sequence[Field] = ()
+    array: StoredArray | None = None
+    blob: Extent | None = None
+    role: str | None = None  # of the tensors at and under it
+    is_rigid: bool = False  # its library fixes the dtypes of the arrays in it
+    has_bare_names: bool = False  # its members' steps are the names of tensors
+    attrs: Mapping[str, str] | None = None
+    notes: tuple[tuple[str, str], ...] = ()  # the codes and messages of findings
+
+    @property
+    def extents(self) -> tuple[Extent, ...]:
+        if self.array is not None:
+            return self.array.extents
+        return () if self.blob is None else (self.blob,)
+
+
+def packed_strides(
+    shape: Sequence[int], itemsize: int, *, fortran: bool = False
+) -> tuple[int, ...]:
+    return tuple(
+        itemsize * math.prod(shape[:axis] if fortran else shape[axis + 1 :])
+        for axis in range(len(shape))
+    )
+
+
+def checked_counts(counts: Any) -> tuple[int, ...]:
+    """A shape or strides from a file. Raises ValueError or TypeError for anything else."""
+    if len(counts) > 64 or not all(type(n) is int and 0 <= n < 1 << 63 for n in counts):
+        raise ValueError("a shape, stride or offset is not a whole number from 0 up")
+    if math.prod(filter(None, counts)) >= 1 << 256:
+        raise ValueError("a shape is too large")
+    return tuple(counts)
