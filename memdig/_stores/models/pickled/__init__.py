@@ -1,0 +1,1 @@
+"""What a pickle describes, worked out without importing or running anything that it names."""

@@ -1,0 +1,164 @@
+"""Makes parts of the objects in a pickle, and sees to it that each of its bytes is in one."""
+
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ...._base.errors import InputError
+from .. import limits
+from ..parts import Extent, Field, Part, StoredArray
+from ..streams import Stream
+from .records import Blob, Pickled, is_object, type_name
+from .unpickler import Unpickler
+
+# What a library's way of pickling raises here if it is not as expected.
+UNFAMILIAR = (TypeError, ValueError, LookupError, AttributeError, OverflowError, RecursionError)
+_MOST_REFERENCES = 2 * limits.OBJECTS
+
+ArrayReader = Callable[["Reader", Pickled], StoredArray | None]
+Describer = Callable[["Reader", Pickled, Part], None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Knowledge:
+    """How to read an array, by the name that makes it, and how to fill in any object's part."""
+
+    arrays: Mapping[str, ArrayReader]
+    describe: Describer
+
+
+class Reader:
+    def __init__(
+        self, stream: Stream, knowledge: Knowledge, storages: Mapping[str, Extent] | None
+    ) -> None:
+        """`storages` has the data that torch keeps beside a pickle."""
+        self.stream, self.storages, self._knowledge = stream, storages, knowledge
+        self.rereads = 0
+        self._parts: dict[Pickled | Blob, Part] = {}
+        self._owners: dict[Any, Part] = {}
+        self._waiting: deque[Pickled] = deque()
+        self._borrowed: list[tuple[Extent, Pickled]] = []
+        self._fields: dict[Field, Field] = {}
+        self._references = 0
+
+    def read(self, value: Any, unpickler: Unpickler, expanded_bytes: int) -> Part:
+        """The part for a pickle's value, with all that it holds."""
+        root = self.part(value) if is_object(value) else Part(type_name(value))
+        while self._waiting:
+            pickled = self._waiting.popleft()
+            self._knowledge.describe(self, pickled, self._parts[pickled])
+        self._owners = {None: root, **self._parts}
+        self._charge(unpickler.objects)
+        if self.stream.codec is not None:
+            self._compress(unpickler.blobs, expanded_bytes)
+        for blob in unpickler.blobs:
+            if blob.extent is None:
+                self._owner(blob.holder).own_bytes += self.stream.cost(blob.start, blob.length)
+        return root
+
+    def part(self, value: Pickled | Blob) -> Part:
+        self.count(1)
+        if (part := self._parts.get(value)) is None:
+            if isinstance(value, Blob):
+                part = Part(value.name, blob=self._extent_of(value))
+            else:
+                array = self.array(value)
+                part = Part(value.name if array is None else array.type, array=array)
+                self._waiting.append(value)
+            self._parts[value] = part
+        return part
+
+    def add(self, part: Part, step: str, value: Any) -> None:
+        if is_object(value):
+            part.members.append((step, self.part(value)))
+
+    def count(self, references: int) -> None:
+        """Objects that share their contents could make for far more work than the file's size."""
+        self._references += references
+        if self._references > _MOST_REFERENCES:
+            raise limits.exceeded(_MOST_REFERENCES, "references between objects")
+
+    def field(self, step: str, value: Any, size: int) -> Field:
+        found = Field(step, type_name(value), size)
+        return self._fields.setdefault(found, found)
+
+    def array(self, value: Any) -> StoredArray | None:
+        if type(value) is not Pickled or value.name not in self._knowledge.arrays:
+            return None
+        if value.meaning is None:
+            try:
+                value.meaning = self._knowledge.arrays[value.name](self, value) or False
+            except InputError:
+                raise
+            except UNFAMILIAR as error:
+                why = str(error)[:200] if type(error) is ValueError else "it lacks a part"
+                raise InputError(f"an array in it is damaged: {why}") from None
+        return value.meaning or None
+
+    def data(self, value: Any, source: Pickled, nbytes: int | None = None) -> Extent:
+        """The extent of some bytes within `source`, which must be `nbytes` long, if given."""
+        if type(value) is Blob:
+            extent = self._extent_of(value)
+            if nbytes is not None and value.is_text and nbytes <= value.length <= 2 * nbytes:
+                extent.nbytes = nbytes
+        else:
+            content = value.encode("latin-1") if type(value) is str else value  # from Python 2
+            if type(content) is not bytes:
+                raise ValueError("its data is missing")
+            extent = self.borrow(source, len(content), nbytes=len(content))
+            extent.content = content
+        if nbytes not in (None, extent.nbytes):
+            raise ValueError(f"its shape needs {nbytes:,} bytes, but it has {extent.nbytes:,}")
+        return extent
+
+    def borrow(self, source: Pickled, size: int, *, nbytes: int) -> Extent:
+        """An extent for `size` of the bytes that would be counted as the object's own."""
+        self._borrowed.append((Extent(nbytes=nbytes, stored=size), source))
+        return self._borrowed[-1][0]
+
+    def _extent_of(self, blob: Blob) -> Extent:
+        if blob.extent is None:
+            blob.extent = Extent(
+                nbytes=blob.length,
+                stored=self.stream.cost(blob.start, blob.length),
+                stream=self.stream,
+                start=blob.start,
+                length=blob.length,
+                is_text=blob.is_text,
+                content=blob.head if blob.length == len(blob.head) and not blob.is_text else None,
+            )
+        return blob.extent
+
+    def _owner(self, pickled: Any) -> Part:
+        """What has no part of its own, such as an object's state, counts for the nearest holder."""
+        owners, climbed = self._owners, []
+        while pickled not in owners:
+            owners[pickled] = owners[None]  # in case the holders form a ring
+            climbed.append(pickled)
+            pickled = pickled.holder
+        for each in climbed:
+            owners[each] = owners[pickled]
+        return owners[pickled]
+
+    def _charge(self, objects: list[Pickled]) -> None:
+        for pickled in objects:
+            self._owner(pickled).own_bytes += pickled.size
+        for extent, source in self._borrowed:
+            lender = self._owner(source)
+            extent.stored = min(extent.stored, lender.own_bytes)
+            lender.own_bytes -= extent.stored
+        for part in self._parts.values():
+            if part.fields and sum(each.size for each in part.fields) > part.own_bytes:
+                part.fields = [each._replace(size=0) for each in part.fields]  # shared ones
+
+    def _compress(self, blobs: list[Blob], expanded_bytes: int) -> None:
+        """Long runs have their own cost. All else shares the rest of the file by its length."""
+        stored = self.stream.stored_bytes - sum(self.stream.cost(b.start, b.length) for b in blobs)
+        expanded = max(expanded_bytes - sum(blob.length for blob in blobs), 1)
+        left = 0
+        for extent, _ in self._borrowed:
+            extent.stored, left = divmod(extent.stored * stored + left, expanded)
+        for part in self._parts.values():
+            part.own_bytes, left = divmod(part.own_bytes * stored + left, expanded)
+            part.fields = [f._replace(size=f.size * stored // expanded) for f in part.fields]
