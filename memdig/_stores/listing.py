@@ -1,7 +1,7 @@
 """Turns the groups and arrays of a store into a measurement."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -114,11 +114,17 @@ class Listing:
         if listed > total_bytes:
             claim = f"Its parts claim {listed:,} bytes, but it has only {total_bytes:,}"
             self.note("estimate", "", f"{claim}: they overlap, or it is damaged.")
-        if self._skipped:
-            others = len(self._skipped) - 1
-            what = f"This path and {others:,} more have" if others else "This path has"
-            message = f"{what} no row, but the total is still the whole file's."
-            self.note("excluded", self._skipped[0], message)
+        self._findings += exclusion(self._skipped)
+
+
+def exclusion(skipped: Sequence[str]) -> list[Finding]:
+    """The finding for the paths of a file that were left out on request, if any were."""
+    if not skipped:
+        return []
+    others = len(skipped) - 1
+    what = f"This path and {others:,} more have" if others else "This path has"
+    message = f"{what} no row, but the total is still the whole file's."
+    return [Finding(code="excluded", path=skipped[0], message=message)]
 
 
 def _with_children(part: _Part) -> Node:
