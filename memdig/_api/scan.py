@@ -21,18 +21,32 @@ def scan(
     attrs: bool = False,
     exclude: str | Iterable[str] = (),
 ) -> Report:
-    """Report on an HDF5, .npy or .npz file, on `"shm:NAME"` or `"shm:"`, or on `"ngpu:FILE"`.
+    """Report on a file, a model's folder or shared memory, without loading or changing it.
 
-    The source is never changed. Array data is read only for `analyze` (statistics) and `sample`
-    (value counts of 1-D arrays with few distinct values). `attrs` adds HDF5 attributes, and
-    `exclude` takes patterns of paths to leave out.
+    Nothing that a pickle or a checkpoint names is imported or run.
+
+    Args:
+        source: The path of an HDF5, .npy, .npz, pickle, joblib, torch or safetensors file, or of a
+            model's folder; `"shm:NAME"` or `"shm:"`; or `"ngpu:FILE"`.
+        analyze: Also read the arrays' data, for statistics and more findings.
+        sample: Also count the values of 1-D arrays that have few distinct ones.
+        attrs: Add HDF5's attributes and safetensors' metadata.
+        exclude: Patterns of paths to leave out.
+
+    Example:
+        >>> import memdig, numpy as np, pickle
+        >>> with open("model.pkl", "wb") as file:
+        ...     pickle.dump({"weights": np.ones((100, 10))}, file)
+        >>> row = memdig.scan("model.pkl").arrays[0]
+        >>> row.path, row.shape, row.held_bytes
+        ("['weights']", (100, 10), 8000)
     """
     request = Request(analyze=analyze, sample=sample, attrs=attrs, exclude=parse_patterns(exclude))
     name = formats.store_name(source)
     try:
         if isinstance(source, str) and source.startswith((_SHM, _NGPU)):
             return Report._of(_measure_prefixed(source, request))
-        return Report._of(_measure_file(name, request))
+        return Report._of(formats.measure(name, request))
     except (InputError, OSError, EOFError) as error:
         raise InputError(f"cannot scan {name!r}: {formats.cause(error)}") from None
 
@@ -60,15 +74,3 @@ def _measure_prefixed(source: str, request: Request) -> Measurement:
     path = formats.store_name(source.removeprefix(_NGPU))
     formats.require_regular_file(path)
     return ngpu.measure(path, request)
-
-
-def _measure_file(path: str, request: Request) -> Measurement:
-    match formats.file_format(path):
-        case "npy":
-            from .._stores.npy import measure
-        case "npz":
-            from .._stores.npz import measure
-        case "hdf5":
-            formats.require_h5py()
-            from .._stores.hdf5.measure import measure
-    return measure(path, request)

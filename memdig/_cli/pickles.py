@@ -1,28 +1,29 @@
-"""Loading a pickle or joblib file that the user trusts."""
+"""Loading a pickle, joblib or torch file that the user trusts."""
 
+import importlib
 import mmap
 import pickle
+from types import ModuleType
 
 from .._base.errors import InputError
 from .user_code import failures_of
 
-_SUFFIXES = (".pkl", ".pickle", ".pck", ".p", ".joblib", ".jbl", ".sav")
-_PICKLE_STARTS = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
-_COMPRESSED_STARTS = (
-    *(b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda"),  # zlib
-    *(b"\x1f\x8b", b"BZh", b"\xfd7zXZ"),  # gzip, bz2, xz
-    *(b"\x5d\x00", b"\x04\x22\x4d\x18"),  # lzma, lz4
-)
+LOADED_FORMATS = ("pickle", "old-pickle", "compressed", "torch")
 
 
-def looks_pickled(path: str, head: bytes) -> bool:
-    return head.startswith(_PICKLE_STARTS + _COMPRESSED_STARTS) or path.lower().endswith(_SUFFIXES)
+def unpickled(path: str) -> object:
+    from .._stores.formats import identify
+    from .._stores.models.streams import codec_of
 
-
-def unpickled(path: str, head: bytes) -> object:
+    if identify(path).name == "torch":
+        torch = _library("torch", path)
+        with failures_of(f"loading {path}"):
+            return torch.load(path, map_location="cpu", weights_only=False)
     with open(path, "rb") as stream:
-        if head.startswith(_COMPRESSED_STARTS) or _has_joblib_arrays(stream.fileno()):
-            return _with_joblib(path)
+        if codec_of(stream.peek()) or _has_joblib_arrays(stream.fileno()):
+            joblib = _library("joblib", path)
+            with failures_of(f"loading {path}"):
+                return joblib.load(path)
         with failures_of(f"loading {path}"):
             loaded = pickle.load(stream)
         if stream.read(1):
@@ -38,10 +39,8 @@ def _has_joblib_arrays(descriptor: int) -> bool:
         return content.find(b"joblib.numpy_pickle") >= 0
 
 
-def _with_joblib(path: str) -> object:
+def _library(name: str, path: str) -> ModuleType:
     try:
-        import joblib
+        return importlib.import_module(name)
     except ImportError:
-        raise InputError(f"{path} needs joblib; install it with: pip install joblib") from None
-    with failures_of(f"loading {path}"):
-        return joblib.load(path)
+        raise InputError(f"{path} needs {name}; install it with: pip install {name}") from None

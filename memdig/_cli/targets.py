@@ -19,13 +19,13 @@ targets:
   package.module:name, script.py:name    an object; 'name()' calls it first
   report.json                            a saved report, or a baseline
   data.h5, data.npy, data.npz            stored arrays
+  model.pt, model.safetensors, FOLDER    a model, of which nothing is loaded or run
+  model.pkl, model.joblib                the same; with --trust, the loaded object
   shm:NAME, shm:                         shared memory
   ngpu:FILE                              a GPU allocation log
-  model.pkl, model.joblib                only with --trust: loading runs its code
 """
 
 _OBJECT = re.compile(r"(?P<home>.+):(?P<name>[^\W\d]\w*(?:\.[^\W\d]\w*)*)(?P<call>\(\))?")
-_HEAD_BYTES = 1024
 
 
 def add_target_flags(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +37,9 @@ def add_target_flags(parser: argparse.ArgumentParser) -> None:
         help="leave out the paths that match; * is the only wildcard; may be repeated",
     )
     parser.add_argument(
-        "--trust", action="store_true", help="load pickle and joblib files, which runs their code"
+        "--trust",
+        action="store_true",
+        help="load pickle, joblib and torch files and measure the object, which runs their code",
     )
     parser.add_argument(
         "--native",
@@ -58,22 +60,28 @@ def file_of(target: str) -> str:
 def opened(target: str, options: argparse.Namespace) -> Iterator[object]:
     """A report for a saved or scanned target, and otherwise the object. Its prints go to stderr."""
     from .._api.scan import recognises, scan
+    from .isolation import isolated_if_hdf5
+    from .pickles import unpickled
     from .user_code import named_object, own_imports
 
     path = file_name(target)
     named = _OBJECT.fullmatch(target)
     with prints_to_stderr():
-        if recognises(target):
+        if _is_trusted(path, options):
+            with own_imports(None):
+                yield _with_flags_checked(unpickled(path), target, options)
+        elif recognises(target):
+            if options.native:
+                note(f"--native adds nothing to {target}, which is not a live object")
             flags = {name: getattr(options, name, False) for name in ("analyze", "sample", "attrs")}
-            yield scan(target, exclude=options.exclude, **flags)
+            yield isolated_if_hdf5(lambda: scan(target, exclude=options.exclude, **flags), target)
         elif named and not os.path.exists(path):
             home = os.path.expanduser(named["home"])
             with own_imports(home):
                 subject = named_object(home, named["name"], call=bool(named["call"]))
                 yield _with_flags_checked(subject, target, options)
         else:
-            with own_imports(None) if options.trust else contextlib.nullcontext():
-                yield _with_flags_checked(_from_file(path, trust=options.trust), target, options)
+            yield _with_flags_checked(_saved_report(path), target, options)
 
 
 def _with_flags_checked(subject: object, target: str, options: argparse.Namespace) -> object:
@@ -114,38 +122,30 @@ def measured(target: str, options: argparse.Namespace) -> "Report":
         return report_of(subject, options)
 
 
-def _from_file(path: str, *, trust: bool) -> object:
-    from .._api.diffs import load
-    from .._saved.reader import looks_saved
-    from .._stores.formats import file_format
-    from .pickles import looks_pickled, unpickled
+def _is_trusted(path: str, options: argparse.Namespace) -> bool:
+    """Whether the target is a file that is loaded, and not scanned."""
+    from .._stores.formats import identify
+    from .pickles import LOADED_FORMATS
+
+    try:
+        return options.trust and os.path.isfile(path) and identify(path).name in LOADED_FORMATS
+    except OSError as cause:
+        raise file_error("read", path, cause) from cause
+
+
+def _saved_report(path: str) -> "Report":
+    from .._api.load import load
+    from .._stores.formats import identify
 
     if not os.path.exists(path):
         raise InputError(_why_not_found(path))
-    if not os.path.isfile(path):  # a pipe can be read only once, so it gets no first look
-        return load(path)
-    try:
-        with open(path, "rb") as stream:
-            head = stream.read(_HEAD_BYTES)
-    except OSError as cause:
-        raise file_error("read", path, cause) from cause
-    if looks_saved(head) or path.lower().endswith(".json"):
-        return load(path)
-    if path.endswith(".py"):
-        raise InputError(f"name an object in the script, as {path}:name or '{path}:name()'")
-    if looks_pickled(path, head):
-        if not trust:
-            raise InputError(
-                f"{path} looks like a pickle or joblib file, and loading it would run its code; "
-                "pass --trust if you trust it"
-            )
-        return unpickled(path, head)
-    reason = "it cannot be scanned"
-    try:
-        file_format(path)
-    except InputError as cause:
-        reason = str(cause)
-    raise InputError(f"{path} is not a saved report or a pickle, and {reason}")
+    if os.path.isfile(path) and not path.lower().endswith(".json") and os.access(path, os.R_OK):
+        found = identify(path)
+        if found.name != "json" and path.endswith(".py"):
+            raise InputError(f"name an object in the script, as {path}:name or '{path}:name()'")
+        if found.name != "json":
+            raise InputError(f"{path} is not a saved report, and {found.refusal}")
+    return load(path)
 
 
 def _why_not_found(target: str) -> str:

@@ -16,18 +16,6 @@ _SUFFIX = ".npy"
 _METHODS = {zipfile.ZIP_DEFLATED: "deflate", zipfile.ZIP_BZIP2: "bzip2", zipfile.ZIP_LZMA: "lzma"}
 
 
-def is_npz(path: str) -> bool:
-    """Whether a file that starts like a zip archive is NumPy's, and not, say, a torch pickle."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            names = archive.namelist()
-    except (zipfile.BadZipFile, ValueError, NotImplementedError):
-        # A damaged archive is judged by its first member, so that its error can name the damage.
-        with open(path, "rb") as stream:
-            return _SUFFIX.encode() in stream.read(512)
-    return not names or any(name.endswith(_SUFFIX) for name in names)
-
-
 def measure(path: str, request: Request) -> Measurement:
     try:
         archive = zipfile.ZipFile(path)
@@ -72,7 +60,7 @@ def _row(
                 method = _METHODS.get(member.compress_type, "compressed")
                 storage = Storage(stored_bytes=member.compress_size, filters=(method,))
                 row = replace(row, held_bytes=member.compress_size, storage=storage)
-            summary = Summary(request, header.shape, header.dtype)
+            summary = Summary(request, header.shape, header.dtype, bits_of=header.bits_of)
             summary.add_stream(stream.read, header.dtype, progress)
             return summary.apply(row)
     except Exception as error:  # each decompressor has errors of its own

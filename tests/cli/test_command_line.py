@@ -167,8 +167,10 @@ class LeavesATrace:
 def test_a_pickle_runs_only_with_trust(cli, name):
     Path(name).write_bytes(pickle.dumps([LeavesATrace()]))
     for line in (f"show {name}", f"diff {name} {name}", f"check train.py:model --baseline {name}"):
-        assert cli(line)[0] == 2
+        assert cli(line)[0] in (0, 1)
     assert not os.path.exists("ran")
+    assert cli(f"show {name} --trust")[0] == 0
+    assert os.path.exists("ran")
 
 
 @pytest.mark.parametrize(
@@ -183,9 +185,20 @@ def test_a_pickle_runs_only_with_trust(cli, name):
 )
 def test_trusted_files(cli, write):
     write({"w": np.zeros(1000)}, "m.pkl")
-    assert "--trust" in cli("show m.pkl")[2]
     status, out, _ = cli("show m.pkl --trust --format json")
     assert (status, json.loads(out)["logical_bytes"]) == (0, 8000)
+    assert list(json.loads(out)["by_kind"]) == ["heap"]
+
+
+def test_a_model_file_against_an_earlier_one(cli):
+    joblib.dump({"w": np.zeros(1000), "b": np.zeros(10)}, "main.joblib")
+    joblib.dump({"w": np.zeros(2000), "b": np.zeros(10)}, "new.joblib")
+    assert "(1000,) → (2000,)" in cli("diff main.joblib new.joblib")[1]
+    assert cli("check new.joblib --baseline main.joblib")[0] == 1
+    assert cli("check main.joblib --baseline main.joblib")[0] == 0
+    assert cli("""check new.joblib --max-path "['w']=16000" """)[0] == 0
+    assert cli("""check new.joblib --max-path "['w']=15999" """)[0] == 1
+    assert "adds nothing" in cli("show new.joblib --native")[2]
 
 
 BAD_LINES = {
@@ -208,6 +221,8 @@ BAD_LINES = {
     "show typo.py:x": "SyntaxError",
     "show notes.txt": "not a saved report",
     "show cut.json": "truncated",
+    "show cut.pkl": "truncated",
+    "show old.pkl": "--trust",
     "show cut.pkl --trust": "loading cut.pkl failed",
     "show two.pkl --trust": "more data after its first pickle",
     "show r.json --compare": "needs a live object",
@@ -240,6 +255,7 @@ def test_bad_input_gets_one_line_and_status_2(cli, line):
         "notes.txt": b"hello",
         "cut.json": Path("r.json").read_bytes()[:90],
         "cut.pkl": pickle.dumps(np.zeros(9))[:-20],
+        "old.pkl": pickle.dumps([1], protocol=0),
         "two.pkl": pickle.dumps(1) + pickle.dumps(np.zeros(9)),
     }.items():
         Path(name).write_bytes(content)

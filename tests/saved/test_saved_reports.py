@@ -146,7 +146,7 @@ BAD_FILES = {
     '"total_bytes" is 1, but': edited(total_bytes=1),
     'the sum of "arrays" is 0': edited(arrays=[]),
     '"arrays" item 1: must be an object': edited(arrays=["@{path=.w}"]),
-    "too long": b'{"total_bytes": ' + b"9" * 10_000 + b"}",
+    "Exceeds the limit": b'{"total_bytes": ' + b"9" * 10_000 + b"}",
 }
 
 
@@ -155,6 +155,21 @@ def test_a_bad_file_gets_its_cause(tmp_path, cause):
     (tmp_path / "r.json").write_bytes(BAD_FILES[cause])
     with pytest.raises(memdig.MemdigError, match=cause):
         memdig.load(tmp_path / "r.json")
+
+
+def test_a_file_past_the_limit_is_refused_unread(tmp_path):
+    with open(tmp_path / "r.json", "wb") as stream:
+        stream.write(b"{")
+        stream.truncate(2**30 + 1)
+    with pytest.raises(memdig.MemdigError, match="the limit for a saved report is 1 GiB"):
+        memdig.load(tmp_path / "r.json")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("lead", ["\ufeff\ufeff", " " * 5000])
+def test_what_comes_before_the_json(tmp_path, lead, encoding):
+    (tmp_path / "r.json").write_bytes((lead + VERSION_1.read_text()).encode(encoding))
+    assert memdig.load(tmp_path / "r.json") == memdig.load(VERSION_1)
 
 
 def test_missing_files_and_folders(tmp_path):

@@ -1,7 +1,6 @@
 """Scanning .npy and .npz files and NGPU logs, and telling files apart."""
 
 import os
-import pickle
 import zipfile
 
 import numpy as np
@@ -60,6 +59,30 @@ def test_a_header_from_python_2():
     assert scan("a.npy").arrays[0].shape == (3,)
 
 
+@pytest.mark.filterwarnings("ignore:Stored array in format")
+def test_a_header_over_a_mebibyte():
+    dtype = np.dtype([(f"{'channel_' * 60}{at}", "u1") for at in range(2500)])
+    np.save("wide.npy", np.zeros(2, dtype))
+    assert os.path.getsize("wide.npy") > 2**20
+    assert (scan("wide.npy").arrays[0].dtype, scan("wide.npy").logical_bytes) == (str(dtype), 5000)
+    with open("huge.npy", "wb") as stream:
+        stream.write(b"\x93NUMPY\x02\x00" + (17 << 20).to_bytes(4, "little"))
+        stream.truncate(18 << 20)
+    with pytest.raises(memdig.MemdigError, match="limit of 16 MiB"):
+        memdig.scan("huge.npy")
+
+
+def test_float8():
+    float8 = pytest.importorskip("ml_dtypes").float8_e5m2
+    values = np.linspace(-9, 9, 50).astype(float8)
+    np.save("a.npy", values)
+    np.savez("a.npz", x=values, records=np.zeros(3, [("a", float8), ("b", "i2")]))
+    for row in (scan("a.npy", analyze=True).arrays[0], scan("a.npz", analyze=True).arrays[0]):
+        assert (row.dtype, row.nbytes) == ("float8_e5m2", 50)
+        assert_stats(row, values.astype(float))
+    assert rows(scan("a.npz"))["records"].nbytes == 9
+
+
 def test_more_arrays_in_one_npy_are_pointed_out():
     with open("a.npy", "wb") as stream:
         np.save(stream, [1])
@@ -110,20 +133,19 @@ def test_truncated_files(name, length, message):
 
 def test_what_is_not_a_store():
     os.mkfifo("pipe")
-    contents = {"empty": b"", "old.nc": b"CDF\x01", "pickle.h5": pickle.dumps(VALUES)}
+    contents = {"empty": b"", "old.nc": b"CDF\x01", "text.h5": b"1,2,3"}
     for name, content in contents.items():
         with open(name, "wb") as stream:
             stream.write(content)
     with zipfile.ZipFile("model.pt", "w") as archive:
-        archive.writestr("data.pkl", "")
+        archive.writestr("notes.txt", "")
     for source, message in {
         "pipe": "not a regular file",
-        ".": "a directory",
         "absent": "No such file",
         "empty": "it is empty",
         "old.nc": "netCDF-3",
-        "pickle.h5": "not an HDF5",
-        "model.pt": "not an HDF5",
+        "text.h5": "not an HDF5",
+        "model.pt": "neither torch's nor numpy's",
         3: "memdig.dig",
     }.items():
         assert not recognises(source)
