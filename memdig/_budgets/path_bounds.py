@@ -5,14 +5,13 @@ tree has all the parts that matter.
 """
 
 from dataclasses import dataclass
-from itertools import takewhile
 
-from .._model.nodes import all_nodes, other_bytes
+from .._model.nodes import all_nodes
 from .._model.paths import PathPattern
 from .._model.records import ArrayInfo, Measurement, Node
-from .._model.steps import split_steps
 from .._model.summary_rows import SUMMARY_TYPE
 from .path_reach import most_reached
+from .store_bounds import bounds_in_store
 
 _LEAF_TYPES = ("numpy.ndarray", "str", "bytes")
 
@@ -37,8 +36,9 @@ def bounds_under(report: Measurement, pattern: PathPattern) -> Bounds:
     arrays = list(report.arrays)
     lists_all = all(array.type != SUMMARY_TYPE for array in arrays)
     if lists_all and "heap" not in report.by_kind:
-        return _in_a_store(nodes, arrays, pattern)
-    rows = _rows_under(arrays, [pattern])
+        matched, least, most = bounds_in_store(nodes, arrays, pattern)
+        return Bounds(matched=matched, least=least, most=most)
+    rows = [array for array in arrays if any(map(pattern.covers, (array.path, *array.aliases)))]
     least = max(sum(row.held_bytes for row in rows), _least(report.root, pattern))
     array_paths = {array.path for array in arrays}
     most = most_reached(
@@ -65,34 +65,6 @@ def _only_leaves(nodes: list[Node], rows: list[ArrayInfo], pattern: PathPattern)
         and all(node.type in _LEAF_TYPES and not node.children for node in matches)
         and not any(row.is_view or row.aliases or "object" in (row.dtype or "") for row in rows)
     )
-
-
-def _rows_under(arrays: list[ArrayInfo], patterns: list[PathPattern]) -> list[ArrayInfo]:
-    return [
-        array
-        for array in arrays
-        if any(pattern.covers(p) for pattern in patterns for p in (array.path, *array.aliases))
-    ]
-
-
-def _in_a_store(nodes: list[Node], arrays: list[ArrayInfo], pattern: PathPattern) -> Bounds:
-    """A scan lists every array with all of its bytes. What a match links to counts too."""
-    patterns, links = [pattern], [node for node in nodes if node.link]
-    for known in patterns:  # grows as links are found
-        found = [link for link in links if known.covers(link.path)]
-        links = [link for link in links if not known.covers(link.path)]
-        patterns += [PathPattern(_link_target(link)) for link in found]
-    rows = _rows_under(arrays, patterns)
-    parts = [n for n in nodes if not n.link and any(known.covers(n.path) for known in patterns)]
-    if not rows and not parts:
-        return Bounds.exactly(None)
-    return Bounds.exactly(sum(row.held_bytes for row in rows) + sum(map(other_bytes, parts)))
-
-
-def _link_target(link: Node) -> str:
-    """In a combined report, a link's target lacks the names that its own path starts with."""
-    names = takewhile(lambda step: step.startswith("["), split_steps(link.path))
-    return "".join(names) + (link.link or "")
 
 
 def _least(node: Node, pattern: PathPattern) -> int:
