@@ -87,4 +87,4 @@ def _html(entries: list[Entry], tables: list[Table]) -> str:
         for table in tables
     )
     preface = preface or f"<p>{NONE_CHECKED}</p>"
-    return diff_page(change, rows, rows, title=_TITLE, si=False, preface=preface)
+    return diff_page(change, rows, title=_TITLE, si=False, preface=preface)
