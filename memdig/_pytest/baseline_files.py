@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from .._api.diffs import load
+from .._api.load import load
 from .._api.report import Report
 from .._base.errors import InputError
 from .._base.files import MissingFileError, make_folder_for, write_text
