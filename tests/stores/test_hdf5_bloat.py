@@ -44,8 +44,16 @@ def attributes(file):
         file.create_group(f"group{number}").attrs.update(note="y" * 900, table=NOISE[:100])
 
 
+def types_without_links(file):
+    for number in range(40):
+        file["type"] = h5py.enum_dtype({f"a long name for value {n}": n for n in range(150)}, "i2")
+        make = file.attrs.create if number % 2 else file.create_dataset
+        make(f"x{number}", data=[1], dtype=file["type"])
+        del file["type"]
+
+
 @pytest.mark.parametrize("options", [{}, {"libver": "latest", "userblock_size": 4096}])
-@pytest.mark.parametrize("rest", [numbers, text, attributes])
+@pytest.mark.parametrize("rest", [numbers, text, attributes, types_without_links])
 def test_space_left_by_a_deleted_dataset(write, rest, options):
     def fill(file, with_waste):
         if with_waste:

@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
 
 from ..._model.units import format_size
 from ..listing import Listing
@@ -12,7 +11,6 @@ from .walk import Overhead
 
 _LEAST_SAVING = 64 << 10
 _LEAST_SHARE = 0.01
-_LEAST_UNUSED_SHARE = 0.05
 _LEAST_PADDING_SHARE = 0.2
 _MOST_FINDINGS = 50
 _GOOD_CHUNK_BYTES = 1 << 16
@@ -54,16 +52,13 @@ class Bloat:
                     message = f"This dataset and {others:,} more {_OF_MANY[code]}. {message}"
                 self._listing.note(code, path, message, together)
 
-    def note_unused(self, known_bytes: int, heap_bytes: Callable[[], int]) -> None:
-        """`known_bytes` is all that is in use but for the global heaps, which cost more to find."""
-        least = max(_LEAST_SAVING, _LEAST_UNUSED_SHARE * self._file_bytes)
-        unused = self._file_bytes - known_bytes
-        if unused >= least and (unused := unused - heap_bytes()) >= least:
+    def note_unused(self, size: int) -> None:
+        if size:
             message = (
-                f"Nothing uses {unused / self._file_bytes:.0%} of the file. HDF5 does not give "
-                "back the space of deleted or rewritten datasets; `memdig shrink` does."
+                f"Nothing uses {size / self._file_bytes:.0%} of the file. HDF5 does not give back "
+                "the space of deleted or rewritten datasets; `memdig shrink` does."
             )
-            self._listing.note("unused-space", "", message, unused)
+            self._listing.note("unused-space", "", message, size)
 
 
 def _tiny_chunks(dataset: Dataset, index: int) -> tuple[int, str]:

@@ -35,11 +35,14 @@ class GlobalHeaps:
     def __init__(self, file: h5py.File, places: Places, entries: Sequence[Entry]) -> None:
         self._file, self._places, self._entries = file, places, entries
         self._length_size: int = file.id.get_create_plist().get_sizes()[1]
+        self._datasets_use_heaps = False
 
-    def most_bytes(self, has_heap_datasets: bool) -> int:
+    def most_bytes(self) -> int:
         """What the heaps take. Where the search gave up, only datasets are taken to need any."""
         heaps, unsearched = self._search
-        return sum(end - start for start, end in heaps) + (unsearched if has_heap_datasets else 0)
+        return sum(end - start for start, end in heaps) + (
+            unsearched if self._datasets_use_heaps else 0
+        )
 
     def require_sound(self, type_id: Any) -> None:
         """Raise OSError if reading values of this type could make HDF5 loop for ever."""
@@ -90,7 +93,9 @@ class GlobalHeaps:
         for entry in self._entries:
             if entry.kind == "dataset":
                 with contextlib.suppress(*HDF5_ERRORS):
-                    taken += _values_of(Dataset(*self._places.of(entry.name)), user_block=at)
+                    dataset = Dataset(*self._places.of(entry.name))
+                    self._datasets_use_heaps |= dataset.element.uses_heaps
+                    taken += _values_of(dataset, user_block=at)
         for start, end in sorted(taken):
             if at + _SMALLEST_HEAP <= start <= size:
                 yield at, start

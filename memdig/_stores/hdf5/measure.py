@@ -1,12 +1,12 @@
 """The measurement of an HDF5 file."""
 
+import contextlib
 import os
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
 import h5py
-from h5py import h5o
 
 from ..._base.errors import InputError
 from ..._base.progress import Progress
@@ -25,7 +25,8 @@ from .interrupts import interruptible
 from .obstacles import obstacle
 from .places import Places
 from .regions import pieces
-from .walk import Entry, Overhead, is_broken, walk
+from .unused_space import unused_bytes
+from .walk import Entry, address, is_broken, walk
 
 
 def measure(path: str, request: Request) -> Measurement:
@@ -44,11 +45,9 @@ class _Scan:
         self._bloat = Bloat(self._listing, os.path.getsize(file.filename))
         self._has_seen_all = True
         self._places = Places(file.id)
-        root = h5o.get_info(self._places.open(b""))
-        self._root_overhead, self._paths = Overhead.of(root), {root.addr: "/"}
+        self._paths = {address(self._places.open(b"")): "/"}
         self._entries = self._list_entries()
         self._heaps = GlobalHeaps(file, self._places, self._entries)
-        self._has_heap_datasets = False
 
     def listing(self) -> Listing:
         if self._request.attrs:
@@ -56,7 +55,7 @@ class _Scan:
         rows = self._rows()
         self._bloat.note_datasets()
         if self._has_seen_all:
-            self._note_unused(rows)
+            self._note_unused(sum(row.held_bytes for row in rows.values()))
         groups = {b"": ROOT}
         for entry in self._entries:
             parent = groups[entry.parent]
@@ -118,7 +117,6 @@ class _Scan:
 
     def _row(self, entry: Entry, dataset: Dataset, aliases: tuple[str, ...]) -> ArrayInfo:
         stored = dataset.stored_bytes
-        self._has_heap_datasets |= dataset.element.uses_heaps
         if dataset.size and dataset.element.has_variable_length:
             message = (
                 "Its sizes are lower bounds: HDF5 keeps variable-length data apart, "
@@ -193,12 +191,10 @@ class _Scan:
     def _note_unreadable(self, path: str, problem: str) -> None:
         self._listing.note("unreadable", path, f"Its values cannot be read: {problem}.")
 
-    def _note_unused(self, rows: dict[bytes, ArrayInfo]) -> None:
-        records = self._root_overhead.total_bytes + sum(
-            entry.overhead.total_bytes for entry in self._entries
-        )
-        known = self._file.userblock_size + records + sum(row.held_bytes for row in rows.values())
-        self._bloat.note_unused(known, lambda: self._heaps.most_bytes(self._has_heap_datasets))
+    def _note_unused(self, value_bytes: int) -> None:
+        with contextlib.suppress(*HDF5_ERRORS):  # damage leaves the question open
+            size = unused_bytes(self._file, self._places, self._entries, self._heaps, value_bytes)
+            self._bloat.note_unused(size)
 
     def _note_lost(self, path: str, problem: str) -> None:
         self._has_seen_all = False
