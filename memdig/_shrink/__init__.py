@@ -27,11 +27,27 @@ def shrink(
     level: int = 4,
     overwrite: bool = False,
 ) -> ShrinkResult:
-    """Rewrite an HDF5 file as `dest`, with shuffle and gzip at `level`.
+    """Write a smaller copy of an HDF5 file: compressed, and without its unused space.
 
-    Nothing is lost unless `convert`, "float32" or "float16", narrows wider float datasets.
-    Datasets that match an `exclude` pattern are copied as they are. `dest` appears whole or not
-    at all, and an existing one is replaced only with `overwrite`.
+    Nothing is lost unless you give `convert`. The result says what became of each dataset.
+
+    Args:
+        source: An HDF5, netCDF-4 or MATLAB 7.3 file. It is never changed.
+        dest: The new file, which appears whole or not at all.
+        convert: "float32" or "float16", to narrow wider float datasets. This loses digits.
+        exclude: Patterns of paths, such as "/time" or "/raw/*", to copy as they are.
+        level: gzip's level, from 0 to 9. Higher is slower, and a little smaller.
+        overwrite: Whether to replace a `dest` that exists.
+
+    Example:
+        >>> import h5py, memdig, numpy as np
+        >>> with h5py.File("data.h5", "w") as file:
+        ...     file["labels"] = np.arange(100_000) % 10
+        >>> result = memdig.shrink("data.h5", "small.h5")
+        >>> [(dataset.path, dataset.action) for dataset in result.datasets]
+        [('/labels', 'compressed')]
+        >>> result.diff.after.total_bytes < result.diff.before.total_bytes / 50
+        True
     """
     options = _options(convert, exclude, level)
     source, dest = formats.store_name(source), formats.store_name(dest)
