@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from ..kernels.codes import Ints, Mask, Nodes
-from ..kernels.vectors import CHUNK, distinct
+from ..graph.graph import Graph
+from ..kernels.codes import Ints, Mask, Nodes, Sizes
+from ..kernels.vectors import CHUNK, distinct, sum_by
 
 
 def nearest_marked(parents: Nodes, is_marked: Mask) -> Nodes:
@@ -32,3 +33,18 @@ def mark_with_ancestors(parents: Nodes, is_marked: Mask, nodes: Ints) -> None:
     for node in nodes.tolist():  # one long chain is climbed quicker without numpy
         while not marks[node]:
             marks[node], node = True, above[node]
+
+
+def subtree_bytes(graph: Graph) -> Sizes:
+    """Each node's bytes, with those of all whose shortest paths lead through it."""
+    sums, above = graph.sizes[graph.order], graph.ranks[graph.parents[graph.order]]
+    above[0] = -1
+    # After each round, a sum reaches twice as far down, and `above` twice as far up.
+    rising = np.arange(1, len(sums), dtype=np.int32)
+    while len(rising):
+        sums += sum_by(above[rising], sums[rising], len(sums))
+        above[rising] = above[above[rising]]
+        rising = rising[above[rising] >= 0]
+    sizes = np.zeros(graph.count, np.int64)
+    sizes[graph.order] = sums
+    return sizes
