@@ -30,6 +30,9 @@ class MallocUsage(NamedTuple):
 _mallinfo2 = getattr(ctypes.PyDLL(None), "mallinfo2", None) if sys.platform == "linux" else None
 if _mallinfo2 is not None:
     _mallinfo2.restype = _Mallinfo2
+if os.name == "posix":
+    _open_text = ctypes.pythonapi["fmemopen"]
+    _open_text.restype = ctypes.c_void_p
 
 
 def malloc_usage() -> MallocUsage | None:
@@ -44,13 +47,11 @@ def pymalloc_usage() -> Usage | None:
     if os.name != "posix" or not hasattr(ctypes.pythonapi, "_PyObject_DebugMallocStats"):
         return None
     text = ctypes.create_string_buffer(_STATISTICS_ROOM)
-    open_text = ctypes.pythonapi["fmemopen"]
-    open_text.restype = ctypes.c_void_p
-    stream = ctypes.c_void_p(open_text(text, ctypes.c_size_t(len(text) - 1), b"w"))
+    stream = ctypes.c_void_p(_open_text(text, ctypes.c_size_t(len(text) - 1), b"w"))
     if not stream:
         return None
-    ctypes.pythonapi["_PyObject_DebugMallocStats"](stream)
-    ctypes.pythonapi["fclose"](stream)
+    ctypes.pythonapi._PyObject_DebugMallocStats(stream)
+    ctypes.pythonapi.fclose(stream)
     lines = rb"(?:allocated blocks|available blocks|unused pools)[^=\n]*= *([\d,]+)"
     figures = [int(figure.replace(b",", b"")) for figure in re.findall(lines, text.value)]
     return Usage(figures[0], figures[1] + figures[2]) if len(figures) == 3 else None

@@ -17,14 +17,14 @@ from .routes import Routes
 SMALLEST_PLACE = 4 * 1024
 ANY_ITEM = "[*]"
 
-_DEEPEST = 40
+_DEEPEST, _LINKS_SHOWN = 40, 3
 # Libraries have very many small objects, whose insides would take long to name.
 _SMALLEST_OPENED = 2048
 
 
 @dataclass(slots=True)
 class Place:
-    """`count` like objects, and the bytes of all whose paths lead through them.
+    """`count` like objects, the bytes of all whose paths lead through them, and the most for one.
 
     `children` are keyed by their folded step. `path` has a `*` only where their paths differ.
     """
@@ -32,6 +32,7 @@ class Place:
     path: str
     size: int
     count: int
+    largest: int
     children: dict[str, "Place"] = field(default_factory=dict)
 
 
@@ -50,7 +51,7 @@ def take_census(graph: Graph) -> Place:
     np.cumsum(sum_by(parents, None, graph.count), out=offsets[1:])
     del nodes, parents, is_worth_a_look
 
-    root = Place("", int(sizes[0]), 1)
+    root = Place("", int(sizes[0]), 1, int(sizes[0]))
     level, members, places = [root], np.zeros(1, np.int32), np.zeros(1, np.int32)
     for _ in range(_DEEPEST):
         at, degrees = rows_of(offsets, members)
@@ -73,11 +74,18 @@ def _next_level(
     firsts, lasts = np.empty((2, len(unique)), np.int32)
     lasts[groups], firsts[groups[::-1]] = members, members[::-1]
     totals, counts = (sum_by(groups, values, len(unique)) for values in (sizes[members], None))
-    kept, texts, level = where(totals >= SMALLEST_PLACE), routes.step_texts, []
-    columns = (column[kept].tolist() for column in (unique, firsts, lasts, totals, counts))
-    for key, first, last, size, count in zip(*columns, strict=True):
-        level.append(Place(routes.path(first, last), size, count))
-        above[key >> 32].children[texts[key & 0xFFFFFFFF]] = level[-1]
+    largest = np.zeros(len(unique), np.int64)
+    is_large = sizes[members] >= SMALLEST_PLACE
+    np.maximum.at(largest, groups[is_large], sizes[members[is_large]])
+    kept, texts = where(totals >= SMALLEST_PLACE), routes.step_texts
+    level: list[Place] = []
     numbers = np.full(len(unique), -1, np.int32)
-    numbers[kept] = np.arange(len(kept))
+    columns = (each[kept].tolist() for each in (unique, firsts, lasts, totals, counts, largest))
+    for group, key, first, last, *figures in zip(kept.tolist(), *columns, strict=True):
+        step, place = texts[key & 0xFFFFFFFF], Place(routes.path(first, last), *figures)
+        above[key >> 32].children[step] = place
+        # A linked list is no clearer for more of its links.
+        if step == ANY_ITEM or not place.path.endswith(step * _LINKS_SHOWN):
+            numbers[group] = len(level)
+            level.append(place)
     return level, numbers[groups]

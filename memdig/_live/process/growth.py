@@ -1,12 +1,15 @@
 """The holders that grew between two censuses."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ..._model.process import Growth
 from ..graph.steps import SMALLEST_FOLD
 from .census import ANY_ITEM, SMALLEST_PLACE, Place
 
-_NOTHING = Place("", 0, 0)
+_NOTHING = Place("", 0, 0, 0)
+_ITEM_STEPS = (ANY_ITEM, "<key *>", "<member *>")
+_NEARLY_ALL, _MOST_FOR_ITEMS = 0.8, 2
 _NOTABLE_SHARE = 0.02
 # What is left of a holder's change once its parts have rows gets a row of its own from here on.
 _NOTABLE_REST = 0.1
@@ -25,17 +28,30 @@ def _rows(before: Place, after: Place, notable: int) -> list[Growth]:
     """Go down to where like objects came or went, or to where no one part has the change."""
     delta, added = after.size - before.size, after.count - before.count
     larger = after if delta >= 0 else before
-    if larger.count > 1 and added * delta > 0:
+    is_many = larger.count > 1 and larger.largest < _NEARLY_ALL * larger.size
+    if is_many and added * delta > 0:
         if abs(delta) < notable:
             return []
         inside = "".join(_main_way(before, after))
+        inside = inside if inside.replace(ANY_ITEM, "") else ""
         return [Growth(path=larger.path, delta_bytes=delta, count=abs(added), mostly_in=inside)]
-    pairs = _paired_children(before, after)
-    rows = [row for _, was, now in pairs for row in _rows(was, now, notable)]
+    items: list[Growth] = []
+    rows: list[Growth] = []
+    for step, was, now in _paired_children(before, after):
+        for row in _rows(was, now, notable):
+            is_item = step in _ITEM_STEPS and row.path in (was.path, now.path)
+            (items if is_item and row.delta_bytes * delta > 0 else rows).append(row)
     rest = delta - sum(row.delta_bytes for row in rows)
-    if abs(rest) >= max(notable, _NOTABLE_REST * abs(delta)):
-        rows.append(Growth(path=larger.path, delta_bytes=rest, count=larger.count))
-    return rows
+    in_items = sum(row.delta_bytes for row in items)
+    if items and 1 <= rest / in_items <= _MOST_FOR_ITEMS:
+        # A container's keys, values and own table grow together, and read best as one row.
+        main = max(items, key=lambda row: abs(row.delta_bytes))
+        return [*rows, replace(main, delta_bytes=rest)]
+    if abs(rest := rest - in_items) >= max(notable, _NOTABLE_REST * abs(delta)):
+        rows.append(
+            Growth(path=larger.path, delta_bytes=rest, count=larger.count if is_many else 1)
+        )
+    return [*items, *rows]
 
 
 def _main_way(before: Place, after: Place) -> Iterator[str]:
@@ -76,5 +92,6 @@ def _merged(path: str, places: list[Place]) -> Place:
         path,
         sum(place.size for place in places),
         sum(place.count for place in places),
+        max(place.largest for place in places),
         {step: _merged(path + step, alike) for step, alike in by_step.items()},
     )

@@ -14,11 +14,12 @@ from ..adapters.contents import Contents
 from ..graph.graph import Graph
 from ..kernels.codes import CUT, FREE, LATE, STEP, Costs, Mask, Nodes, Sizes
 from ..kernels.vectors import chunked, rows_of, where
+from ..walk.plans import facts_about
 from ..walk.result import Walk
 from ..walk.scope import Scope
 from ..walk.walk import walk
 from . import ipython
-from .roots import Named, find_roots, is_own
+from .roots import Named, find_roots, is_own, module_name
 from .strays import Strays
 
 _one_at_a_time = threading.RLock()
@@ -65,6 +66,7 @@ def undisturbed() -> Iterator[None]:
 
 def walk_heap(extra_roots: Mapping[str, object], asked: list[object]) -> Heap:
     """`asked` has objects to give nodes to, wherever they are. Its references do not count."""
+    facts_about(dict)  # the modules that its adapters import should be there from the start
     strays = Strays(asked)
     roots = find_roots(extra_roots)
     runs: dict[str, Named] = {
@@ -75,7 +77,7 @@ def walk_heap(extra_roots: Mapping[str, object], asked: list[object]) -> Heap:
         "code": [(IMPORTED_CODE, Contents(type="code"))],
     }
 
-    def find_strays(find: Callable[[Sizes], Nodes], described: Sequence[object]) -> Named:
+    def find_strays(find: Callable[[Sizes], Nodes], described: list[object]) -> Named:
         held, garbage = strays.sort(find, described)
         return [(HELD_FROM_C, held), (GARBAGE, garbage), *(("<asked>", obj) for obj in asked)]
 
@@ -124,6 +126,9 @@ def _steer_paths(heap: Heap, own: slice) -> None:
         if is_own(facts.name) and table.classes[number] is not Contents
     ]
     is_closed: Mask = chunked(of_types(walked, own_types).take, walked.types)
+    # Adapters that the walk imported are no roots, but `sys.modules` leads to them.
+    for node in where(chunked(is_module.take, walked.types)).tolist():
+        is_closed[node] |= is_own(module_name(walked.objects[node]))
     ways_in = []
     for run in (own, heap.libraries, heap.users):
         modules = targets[run][is_module[walked.types[targets[run]]]]

@@ -66,7 +66,7 @@ def absent_bytes(start: int, stop: int) -> int:
     absent = 0
     for page in range(first, last, _PAGES_AT_ONCE):
         flags = np.ones(min(last - page, _PAGES_AT_ONCE), np.uint8)
-        ctypes.pythonapi["mincore"](
+        ctypes.pythonapi.mincore(
             ctypes.c_void_p(page * mmap.PAGESIZE),
             ctypes.c_size_t(len(flags) * mmap.PAGESIZE),
             ctypes.c_void_p(flags.ctypes.data),

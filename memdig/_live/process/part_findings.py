@@ -11,7 +11,7 @@ _SMALLEST = {
     "allocator-free": (32 * _MIB, 8 * _MIB),
     "unexplained": (32 * _MIB, 8 * _MIB),
 }
-_LARGE_SHARE = 0.2
+_LARGE_SHARE = 0.25
 # Libraries allocate about this much natively, for each byte of their files that they load.
 _NATIVE_PER_CODE = 0.6
 _MESSAGES = {
@@ -71,7 +71,7 @@ def _grown_parts(before: ProcessMemory, after: ProcessMemory, about_garbage: str
 
 def _share(part: str, whole: int) -> float:
     """Garbage is known exactly and is easy to free, so less of it is worth a word."""
-    return whole * _LARGE_SHARE / (4 if part == "garbage" else 1)
+    return whole * _LARGE_SHARE / (5 if part == "garbage" else 1)
 
 
 def _finding(part: str, size: int, amount: str, about_garbage: str) -> Finding:

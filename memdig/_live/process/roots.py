@@ -17,6 +17,7 @@ Named = list[tuple[str, object]]
 _PACKAGE = __name__.partition(".")[0]
 _INSTALLED = ("site-packages", "dist-packages")
 _STANDARD_LIBRARY = os.path.dirname(threading.__file__) + os.sep
+_THIS_FOLDER = os.path.dirname(__file__) + os.sep
 _NO_BRACKETS = str.maketrans("", "", "<>")
 
 
@@ -48,14 +49,23 @@ def find_roots(extra: Mapping[str, object]) -> Roots:
     namespaces = {id(instances.instance_dict(module)) for module in rooted}
     names = {thread.ident: thread.name for thread in threading.enumerate()}
     steps = _Steps()
-    for ident, frame in sorted(sys._current_frames().items(), key=lambda p: names.get(p[0], "")):
-        thread = _thread(frame, namespaces, roots.own)
+    for ident, stack in sorted(_stacks().items(), key=lambda pair: names.get(pair[0], "")):
+        thread = _thread(stack, namespaces, roots.own)
         roots.threads.append((steps.make("thread", names.get(ident, "unnamed")), thread))
     return roots
 
 
 def is_own(dotted_name: object) -> bool:
     return type(dotted_name) is str and dotted_name.partition(".")[0] == _PACKAGE
+
+
+def module_name(module: object) -> str:
+    name = (instances.instance_dict(module) or {}).get("__name__")
+    return name if type(name) is str else ""
+
+
+def angle_step(text: str) -> str:
+    return f"<{text.translate(_NO_BRACKETS)}>"
 
 
 def _modules(taken: set[int]) -> Named:
@@ -67,8 +77,7 @@ def _modules(taken: set[int]) -> Named:
     found: dict[int, tuple[str, object]] = {}
     for name, module in sys.modules.copy().items():
         if type(name) is str and classes.is_a(module, ModuleType) and id(module) not in taken:
-            own_name = (instances.instance_dict(module) or {}).get("__name__")
-            if id(module) not in found or (type(own_name) is str and own_name == name):
+            if id(module) not in found or module_name(module) == name:
                 found[id(module)] = name, module
     return list(found.values())
 
@@ -92,22 +101,18 @@ class _Steps:
         self._seen: Counter[str] = Counter()
 
     def make(self, kind: str, name: str) -> str:
-        name = str(name).translate(_NO_BRACKETS)
         self._seen[name] += 1
-        return (
-            f"<{kind} {name}>" if self._seen[name] == 1 else f"<{kind} {name} {self._seen[name]}>"
-        )
+        number = f" #{self._seen[name]}" if self._seen[name] > 1 else ""
+        return angle_step(f"{kind} {name}{number}")
 
 
-def _thread(innermost: FrameType, namespaces: Container[int], own: list[object]) -> Contents:
+def _thread(stack: list[FrameType], namespaces: Container[int], own: list[object]) -> Contents:
     users: Named = []
     libraries: Named = []
     steps = _Steps()
-    for frame in reversed(list(_frames(innermost))):
-        module = dict.get(frame.f_globals, "__name__")
-        if is_own(module):
-            if not str(module).startswith(__package__):  # those hold the walk itself
-                own.append(frame)
+    for frame in reversed(stack):
+        if is_own(dict.get(frame.f_globals, "__name__")):
+            own.append(frame)
             continue
         step = steps.make("frame", frame.f_code.co_name)
         named = users if _is_users(frame.f_globals) else libraries
@@ -117,7 +122,13 @@ def _thread(innermost: FrameType, namespaces: Container[int], own: list[object])
     return Contents(type="thread", children=users, internals=libraries)
 
 
+def _stacks() -> dict[int, list[FrameType]]:
+    return {ident: list(_frames(frame)) for ident, frame in sys._current_frames().items()}
+
+
 def _frames(frame: FrameType | None) -> Iterator[FrameType]:
+    """But for the walk's own. One that held itself would keep the whole walk alive as garbage."""
     while frame is not None:
-        yield frame
+        if not frame.f_code.co_filename.startswith(_THIS_FOLDER):
+            yield frame
         frame = frame.f_back

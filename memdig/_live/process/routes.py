@@ -1,5 +1,7 @@
 """Paths as text, with like siblings folded whatever their number and size."""
 
+import re
+
 import numpy as np
 
 from ..graph.graph import Graph
@@ -11,6 +13,8 @@ from .ancestors import nearest_marked
 
 # A dict with more text keys than this is a collection of data, not a record with named fields.
 _MOST_FIELDS = 50
+# Such steps as `<thread Thread-3>` differ by a number that is part of their name.
+_NUMBER_IN_NAME = re.compile(r"(?<![^\W_])[0-9]+")
 _LONGEST_PATH, _KEPT_AT_EACH_END = 100, 20
 
 
@@ -61,7 +65,7 @@ class Routes:
         packed = np.where(folds, -labels, pack(labels, self._positions[routes]))
         unique = distinct(packed)
         texts = (
-            self._steps.starred(-step << 32) if step < 0 else self._text(step)
+            self._steps.starred(-step << 32) if step < 0 else _without_numbers(self._text(step))
             for step in unique.tolist()
         )
         numbers = [self._numbers.setdefault(text, len(self._numbers)) for text in texts]
@@ -76,7 +80,8 @@ class Routes:
             if first != last and (
                 self._has_siblings[first] or text != self._text(self._packed(last))
             ):
-                text = self._steps.starred(step)
+                is_item = self._folds[step >> 32] or step >> 32 == STR_ITEM
+                text = self._steps.starred(step) if is_item else _without_numbers(text)
             steps.append(text)
             first, last = parents[first], parents[last]
         if len(steps) > _LONGEST_PATH:
@@ -91,3 +96,8 @@ class Routes:
         if (text := self._texts.get(packed)) is None:
             text = self._texts[packed] = self._steps.text(packed)
         return text
+
+
+def _without_numbers(step: str) -> str:
+    is_numbered = step.startswith("<") and not step.startswith(("<local ", "<frame "))
+    return _NUMBER_IN_NAME.sub("*", step) if is_numbered else step

@@ -13,7 +13,9 @@ from ..._model.records import Finding, Measurement, ranked_findings
 from ..graph.graph import Graph
 from ..graph.select import without_paths
 from ..kernels.codes import CUT, STEP, Mask
+from ..report.autograd import regrouped
 from ..report.measure import measure
+from ..report.patterns import excluding
 from . import ipython
 from .ancestors import nearest_marked
 from .census import Place, take_census
@@ -62,8 +64,8 @@ def survey(
         del is_live, is_garbage
 
         entries = Entries(heap, without_paths(graph, exclude))
-        census = take_census(entries.for_census()) if with_census else None
-        graph = entries.for_report()
+        census = take_census(regrouped(entries.for_census())) if with_census else None
+        graph = excluding(entries.for_report(), exclude)  # again, for the steps of autograd graphs
         del entries, heap
         measured = measure(graph, analyze=analyze)
         del graph

@@ -8,7 +8,8 @@ import gc
 import sys
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,12 @@ import numpy as np
 from ..._introspect import classes
 from ..._introspect.memory import OBJECT_HEADER, WORD, type_addresses, word_at, words_at
 from ..adapters.contents import Contents
-from ..kernels.codes import Ints, Nodes, Sizes
+from ..kernels.codes import Ints, Mask, Nodes, Sizes
 from ..kernels.vectors import distinct, positions_in, where
 from .code_types import is_code_type
+from .roots import angle_step
 
+_CODE = ""
 _LIST_ITEMS = OBJECT_HEADER + WORD
 
 
@@ -34,7 +37,7 @@ class Strays:
         self._asked = asked
 
     def sort(
-        self, find: Callable[[Sizes], Nodes], described: Sequence[object]
+        self, find: Callable[[Sizes], Nodes], described: list[object]
     ) -> tuple[Contents, Contents]:
         """What is held from C, and the garbage. `described` are the objects that had adapters."""
         addresses = _addresses(self._objects)
@@ -43,8 +46,8 @@ class Strays:
         del self._objects, self._counts
         # Another thread may have let go of some in the meantime.
         counts = np.minimum(counts, _reference_counts(strays))
-        counts -= np.isin(_addresses(strays), _addresses(self._asked))
-        at = where((counts > 0) & ~np.isin(_addresses(strays), _passed_by(described, find)))
+        counts -= _are_among(strays, _addresses(self._asked))
+        at = where((counts > 0) & ~_are_among(strays, _passed_by(described, find)))
         strays, counts = _pick(strays, at), counts[at]
 
         addresses = _addresses(strays)
@@ -70,6 +73,10 @@ def _addresses(objects: list[Any]) -> Sizes:
     return words_at(first + WORD * np.arange(len(objects), dtype=np.int64))
 
 
+def _are_among(objects: list[Any], addresses: Sizes) -> Mask:
+    return positions_in(np.sort(addresses), _addresses(objects)) >= 0
+
+
 def _reference_counts(objects: list[Any]) -> Sizes:
     """Without the list's own references."""
     objects.append([])
@@ -78,7 +85,7 @@ def _reference_counts(objects: list[Any]) -> Sizes:
     return counts[:-1] - counts[-1]  # type: ignore[no-any-return]
 
 
-def _passed_by(described: Sequence[object], find: Callable[[Sizes], Nodes]) -> Sizes:
+def _passed_by(described: list[object], find: Callable[[Sizes], Nodes]) -> Sizes:
     """An adapter names the attributes of its object, and skips the dicts that they are in."""
     found = []
     for _ in range(2):  # its `__dict__`, and then such as a torch module's `_parameters`
@@ -102,10 +109,8 @@ def _referents(objects: list[Any], among: Sizes) -> Nodes:
     return places[places >= 0]
 
 
-def _is_the_interpreters(obj: Any) -> bool:
+def _is_the_interpreters(obj: dict[Any, Any]) -> bool:
     """Whether it is the namespace of a C class or module, or a class's table of subclasses."""
-    if type(obj) is not dict:
-        return False
     try:
         key, value = next(iter(obj.items()), (None, None))
     except RuntimeError:  # another thread is changing it
@@ -118,16 +123,32 @@ def _is_the_interpreters(obj: Any) -> bool:
 def _by_type(objects: list[Any], kind: str) -> Contents:
     """Steps such as `<dict objects>[3]`. A piece of code stands alone, to be folded away."""
     by_class: dict[int, list[Any]] = defaultdict(list)
-    code: list[Any] = []
     for obj in objects:
-        (code if _is_the_interpreters(obj) else by_class[id(type(obj))]).append(obj)
+        by_class[id(type(obj))].append(obj)
     by_name: dict[str, list[Any]] = defaultdict(list)
     for alike in by_class.values():
         cls = type(alike[0])
-        name = classes.qualname(cls).rpartition(".")[2]
-        (code if is_code_type(cls) else by_name[name]).extend(alike)
+        if cls is dict or cls is FunctionType or cls is MethodType:
+            for obj in alike:
+                by_name[_group_of(obj)].append(obj)
+        else:
+            name = classes.qualname(cls).rpartition(".")[2]
+            by_name[_CODE if is_code_type(cls) else f"{name} objects"] += alike
+    code = by_name.pop(_CODE, [])
     groups = [
-        (f"<{name} objects>", Contents(type=kind, indexed={"": alike}))
+        (angle_step(name), Contents(type=kind, indexed={"": alike}))
         for name, alike in sorted(by_name.items())
     ]
     return Contents(type=kind, children=groups, indexed={"<code>": code})
+
+
+def _group_of(obj: Any) -> str:
+    """A callback that C holds is known by its function's name."""
+    if type(obj) is dict:
+        return _CODE if _is_the_interpreters(obj) else "dict objects"
+    function = obj.__func__ if type(obj) is MethodType else obj
+    if type(function) is not FunctionType:
+        return "method objects"
+    if function is obj and not (obj.__closure__ or obj.__defaults__):
+        return _CODE
+    return f"{function.__qualname__.rpartition('<locals>.')[2]} callbacks"
