@@ -5,7 +5,7 @@ from ._api.compare import compare_sizes as compare_sizes
 from ._api.diffs import Diff as Diff
 from ._api.diffs import combine as combine
 from ._api.diffs import diff as diff
-from ._api.diffs import load as load
+from ._api.load import load as load
 from ._api.mdp import dig_node as dig_node
 from ._api.mdp import get_node_size as get_node_size
 from ._api.mdp import get_node_size_str as get_node_size_str
