@@ -41,6 +41,7 @@ def measurement_from(document: Any) -> Measurement:
         findings=_get(document, "findings", _each(_finding)),
         root=_get(document, "nodes", _tree),
         by_role=_get(document, "by_role", _roles, NO_ROLES),
+        parameter_count=_get(document, "parameter_count", _count, None),
         process=_get(document, "process", _process, None),
     )
     _check_sums(report)

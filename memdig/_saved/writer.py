@@ -24,6 +24,8 @@ def report_json(report: Measurement, *, by_path: bool = False) -> str:
         "arrays": [_array(array) for array in arrays],
         "nodes": list(_nodes(report.root, 0, by_path)),
     }
+    if report.parameter_count is not None:
+        document["parameter_count"] = report.parameter_count
     if report.process is not None:
         document["process"] = vars(report.process)
     return _lay_out(document, sort_keys=by_path)
