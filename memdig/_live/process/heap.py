@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from types import ModuleType
+from typing import cast
 
 import numpy as np
 
@@ -50,6 +51,10 @@ class Heap:
     def graph(self, costs: Costs) -> Graph:
         return Graph(self.walk, costs=costs)
 
+    def close(self) -> None:
+        """The walk holds everything, its callers' cells too, in a list that no collection sees."""
+        cast(list[object], self.walk.objects).clear()
+
 
 @contextmanager
 def undisturbed() -> Iterator[None]:
@@ -83,7 +88,7 @@ def walk_heap(extra_roots: Mapping[str, object], asked: list[object]) -> Heap:
 
     walked = walk(
         Contents(type="process"),
-        Scope.whole_program(),
+        Scope.whole_program(exclude_objects=[asked]),
         keep_edges=True,
         roots=[root for run in runs.values() for root in run],
         strays=find_strays,
@@ -131,7 +136,9 @@ def _steer_paths(heap: Heap, own: slice) -> None:
         is_closed[node] |= is_own(module_name(walked.objects[node]))
     ways_in = []
     for run in (own, heap.libraries, heap.users):
-        modules = targets[run][is_module[walked.types[targets[run]]]]
+        modules = targets[run]
+        if run is not heap.libraries:  # IPython's shell is among those, and is treated alike
+            modules = modules[is_module[walked.types[modules]]]
         edges, _ = rows_of(offsets, modules)
         to_dicts = edges[costs[edges] == FREE]
         is_closed[modules] = is_closed[targets[to_dicts]] = True

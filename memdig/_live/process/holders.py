@@ -1,6 +1,7 @@
 """The paths that keep an object, or a class's instances, alive."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,8 +39,7 @@ def find_holders(asked: list[Any]) -> tuple[str, int, list[Holder]]:
 
     Returns the type's name, how many objects are meant, and their holders, the nearest first.
     """
-    with undisturbed():
-        heap = walk_heap({}, asked)
+    with undisturbed(), closing(walk_heap({}, asked)) as heap:
         walk, costs = heap.walk, heap.costs
         costs[heap.garbage] = LATE
         is_subject = np.zeros(len(walk.sizes), bool)

@@ -52,10 +52,8 @@ def put_history_last(walk: Walk, costs: Costs, modules: Nodes) -> None:
     for edge, name, value in module_entries(walk, modules, shell.user_module):
         if RESULT_NAMES.fullmatch(name) or hidden.get(name, classes.MISSING) is value:
             is_second_name = name != "Out" and id(value) in in_out
-            # These lead to the shell itself, which is no part of the user's data.
-            is_shell = name in ("exit", "get_ipython", "quit")
             if costs[edge] != CUT:
-                costs[edge] = CUT if is_second_name or is_shell else LATE
+                costs[edge] = CUT if is_second_name else LATE
 
 
 def module_entries(walk: Walk, nodes: Nodes, module: ModuleType) -> Iterator[tuple[int, str, Any]]:

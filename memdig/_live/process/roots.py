@@ -11,6 +11,7 @@ from typing import Any
 
 from ..._introspect import classes, instances
 from ..adapters.contents import Contents
+from .ipython import running_shell
 
 Named = list[tuple[str, object]]
 
@@ -43,6 +44,8 @@ def find_roots(extra: Mapping[str, object]) -> Roots:
         else:
             is_users = _is_users(instances.instance_dict(module) or {})
             (roots.users if is_users else roots.libraries).append((name, module))
+    if (shell := running_shell()) is not None:
+        roots.libraries.append(("get_ipython()", shell))
     rooted = [
         module for _, module in [*modules, *extra.items()] if classes.is_a(module, ModuleType)
     ]
@@ -76,9 +79,9 @@ def _modules(taken: set[int]) -> Named:
     """
     found: dict[int, tuple[str, object]] = {}
     for name, module in sys.modules.copy().items():
-        if type(name) is str and classes.is_a(module, ModuleType) and id(module) not in taken:
-            if id(module) not in found or module_name(module) == name:
-                found[id(module)] = name, module
+        is_root = type(name) is str and classes.is_a(module, ModuleType) and id(module) not in taken
+        if is_root and (id(module) not in found or module_name(module) == name):
+            found[id(module)] = name, module
     return list(found.values())
 
 

@@ -3,9 +3,11 @@
 import sys
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
+import numpy.ma  # numpy would import it in the first walk, and the second would see growth
 
 from ..._introspect import classes
 from ..._model.paths import PathPattern
@@ -53,29 +55,27 @@ def survey(
     """And the process's figures from before the walk."""
     with undisturbed():
         figures = read_figures()
-        heap = walk_heap(roots, [])
-        graph = heap.graph(heap.costs)
-        is_live = graph.ranks >= 0
-        is_garbage = _garbage(heap, is_live)
-        objects, garbage = (
-            resident_bytes(heap.walk, nodes, figures.mappings) for nodes in (is_live, is_garbage)
-        )
-        about_garbage, history = _about_garbage(heap, is_garbage), _history(heap, graph)
-        del is_live, is_garbage
-
-        entries = Entries(heap, without_paths(graph, exclude))
-        census = take_census(regrouped(entries.for_census())) if with_census else None
-        graph = excluding(entries.for_report(), exclude)  # again, for the steps of autograd graphs
-        del entries, heap
-        measured = measure(graph, analyze=analyze)
-        del graph
-    found = Survey(
-        measurement=replace(measured, findings=(*measured.findings, *history)),
-        census=census,
-        objects=objects,
-        garbage=garbage,
-        about_garbage=about_garbage,
-    )
+        with closing(walk_heap(roots, [])) as heap:
+            graph = heap.graph(heap.costs)
+            is_live = graph.ranks >= 0
+            is_garbage = _garbage(heap, is_live)
+            objects, garbage = (
+                resident_bytes(heap.walk, nodes, figures.mappings)
+                for nodes in (is_live, is_garbage)
+            )
+            history = _history(heap, graph)
+            entries = Entries(heap, without_paths(graph, exclude))
+            census = take_census(regrouped(entries.for_census())) if with_census else None
+            graph = excluding(entries.for_report(), exclude)  # again, for autograd's short steps
+            del entries
+            measured = measure(graph, analyze=analyze)
+            found = Survey(
+                measurement=replace(measured, findings=(*measured.findings, *history)),
+                census=census,
+                objects=objects,
+                garbage=garbage,
+                about_garbage=_about_garbage(heap, is_garbage),
+            )
     return found, figures
 
 

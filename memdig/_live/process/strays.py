@@ -40,8 +40,7 @@ class Strays:
         self, find: Callable[[Sizes], Nodes], described: list[object]
     ) -> tuple[Contents, Contents]:
         """What is held from C, and the garbage. `described` are the objects that had adapters."""
-        addresses = _addresses(self._objects)
-        at = where((find(addresses) < 0) & (addresses != id(self._asked)))
+        at = where(find(_addresses(self._objects)) < 0)
         strays, counts = _pick(self._objects, at), self._counts[at]
         del self._objects, self._counts
         # Another thread may have let go of some in the meantime.
