@@ -1,12 +1,18 @@
-"""The `%dig` magic of IPython."""
+"""The `%dig` and `%%watch` magics of IPython."""
 
+import ast
 import re
+import sys
 from typing import Any
 
 from ._api.objects import dig
+from ._api.process import Watch, watch
 from ._api.report import Report
+from ._base.errors import InputError
 from ._live.walk.plans import facts_about
 from ._live.walk.scope import Scope
+from ._live.walk.walk import walk
+from ._model.records import Finding
 from ._render.terminal import Text
 from ._render.variables import variables_table
 
@@ -20,12 +26,39 @@ def load_ipython_extension(ipython: Any) -> None:
         """`%dig expr` reports on an object. A bare `%dig` ranks your variables by retained size."""
         if line.strip():
             return dig(ipython.ev(line.strip()))
-        return Text(variables_table(dig(_variables(ipython))))
+        variables = _variables(ipython)
+        report = dig(variables)
+        return Text(variables_table(report, _history(ipython, variables, report.total_bytes)))
+
+    def watch_magic(line: str, cell: str) -> Watch:
+        """`%%watch` runs a cell, and tells how much the process grew and who holds that."""
+        if line.partition("#")[0].strip():
+            raise InputError("%%watch takes no arguments; the code goes on the lines below it")
+        codes, block = _compiled(ipython, cell), watch()
+        try:
+            with block:
+                for code in codes:
+                    exec(code, ipython.user_global_ns, ipython.user_ns)
+        except BaseException:
+            print(block)  # what led up to a MemoryError or a Ctrl-C is worth the most
+            raise
+        return block
 
     # Braces and dollars in the expression are Python's, not the shell's.
     from IPython.core.magic import no_var_expand
 
     ipython.register_magic_function(no_var_expand(dig_magic), "line", "dig")
+    ipython.register_magic_function(no_var_expand(watch_magic), "cell", "watch")
+
+
+def _compiled(ipython: Any, cell: str) -> list[Any]:
+    """As IPython runs a cell: a last expression is shown."""
+    source = ipython.transform_cell(cell)
+    name = ipython.compile.cache(source)
+    body = ipython.transform_ast(ipython.compile.ast_parse(source, name)).body
+    shown = [body.pop()] if body and isinstance(body[-1], ast.Expr) else []
+    codes = [ipython.compile(ast.Module(body, []), name, "exec")]
+    return codes + [ipython.compile(ast.Interactive([each]), name, "single") for each in shown]
 
 
 def _variables(ipython: Any) -> dict[str, object]:
@@ -38,3 +71,17 @@ def _variables(ipython: Any) -> dict[str, object]:
         and not _NOT_THE_USERS.fullmatch(name)
         and not Scope().stops_at_type(facts_about(type(value)))
     }
+
+
+def _history(ipython: Any, variables: dict[str, object], in_variables: int) -> list[Finding]:
+    """What the results and the last traceback keep alive, beyond what the variables do."""
+    from ._live.process.ipython import RESULT_NAMES, TRACEBACK_NAMES, history_findings
+
+    sizes = []
+    for namespace, names in ((ipython.user_ns, RESULT_NAMES), (vars(sys), TRACEBACK_NAMES)):
+        kept = [value for name, value in list(namespace.items()) if names.fullmatch(name)]
+        # A traceback's outermost frame is the shell's own.
+        scope = Scope(exclude_objects=[ipython])
+        total = int(walk([variables, kept], scope, keep_edges=False).sizes.sum()) if kept else 0
+        sizes.append(total - in_variables)
+    return history_findings(*sizes, prefix="")

@@ -1,8 +1,9 @@
 """A report on a namespace, as a ranking of its variables."""
 
 import re
+from collections.abc import Sequence
 
-from .._model.records import Measurement
+from .._model.records import Finding, Measurement
 from .._model.units import format_size
 from .grid import grid
 from .table import finding_lines, summary_lines
@@ -12,11 +13,18 @@ from .tree import node_note, short_type
 _SHOWN = 20
 
 
-def variables_table(report: Measurement) -> str:
-    """The report's root is a dict of the variables."""
+def variables_table(report: Measurement, history: Sequence[Finding]) -> str:
+    """The report's root is a dict of the variables. `history` is about what else IPython keeps."""
+    lines = _variable_lines(report)
+    if findings := [*history, *report.findings]:
+        lines += ["", *map(_as_source, finding_lines(findings, top=5, si=False))]
+    return "\n".join(lines)
+
+
+def _variable_lines(report: Measurement) -> list[str]:
     nodes = [node for node in report.root.children if not node.path.startswith("<key")]
     if not nodes:
-        return "No variables yet."
+        return ["No variables yet."]
     rows = [
         [
             _as_source(show_path(node.path, 60)) + (f"  ×{node.count:,}" if node.count > 1 else ""),
@@ -31,10 +39,7 @@ def variables_table(report: Measurement) -> str:
     if rest := nodes[_SHOWN:]:
         size = report.root.omitted_bytes + sum(node.retained_bytes for node in rest)
         lines.append(f"… {len(rest) + report.root.omitted_count:,} more, {format_size(size)}")
-    lines += ["", *summary_lines(report, si=False)]
-    if report.findings:
-        lines += ["", *map(_as_source, finding_lines(report.findings, top=5, si=False))]
-    return "\n".join(lines)
+    return [*lines, "", *summary_lines(report, si=False)]
 
 
 def _as_source(text: str) -> str:

@@ -37,3 +37,40 @@ def test_a_variable_may_be_named_like_the_history(run_cells):
     printed = run_cells("i1 = [1] * 300; ii2 = [1] * 200; _ii3 = [1] * 100", "%dig")
     table = printed[printed.index("variable") :].splitlines()
     assert [line.split()[0] for line in table[2 : table.index("")]] == ["i1", "ii2", "_ii3"]
+
+
+HISTORY = [
+    "import gc, weakref, memdig, numpy as np; refs = []",
+    "def make(): refs.append(weakref.ref(made := np.ones(2**18))); return made",
+    "mine = make(); mine",
+    *["make()"] * 6,
+    "def fail(batch): raise ValueError",
+    "get_ipython().run_cell('fail(make())');",
+]
+
+
+def test_the_history_is_a_finding_whose_remedy_frees_it(run_cells):
+    printed = run_cells(
+        *HISTORY,
+        "found = %dig",
+        "print(found); report = memdig.snapshot(); print(*(a.path for a in report.arrays))",
+        "import re; steps = [f.message for f in report.findings if f.code == 'ipython-history']",
+        "print([f.saving_bytes >> 20 for f in report.findings if f.code == 'ipython-history'])",
+        "for s in re.findall('`(.*?)`', ' '.join(steps)): get_ipython().run_cell(s)",
+        "gc.collect(); print('alive', sum(ref() is not None for ref in refs))",
+    )
+    assert "ipython-history at Out, saves 12.0 MiB" in printed
+    assert "ipython-history at sys.last_traceback, saves 2.0 MiB" in printed
+    assert "__main__.mine" in printed and "__main__.Out[5]" in printed and "[12, 2]" in printed
+    assert "alive 1" in printed
+
+
+def test_watch_a_cell(run_cells):
+    printed = run_cells(
+        "import numpy as np",
+        "%%watch\nkept = [np.ones(2**17) for _ in range(8)]\nlen(kept) + 1000",
+        "failed = get_ipython().run_cell('%%watch\\nmore = np.ones(2**19); 1 / 0')",
+        "print(type(failed.error_in_exec).__name__, 'is passed on')",
+    )
+    assert "1008" in printed and "+8.0 MiB  __main__.kept[*] ×8" in printed
+    assert "+4.0 MiB  __main__.more" in printed and "ZeroDivisionError is passed on" in printed
