@@ -1,0 +1,44 @@
+import json
+
+import pytest
+from helpers import run_python
+
+APP = """
+    import gc, json
+    import memdig, numpy as np, pyarrow as pa, pyarrow.compute as pc, torch
+
+    net = torch.nn.Sequential(torch.nn.Linear(256, 256), torch.nn.Tanh())
+    net(torch.ones(8, 256))
+    column = pa.array(np.arange(10**6))
+    pc.add(column, 1)
+    losses, kept = [], []
+    gc.disable()
+    with memdig.watch() as watch:
+        losses += [net(torch.ones(1024, 256)).mean() for _ in range(10)]
+        cycle = {"tensor": torch.ones(2**21)}
+        cycle["self"] = cycle
+        del cycle
+        kept.append([pc.add(column, i) for i in range(8)][3])
+    weights = torch.ones(1000)
+    row, detached, copied = weights[:10], weights.detach(), weights.clone()
+    before, after = watch.diff.before, watch.diff.after
+    print(json.dumps({
+        "grown": [(row.path, row.count, round(row.delta_bytes / 2**20)) for row in watch.grown],
+        "findings": [finding.code for finding in watch.findings],
+        "at the start": [finding.code for finding in before.findings],
+        "garbage": after.process.parts["garbage"] - before.process.parts["garbage"],
+        "holders": memdig.holders(weights).paths,
+    }))
+"""
+
+
+@pytest.mark.linux
+def test_tensors_graphs_and_arrows_pool():
+    pytest.importorskip("torch")
+    pytest.importorskip("pyarrow")
+    found = json.loads(run_python(APP))
+    assert found["grown"] == [["__main__.losses[*]", 10, 20], ["__main__.kept[0]", 1, 8]]
+    assert {"attached-graph", "garbage", "allocator-free"} == set(found["findings"])
+    assert found["at the start"] == []
+    assert found["garbage"] == pytest.approx(8 * 2**20, rel=0.1)
+    assert sorted(found["holders"]) == ["__main__.detached", "__main__.row", "__main__.weights"]
