@@ -51,7 +51,7 @@ _WIDTHS = {
 
 def exported_buffers(exporter: Any) -> list[Buffer]:
     """The memory that each chunk spans. It raises on a type whose layout is not known here."""
-    capsule = exporter.__arrow_c_stream__()
+    capsule = exporter.__arrow_c_stream__(None)
     address = capsule_pointer(capsule, b"arrow_array_stream")
     stream, schema, found = _Stream.from_address(address), _Schema(), []
     _fetch(stream.get_schema, address, schema)
