@@ -2,6 +2,7 @@
 
 import bisect
 import ctypes
+import functools
 import os
 import struct
 import sys
@@ -86,8 +87,13 @@ def library_at(address: int) -> int | None:
     if os.name == "nt":
         return windows.library_at(address)
     found = (ctypes.c_void_p * 4)()
-    is_found = ctypes.pythonapi["dladdr"](ctypes.c_void_p(address), found)
+    is_found = _dladdr()(ctypes.c_void_p(address), found)
     return found[1] if is_found else None
+
+
+@functools.cache
+def _dladdr() -> Any:
+    return ctypes.pythonapi["dladdr"]
 
 
 class AddressSpace:

@@ -16,6 +16,10 @@ from .native import arrow_allocation, capsule_name, capsule_pointer
 
 _POINTER_TAGS = 3
 _SETTINGS_CAPSULES = (b"numpy.", b"mem_handler", b"BitGenerator")
+_NOTHING_MORE = Contents(sealed=True)
+_UNKNOWN_CAPSULE = Contents(
+    unmeasured="A capsule points to native memory of unknown size.", sealed=True
+)
 
 
 def _function(function: FunctionType) -> Contents:
@@ -91,7 +95,7 @@ def _mapping_proxy(proxy: object) -> Contents:
 def _memoryview(view: memoryview) -> Contents:
     lender = ndarrays.lender_behind(view)
     if lender is ndarrays.RELEASED:
-        return Contents(sealed=True)
+        return _NOTHING_MORE
     buffers: list[Buffer] = []
     if lender is None and view.nbytes and view.c_contiguous:
         buffers = [(ndarrays.address_of(view), view.nbytes, BORROWED)]
@@ -133,12 +137,12 @@ def _string_io(stream: io.StringIO) -> Contents:
 def _capsule(capsule: object) -> Contents:
     name = capsule_name(capsule) or b""
     if name.startswith(_SETTINGS_CAPSULES):
-        return Contents()
+        return _NOTHING_MORE
     if name == b"arrow::Buffer":  # behind the columns of a frame that came from Arrow or Parquet
         pointer = try_words(capsule_pointer(capsule, name), 1)
         if allocation := arrow_allocation(try_words(pointer[0], 5) if pointer else None):
-            return Contents(buffers=[allocation])
-    return Contents(unmeasured="A capsule points to native memory of unknown size.")
+            return Contents(buffers=[allocation], sealed=True)
+    return _UNKNOWN_CAPSULE
 
 
 def _database(connection: object) -> Contents:

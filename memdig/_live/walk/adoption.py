@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from types import (
-    BuiltinFunctionType,
     CodeType,
     FunctionType,
     GetSetDescriptorType,
@@ -29,12 +28,18 @@ from ..kernels.vectors import CHUNK, as_nodes, where
 from . import trial_deletion
 from .attribute_costs import nodes_by_type
 from .plans import CYTHON_FUNCTION, facts_about
+from .scope import PROGRAM_TYPES
 from .state import WalkState
 from .trial_deletion import ById
 
 # A class defined in a function is some kB of code. Below this, or a byte for each object walked,
 # it is not worth a second pass over them all.
 _NEGLIGIBLE_BYTES = 8 * 1024
+_PARTS_OF_CLASSES = {
+    *PROGRAM_TYPES,
+    *("builtin_function_or_method", "function", "mappingproxy", "_abc._abc_data"),
+    *("_collections._tuplegetter", "collections._tuplegetter"),
+}
 
 
 def adopt(state: WalkState, visit_waiting: Callable[[], object]) -> None:
@@ -152,9 +157,9 @@ def _may_be_owned(state: WalkState, obj: Any) -> bool:
 def _is_negligible(objects: Iterable[object], most: int) -> bool:
     for obj in objects:
         facts = facts_about(type(obj))
-        is_code = classes.is_a(obj, FunctionType) or classes.is_a(obj, BuiltinFunctionType)
+        may_hold_more = facts.mode & (ARRAY | DESCRIBED) or facts.may_hide_memory
         most -= facts.own_bytes(obj)
-        if most < 0 or facts.may_hide_memory or (facts.mode & (ARRAY | DESCRIBED) and not is_code):
+        if most < 0 or (may_hold_more and facts.name not in _PARTS_OF_CLASSES):
             return False
     return True
 
