@@ -4,6 +4,7 @@ import array
 import mmap
 import sys
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -85,7 +86,10 @@ def byte_range(values: Array) -> tuple[int, int]:
 
 def address_of(exporter: Any) -> int:
     """The address of a buffer that is not empty."""
-    return np.frombuffer(exporter, np.uint8).ctypes.data
+    # Another thread cannot close or resize an exported buffer, so no bytecode runs while it is one.
+    views = map(np.frombuffer, [exporter], [np.uint8])
+    [interface] = map(attrgetter("__array_interface__"), views)
+    return int(interface["data"][0])
 
 
 def lender_behind(holder: Any) -> Any:

@@ -103,9 +103,12 @@ def _memoryview(view: memoryview) -> Contents:
 
 
 def mapping_buffers(mapping: Any, kind: str) -> list[Buffer]:
-    if not classes.is_a(mapping, mmap.mmap) or ndarrays.is_closed_mapping(mapping):
+    if not classes.is_a(mapping, mmap.mmap):
         return []
-    return [(ndarrays.address_of(mapping), mmap.mmap.__len__(mapping), kind)]
+    try:
+        return [(ndarrays.address_of(mapping), mmap.mmap.__len__(mapping), kind)]
+    except ValueError:  # closed
+        return []
 
 
 def _mmap(mapping: mmap.mmap) -> Contents:
