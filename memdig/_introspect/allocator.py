@@ -20,7 +20,6 @@ _POOL_SIZE_FIELDS = 4 * WORD + 4
 _PAGE = 4096
 _MAPPED, _FLAGS = 2, 7
 _MOST_ROUNDING, _LARGEST_SPARE = 5 * WORD, 1 << 36
-_SAMPLE_STRIDE = 997
 # Python keeps small objects in pools of its own, unless PYTHONMALLOC says otherwise.
 _HAS_POOLS = sys.getallocatedblocks() > 0
 
@@ -49,29 +48,24 @@ def _has_chunk_headers() -> bool:
 _HAS_CHUNK_HEADERS = _has_chunk_headers()
 
 
-def spare_room(addresses: Sizes, sizes: Sizes) -> Sizes:
-    """How much larger than `sizes` the blocks of held, untracked objects are, beyond rounding.
-
-    A serialiser can allocate a large `bytes` object and then only lower its length.
-    """
+def spare_after_malloc(addresses: Sizes, sizes: Sizes) -> Sizes:
+    """How much larger than `sizes` the blocks of held, untracked objects are, beyond rounding."""
     spare = np.zeros_like(sizes)
-    if _HAS_CHUNK_HEADERS:
-        headers = words_at(addresses - WORD)
-        beyond = (headers & ~_FLAGS) - sizes
-        at = ((beyond >= _MOST_ROUNDING) & (beyond < _LARGEST_SPARE)).nonzero()[0]
-        if len(at):
-            at = at[(headers[at] & WORD == 0) & (headers[at] > _LARGEST_POOLED * _HAS_POOLS)]
-            at = at[(headers[at] & _MAPPED == 0) | (beyond[at] > 2 * _PAGE)]
-            at = at[(_pool_blocks(addresses[at]) == 0) & ~_are_static(addresses[at])]
-            spare[at] = beyond[at] - malloc_slack(sizes[at])
-    # Reading every pool's header is slow, so a few objects show whether it is worth it.
-    some = slice(None, None, _SAMPLE_STRIDE)
-    if len(sizes) > _SAMPLE_STRIDE and _spare_in_pools(addresses[some], sizes[some]).any():
-        spare += _spare_in_pools(addresses, sizes)
+    if not _HAS_CHUNK_HEADERS:
+        return spare
+    headers = words_at(addresses - WORD)
+    beyond = (headers & ~_FLAGS) - sizes
+    at = ((beyond >= _MOST_ROUNDING) & (beyond < _LARGEST_SPARE)).nonzero()[0]
+    if len(at):
+        at = at[(headers[at] & WORD == 0) & (headers[at] > _LARGEST_POOLED * _HAS_POOLS)]
+        at = at[(headers[at] & _MAPPED == 0) | (beyond[at] > 2 * _PAGE)]
+        at = at[(_pool_blocks(addresses[at]) == 0) & ~_are_static(addresses[at])]
+        spare[at] = beyond[at] - malloc_slack(sizes[at])
     return spare
 
 
-def _spare_in_pools(addresses: Sizes, sizes: Sizes) -> Sizes:
+def spare_in_pools(addresses: Sizes, sizes: Sizes) -> Sizes:
+    """The same for objects in Python's own pools. It takes a system call for each pool."""
     beyond = _pool_blocks(addresses) - sizes
     return np.where(beyond >= _ALIGNMENT, beyond - _ALIGNMENT // 2, 0)
 

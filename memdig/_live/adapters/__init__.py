@@ -132,6 +132,8 @@ def _table(cls: type, name: str) -> Any:
 
 
 def _file_for(cls: type) -> ModuleType | str | None:
+    if cls is object:  # every class's last base, which has no adapter
+        return None
     library = classes.library(cls)
     if library in _FILES and library in sys.modules:
         return _load(_FILES[library])

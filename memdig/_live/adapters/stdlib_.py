@@ -3,14 +3,16 @@
 import gc
 import io
 import mmap
-from types import CodeType, FrameType, FunctionType
+from operator import attrgetter
+from types import CodeType, FrameType
 from typing import Any
 
 from ..._introspect import classes, frames, ndarrays
-from ..._introspect.instances import LAYOUT_KNOWN
+from ..._introspect.instances import LAYOUT_KNOWN, instance_dict
 from ..._introspect.memory import OBJECT_HEADER, WORD, object_at, try_words, word_at
 from ..._introspect.references import attribute_references
 from . import openssl
+from .batch import Batch, Batched
 from .contents import BORROWED, MAPPING, Buffer, Contents
 from .native import arrow_allocation, capsule_name, capsule_pointer
 
@@ -22,14 +24,19 @@ _UNKNOWN_CAPSULE = Contents(
 )
 
 
-def _function(function: FunctionType) -> Contents:
-    """Its code, globals and documentation belong to the program."""
-    parts = {
-        ".__closure__": function.__closure__,
-        ".__defaults__": function.__defaults__,
-        ".__kwdefaults__": function.__kwdefaults__,
-    }
-    return Contents(children=[*parts.items(), *attribute_references(function)], sealed=True)
+def _functions(batch: Batch) -> None:
+    """Their code, globals and documentation are the program's, unless nothing else holds them."""
+    for name in ("__closure__", "__defaults__", "__kwdefaults__"):
+        batch.children(f".{name}", list(map(attrgetter(name), batch.objects)))
+    named = [
+        (place, step, value)
+        for place, function in enumerate(batch.objects)
+        if instance_dict(function)
+        for step, value in attribute_references(function)
+    ]
+    if named:
+        places, steps, values = zip(*named, strict=True)
+        batch.children(steps, values, places)
 
 
 def _builtin(function: Any) -> Contents:
@@ -162,7 +169,7 @@ ADAPTERS = {
     "builtins.builtin_function_or_method": _builtin,
     "builtins.coroutine": _stored_call,
     "builtins.frame": _frame,
-    "builtins.function": _function,
+    "builtins.function": Batched(_functions),
     "builtins.generator": _stored_call,
     "builtins.mappingproxy": _mapping_proxy,
     "builtins.memoryview": _memoryview,

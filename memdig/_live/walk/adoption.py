@@ -94,9 +94,12 @@ def _unwalked_references(
             yield int(nodes[0]), ".__class__", table.classes[number]
     if (number := table.number_of(FunctionType)) < 0:
         return
+    are_programs: dict[int, bool] = {}
     for node in (first + where(types[first:] == number)).tolist():
         function = state.objects[node]
-        if not program.is_globals(function.__globals__):
+        if (key := id(function.__globals__)) not in are_programs:
+            are_programs[key] = program.is_globals(function.__globals__)
+        if not are_programs[key]:
             yield node, ".__globals__", function.__globals__
         elif not _is_generated(function):
             continue

@@ -156,7 +156,7 @@ class Planner:
 
     def _plan(self, cls: type, facts: TypeFacts) -> Plan:
         self.may_have_met_code |= facts.is_unpublished or cls is FunctionType
-        if facts.is_librarys_class and not self._counts_libraries:
+        if facts.is_librarys_class and not (facts.describe or self._counts_libraries):
             self.program.meet_library_class(cls)
         wants_data = self._scope.class_attrs and cls is not Contents
         if wants_data and (data := classes.data_attributes(cls)):

@@ -1,6 +1,7 @@
 """Corrects the sizes of objects that were allocated more, or less, than `__sizeof__` says."""
 
 import datetime
+from collections.abc import Callable
 
 import numpy as np
 
@@ -15,8 +16,11 @@ _SMALLEST_INT = int.__basicsize__ + WORD
 _CACHED_INTS = np.array([id(n) for n in range(-5, 2048) if n is int(str(n))], np.int64)
 _HAS_TZINFO = OBJECT_HEADER + WORD
 # Rounding adds a few kB at most to fewer arrays, which therefore agree with `sys.getsizeof`.
-MANY_ARRAYS = 100
-_SMALL_ARRAY = 4096
+_MANY_ARRAYS = 100
+_MANY_BYTES = 256
+_SMALL_BLOCK = 4096
+
+_Finder = Callable[[Sizes, Sizes], Sizes]
 
 
 def correct(state: WalkState, sizes: Sizes, types: Nodes) -> None:
@@ -26,8 +30,7 @@ def correct(state: WalkState, sizes: Sizes, types: Nodes) -> None:
         cached = state.find(_CACHED_INTS)
         sizes[cached[cached > 0]] = 0
     if (number := number_of(bytes)) >= 0:
-        for nodes in _in_chunks(where(types == number)):
-            sizes[nodes] += allocator.spare_room(state.addresses(nodes), sizes[nodes])
+        _add_spare_room(state, sizes, where(types == number))
     for cls in (datetime.datetime, datetime.time):
         if (number := number_of(cls)) >= 0:
             for nodes in _in_chunks(where(types == number)):
@@ -35,9 +38,28 @@ def correct(state: WalkState, sizes: Sizes, types: Nodes) -> None:
                 sizes[nodes[is_naive]] -= WORD
 
 
+def _add_spare_room(state: WalkState, sizes: Sizes, nodes: Nodes) -> None:
+    """A serialiser can allocate a large `bytes` object, and then only lower its length."""
+
+    def is_common(find: _Finder, sampled: int) -> bool:
+        some = nodes[:: len(nodes) // sampled | 1].copy()
+        return bool(find(state.addresses(some), sizes[some]).sum() * 50 > sizes[some].sum())
+
+    def add(find: _Finder, chosen: Nodes) -> None:
+        for some in _in_chunks(chosen):
+            sizes[some] += find(state.addresses(some), sizes[some])
+
+    # Nearly all have none, so of many small ones only a sample is looked at first.
+    if len(nodes) > _MANY_BYTES and is_common(allocator.spare_in_pools, 32):
+        add(allocator.spare_in_pools, nodes)
+    if len(nodes) > CHUNK and not is_common(allocator.spare_after_malloc, 4096):
+        nodes = nodes[sizes[nodes] > _SMALL_BLOCK]
+    add(allocator.spare_after_malloc, nodes)
+
+
 def round_arrays(state: WalkState, sizes: Sizes, arrays: Nodes, owns_data: Mask) -> None:
     """An ndarray is three blocks: the object, its shape and strides, and its data."""
-    if len(arrays) < MANY_ARRAYS:
+    if len(arrays) < _MANY_ARRAYS:
         return
     own = classes.basic_size(np.ndarray)
     for start in range(0, len(arrays), CHUNK):
@@ -46,7 +68,7 @@ def round_arrays(state: WalkState, sizes: Sizes, arrays: Nodes, owns_data: Mask)
         data = sizes[nodes] - own - shape
         slack = allocator.malloc_slack(shape) * (shape > 0) + allocator.object_slack(own)
         slack += allocator.malloc_slack(data) * owns_data[start : start + CHUNK]
-        sizes[nodes] += slack * (data < _SMALL_ARRAY)
+        sizes[nodes] += slack * (data < _SMALL_BLOCK)
 
 
 def _in_chunks(nodes: Nodes) -> list[Nodes]:
