@@ -3,7 +3,7 @@
 from setuptools import Extension, setup
 
 FOLDER = "memdig/_live/kernels/speedups"
-PARTS = ("module", "walker", "graphs", "siblings", "patterns")
+PARTS = ("module", "walker", "graphs", "siblings", "patterns", "steps")
 
 setup(
     ext_modules=[

@@ -1,9 +1,11 @@
 """Path steps as numbers: a label says what kind of step it is, and a position which one."""
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..kernels.codes import EMPTY
+import numpy as np
+
+from ..kernels.codes import EMPTY, Ints
 
 NO_POSITION = -1
 
@@ -51,6 +53,11 @@ _FIXED = [
 INDEX, MEMBER, KEY, REF, BASE, DTYPE, BUFFER, REPEAT = range(EMPTY + 1, 9)
 STR_ITEM, INT_ITEM, OTHER_ITEM = range(9, len(_FIXED))
 _FIXED_NUMBERS = {label: number for number, label in enumerate(_FIXED[:STR_ITEM])}
+
+
+def pack(labels: Ints, positions: Ints) -> Any:
+    """A label and a position as one number."""
+    return labels.astype(np.int64) << 32 | (positions + 1)
 
 
 class Labels:

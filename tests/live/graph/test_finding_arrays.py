@@ -281,3 +281,18 @@ def test_a_step_to_the_class_does_not_upset_the_other_steps(base, step):
         )()
 
     assert paths(memdig.dig(make())) == {f"{step}.data", ".__class__.table"}
+
+
+def test_instances_that_lack_some_of_their_class_s_attributes():
+    class Sparse:
+        b = None
+
+    items = [Sparse() for _ in range(8)]
+    expected = set()
+    for at, item in enumerate(items):
+        for bit, name in enumerate("abc"):
+            if at >> bit & 1:
+                setattr(item, name, np.ones(1))
+                expected.add(f"[{at}].{name}")
+    items[1].b = None  # the same as the class's, so that only a closer look can tell
+    assert paths(memdig.dig(items)) == expected

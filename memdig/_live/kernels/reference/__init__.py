@@ -3,6 +3,7 @@
 from .graphs import dominators, shortest_paths
 from .patterns import match_paths
 from .siblings import group_children
+from .steps import label_edges
 from .walker import Walker
 
-__all__ = ["Walker", "dominators", "group_children", "match_paths", "shortest_paths"]
+__all__ = ["Walker", "dominators", "group_children", "label_edges", "match_paths", "shortest_paths"]

@@ -17,6 +17,7 @@ static PyMethodDef functions[] = {
     {"dominators", memdig_dominators, METH_VARARGS, NULL},
     {"group_children", memdig_group_children, METH_VARARGS, NULL},
     {"match_paths", memdig_match_paths, METH_VARARGS, NULL},
+    {"label_edges", memdig_label_edges, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 
