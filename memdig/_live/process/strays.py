@@ -58,7 +58,7 @@ class Strays:
         while len(places := distinct(places[~is_live[places]])):
             is_live[places] = True
             places = _referents(_pick(strays, order[places]), addresses)
-        garbage = _pick(strays, np.sort(order[~is_live]))
+        garbage = list(filter(gc.is_tracked, _pick(strays, np.sort(order[~is_live]))))
         return _by_type(held, "held from C"), _by_type(garbage, "garbage")
 
 
