@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 EXTRAS ?= test
 JOBS ?= auto
+BENCHMARKS ?= accuracy native speed snapshot peak model_files shrink
 BIN := $(abspath $(VENV))/bin
 SOURCES := setup.cfg setup.py $(wildcard memdig/_live/kernels/speedups/*)
 CORE_TESTS := $(addprefix tests/live/,kernels walk graph report process) tests/values
@@ -37,9 +38,7 @@ sanitize: $(call installed,test-core)
 		$(BIN)/python -m pytest -n $(JOBS) -m "not linux" $(addprefix $(CURDIR)/,$(CORE_TESTS)) $(ARGS)
 
 bench: $(call installed,test test-heavy bench)
-	$(BIN)/python benchmarks/accuracy.py
-	$(BIN)/python benchmarks/speed.py
-	$(BIN)/python benchmarks/shrink.py
+	set -e; for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py; done
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
