@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from .._base.errors import InputError, MemdigError
 from .._version import VERSION
-from . import check, diff, show, shrink
+from . import check, diff, run, show, shrink
 from .streams import close_stdout, discard_stdout, emit, note
 from .targets import TARGETS_HELP
 
@@ -20,6 +20,7 @@ _COMMANDS = {
     "show": (show, "report how big something is, and which part is big"),
     "diff": (diff, "compare two targets by path"),
     "check": (check, "fail if something is over a limit or grew over a baseline"),
+    "run": (run, "run a program, and report on the memory of its whole process"),
     "shrink": (shrink, "rewrite an HDF5 file smaller, with shuffle and gzip"),
 }
 
@@ -30,10 +31,11 @@ examples:
   memdig show 'mypackage.models:build()' -o before.json
   memdig diff before.json 'mypackage.models:build()' --format markdown
   memdig check train.py:model --max '50 MB'
+  memdig run --every 10 train.py --epochs 3
   memdig shrink data.h5 --dest small.h5
 
 {TARGETS_HELP}
-exit status: 0 fine, 1 over budget, 2 bad usage or bad input
+exit status: 0 fine, 1 over budget, 2 bad usage or bad input; run passes on the program's
 """
 
 
@@ -49,9 +51,14 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, by default this process's own. Returns the exit status."""
+    words = sys.argv[1:] if argv is None else list(argv)
+    owns_stdout = words[:1] != ["run"]  # a program that is run keeps its streams as they are
+    if owns_stdout and hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = _run(argv)
-        emit("")  # meets a closed pipe now, not as the interpreter exits
+        status = _run(words)
+        if owns_stdout:
+            emit("")  # meets a closed pipe now, not as the interpreter exits
         return status
     except BrokenPipeError:
         discard_stdout()
@@ -70,13 +77,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             note(f"error: {type(error).__name__}: {error} (MEMDIG_TRACEBACK=1 shows where)")
         return _BAD_INPUT
     finally:
-        if argv is None:
+        if argv is None and owns_stdout:
             atexit.register(close_stdout)  # a target's exit handlers may print too
 
 
-def _run(argv: Sequence[str] | None) -> int:
-    if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(errors="backslashreplace")
+def _run(argv: Sequence[str]) -> int:
     parser = _build_parser()
     try:
         options = parser.parse_args(argv)
@@ -96,7 +101,7 @@ def _run(argv: Sequence[str] | None) -> int:
 def _build_parser() -> _Parser:
     parser = _Parser(
         prog="memdig",
-        description="How much memory an object or a store of arrays holds, and whether it grew.",
+        description="How much memory an object, a file or a process holds, and whether it grew.",
         epilog=_EPILOG,
     )
     parser.add_argument("--version", action="store_true", help="show the version and exit")
