@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from .._base.errors import InexactWarning, InputTypeError
 from .._live.graph.graph import Graph
-from .._live.graph.select import without_paths
 from .._live.report.measure import live_arrays, measure
+from .._live.report.patterns import excluding
 from .._live.walk.scope import Scope
 from .._live.walk.walk import walk
 from .._model.paths import parse_patterns
@@ -53,7 +53,7 @@ def dig(
         exclude_types=_types(exclude_types),
         exclude_objects=_objects(exclude_objects),
     )
-    graph = without_paths(graph_of(obj, scope), patterns)
+    graph = excluding(graph_of(obj, scope), patterns)
     return Report._of(measure(graph, analyze=analyze))
 
 
