@@ -1,42 +1,56 @@
-"""Notices native memory in libraries that have no adapter.
+"""Tells which classes can hide native memory, and which of their instances may.
 
-An object of an extension type is a C struct. If the struct points into the heap at something that
-is not a Python object which the walk has reached, the object holds memory that was not counted.
+An object of an extension type is a C struct. If the struct points at something that is not a
+Python object which the walk has reached, the object may hold memory that was not counted.
 """
 
 from collections.abc import Callable
+from types import FunctionType
 
 import numpy as np
 
 from ..._introspect import classes
-from ..._introspect.memory import OBJECT_HEADER, WORD, AddressSpace, library_at, words_at
+from ..._introspect.memory import OBJECT_HEADER, WORD, words_at
 from .. import adapters
 from ..adapters.contents import Contents
+from ..adapters.formula import Measurable
 from ..kernels.codes import Mask, Nodes, Sizes
-from ..kernels.vectors import distinct
 
-REASON = "It points to native memory of unknown size; memdig.register can describe it."
+LOWEST_POINTER, HIGHEST_POINTER = 1 << 16, 1 << 48
 
-_LOWEST_POINTER, _HIGHEST_POINTER = 1 << 16, 1 << 48
-_MOST_FIELDS = 512
-_POINTERS_TRIED = 16
+_MOST_FIELDS, _WORDS_AT_ONCE = 512, 1 << 16
+# The walk knows all that these hold, and they are too many to look at for nothing.
+_KNOWN_LIBRARIES = ("builtins", "datetime", "types", "weakref")
 
 
 def may_hide_memory(cls: type, *, described: bool) -> bool:
-    """Whether the instances' structs are worth searching for pointers."""
+    """Whether the instances are worth a closer look."""
+    if described:
+        return False
+    return has_unknown_struct(cls) or has_destructor(cls) or adapters.find_formula(cls) is not None
+
+
+def has_destructor(cls: type) -> bool:
+    """Whether it has a `__del__` written in Python, as the owner of a bare address does."""
+    return type(classes.lookup(cls, "__del__")) is FunctionType and not classes.is_standard(cls)
+
+
+def has_unknown_struct(cls: type) -> bool:
     native = classes.native_base(cls)
-    return not described and _is_foreign(native) and classes.basic_size(native) > OBJECT_HEADER
+    if classes.basic_size(native) <= OBJECT_HEADER:
+        return False
+    if not classes.is_standard(native):
+        return not adapters.is_known_small(native)
+    reports_its_size = classes.lookup(native, "__sizeof__") is not vars(object)["__sizeof__"]
+    return not reports_its_size and classes.library(native) not in _KNOWN_LIBRARIES
 
 
 def fallback_adapter(cls: type) -> adapters.Describe | None:
     """For a class that has no adapter, but reports its own size."""
     native = classes.native_base(cls)
     reports = "__sizeof__" in classes.namespace(native) and not classes.item_size(native)
-    return _describe_by_sizeof if reports and _is_foreign(native) else None
-
-
-def _is_foreign(native: type) -> bool:
-    return not (classes.is_standard(native) or adapters.is_known_small(native))
+    is_foreign = not (classes.is_standard(native) or adapters.is_known_small(native))
+    return _describe_by_sizeof if reports and is_foreign else None
 
 
 def _describe_by_sizeof(obj: object) -> Contents:
@@ -44,35 +58,38 @@ def _describe_by_sizeof(obj: object) -> Contents:
     hidden = classes.namespace(native)["__sizeof__"](obj) - classes.basic_size(native)
     return Contents(
         overhead=max(hidden, 0),
-        estimate="Its native memory is counted as its own __sizeof__ reports it.",
+        estimate=Measurable("Its native memory is counted as its own __sizeof__ reports it."),
     )
 
 
-def hiding_memory(
-    cls: type, addresses: Sizes, find: Callable[[Sizes], Nodes], space: AddressSpace
-) -> Mask:
-    """Which of these held instances of one class have an unexplained pointer."""
-    native = classes.native_base(cls)
-    size = classes.basic_size(native)
+def field_offsets(native: type) -> list[int]:
+    """Where in the struct a pointer to native memory could be."""
     explained = {classes.dict_offset(native), classes.weakref_offset(native)}
-    hiding = np.zeros(len(addresses), bool)
-    for offset in range(OBJECT_HEADER, size - WORD + 1, WORD)[:_MOST_FIELDS]:
-        if offset in explained:
-            continue
-        words = words_at(addresses + offset)
-        suspect = (words >= _LOWEST_POINTER) & (words < _HIGHEST_POINTER) & (words % WORD == 0)
-        suspect &= (words < addresses) | (words > addresses + size)
-        if not suspect.any():
-            continue
+    offsets = range(OBJECT_HEADER, classes.basic_size(native) - WORD + 1, WORD)
+    return [offset for offset in offsets[:_MOST_FIELDS] if offset not in explained]
+
+
+def is_nanobind(native: type) -> bool:
+    """Such a struct starts with the distance to its C++ object, in place of a pointer."""
+    return classes.library(type(native)) == "nanobind"
+
+
+def has_inline_storage(native: type) -> bool:
+    """Whether native data follows the struct in the same block, as with Boost.Python."""
+    return bool(classes.item_size(native)) and not issubclass(native, tuple | int | bytes)
+
+
+def has_stray_pointer(native: type, addresses: Sizes, find: Callable[[Sizes], Nodes]) -> Mask:
+    """Which of these held instances point outside themselves, at something that was not walked."""
+    if is_nanobind(native) or has_inline_storage(native):
+        return np.ones(len(addresses), bool)
+    size, offsets = classes.basic_size(native), np.array(field_offsets(native), np.int64)
+    found = np.zeros(len(addresses), bool)
+    for first in range(0, len(addresses), step := _WORDS_AT_ONCE // max(len(offsets), 1)):
+        starts = addresses[first : first + step, None]
+        words = words_at(starts + offsets)
+        suspect = (words >= LOWEST_POINTER) & (words < HIGHEST_POINTER) & (words % WORD == 0)
+        suspect &= (words < starts) | (words > starts + size)
         suspect[suspect] = find(words[suspect]) < 0
-        tried = distinct(words[suspect])[:_POINTERS_TRIED].tolist()
-        if any(_is_allocated(pointer, space) for pointer in tried):
-            hiding |= suspect
-    return hiding
-
-
-def _is_allocated(pointer: int, space: AddressSpace) -> bool:
-    """False for a number that only looks like a pointer, and for a library's static data."""
-    if library_at(pointer) is not None:
-        return False
-    return space.kind_at(pointer) != "nothing"
+        found[first : first + step] = suspect.any(axis=1)
+    return found

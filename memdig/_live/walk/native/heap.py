@@ -1,0 +1,227 @@
+"""Finds the block of memory that a pointer leads to, from the allocators' own headers.
+
+It knows glibc's malloc and Python's allocator for small objects. Every read goes through the
+kernel, so a stale or made-up pointer gives a useless answer, but never a crash.
+"""
+
+import bisect
+import contextlib
+import ctypes
+import functools
+import re
+import sys
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...._introspect.memory import WORD, library_at, try_read, try_words
+
+_PAGE = 4096
+_UNREADABLE = (0,) * (_PAGE // WORD)
+
+_POOL, _POOL_HEADER, _LARGEST_POOLED = 16 * 1024, 48, 512
+_ALIGNMENT, _SMALLEST_CHUNK = 16, 32
+_PREVIOUS_IN_USE, _MAPPED, _FLAGS = 1, 2, 7
+_FARTHEST_OWNER, _LARGEST_SLOT, _FARTHEST_MAPPED = 64, 512, 2 * 1024 * 1024
+_ARENA_ALIGNMENT, _FRAME_STACK = 64 * 1024 * 1024, 16 * 1024
+_SMALLEST_FOREIGN_HEAP = 512 * 1024
+_CHUNKS_CHECKED = 3
+_HAS_MALLOC_HEADERS = sys.platform == "linux"
+
+_MAPPING = re.compile(rb"^(\w+)-(\w+) (\S+) \S+ \S+ (\d+) *(.*)$", re.MULTILINE)
+_LARGEST_STACK_GUARD = 64 * 1024
+
+
+class Block(NamedTuple):
+    """`size` can be used, and `cost` adds the allocator's header."""
+
+    start: int
+    size: int
+    cost: int
+
+
+# What `Heap.block_at` says of a pointer to no allocation, and of one whose extent is not known.
+NO_BLOCK, UNKNOWN_BLOCK = Block(0, 0, 0), Block(0, -1, 0)
+
+
+class _Mapping(NamedTuple):
+    start: int
+    stop: int
+    is_file: bool
+    is_stack: bool
+    is_mallocs: bool
+
+
+class Heap:
+    """A view of the process's memory for one walk. Each page is read once."""
+
+    def __init__(self) -> None:
+        self._pages: dict[int, Sequence[int]] = {}
+        self._mappings = _readable_mappings()
+        self._starts = [mapping.start for mapping in self._mappings]
+        self._is_library: dict[int, bool] = {}
+        self._page_heads: dict[int, int] = {}
+
+    def word(self, address: int) -> int:
+        """The aligned word at an address, or 0 if it cannot be read."""
+        page = self._pages.get(address // _PAGE) or self._read_page(address // _PAGE)
+        return page[address % _PAGE // WORD]
+
+    def words(self, start: int, stop: int) -> list[int]:
+        found: list[int] = []
+        for number in range(start // _PAGE, (stop - 1) // _PAGE + 1):
+            page, base = self._pages.get(number) or self._read_page(number), number * _PAGE
+            found += page[max(start - base, 0) // WORD : (stop - base) // WORD]
+        return found
+
+    def _read_page(self, number: int) -> Sequence[int]:
+        data = try_read(number * _PAGE, _PAGE)
+        page = self._pages[number] = memoryview(data).cast("P") if data else _UNREADABLE
+        return page
+
+    def is_heap(self, address: int) -> bool:
+        """Whether an allocator could have handed this address out."""
+        mapping = self._mapping_at(address)
+        return mapping is not None and not (mapping.is_file or mapping.is_stack)
+
+    def is_safe(self, address: int) -> bool:
+        """Whether it is the heap or a library, and so no device or file that reading would wake."""
+        mapping = self._mapping_at(address)
+        return mapping is not None and (not mapping.is_file or self._in_library(mapping.start))
+
+    def block_at(self, pointer: int, following: int = 0) -> Block:
+        """The live block that a pointer could own. `following` is the word stored after it.
+
+        An owner points at or near a block's start. Other pointers into a block are borrowed, or
+        left over in memory that was never initialised.
+        """
+        mapping = self._mapping_at(pointer)
+        if mapping is None or mapping.is_stack:
+            return NO_BLOCK
+        if mapping.is_file:
+            return NO_BLOCK if self._in_library(mapping.start) else UNKNOWN_BLOCK
+        block = self._pooled(pointer)
+        if not block and _HAS_MALLOC_HEADERS:
+            block = self._rust_table(pointer, following) or self._chunk_near(pointer)
+        if block:
+            return block
+        if mapping.is_mallocs or mapping.stop - mapping.start < _SMALLEST_FOREIGN_HEAP:
+            return NO_BLOCK
+        is_known = self._in_own_mapping(pointer, mapping) or self._in_library(pointer)
+        return NO_BLOCK if is_known else UNKNOWN_BLOCK
+
+    def is_pooled(self, address: int) -> bool:
+        """Whether it came from Python's allocator of small objects."""
+        return self._pooled(address) is not None
+
+    def _mapping_at(self, address: int) -> _Mapping | None:
+        if not self._mappings:  # the system does not list them
+            is_unreadable = try_read(address, 1) is None
+            is_nothing = is_unreadable and sys.platform != "win32"
+            return None if is_nothing else _Mapping(0, sys.maxsize, False, False, False)
+        mapping = self._mappings[bisect.bisect(self._starts, address) - 1]
+        return mapping if mapping.start <= address < mapping.stop else None
+
+    def _in_library(self, address: int) -> bool:
+        if (page := address // _PAGE) not in self._is_library:
+            self._is_library[page] = library_at(address) is not None
+        return self._is_library[page]
+
+    def _pooled(self, pointer: int) -> Block | None:
+        """Python's pools hold blocks of one size, which their header states in two ways."""
+        pool = pointer - pointer % _POOL
+        size = ((self.word(pool + 4 * WORD) >> 32) + 1) * _ALIGNMENT
+        if size > _LARGEST_POOLED or self.word(pool + 5 * WORD) >> 32 != _POOL - size:
+            return None
+        start = pointer - (pointer - pool - _POOL_HEADER) % size
+        return Block(start, size, size) if start >= pool + _POOL_HEADER else NO_BLOCK
+
+    def _chunk_near(self, pointer: int) -> Block | None:
+        nearest = pointer - pointer % _ALIGNMENT
+        for start in range(nearest, nearest - _FARTHEST_OWNER - 1, -_ALIGNMENT):
+            if block := self._chunk(start):
+                # malloc's own lists point at the end of the chunk before.
+                return block if pointer < block.start + block.size - WORD else NO_BLOCK
+        return None
+
+    def _rust_table(self, pointer: int, mask: int) -> Block | None:
+        """Rust's hash tables point just past their slots, whose number is a power of two."""
+        if not 0 < mask < 1 << 32 or mask & (mask + 1) or mask == 1 or self._chunk(pointer):
+            return None
+        for slot in range(1, _LARGEST_SLOT + 1):
+            length = -(-slot * (mask + 1) // _ALIGNMENT) * _ALIGNMENT
+            block = self._chunk(pointer - length) if self.is_heap(pointer - length) else None
+            if block and block.size > length + mask:
+                return block
+        return None
+
+    def _in_own_mapping(self, pointer: int, mapping: _Mapping) -> bool:
+        """Whether it leads into a large chunk of malloc's, or into Python's stack of frames."""
+        page = pointer - pointer % _PAGE
+        if not _HAS_MALLOC_HEADERS:
+            return False
+        for start in range(page, max(page - _FARTHEST_MAPPED, mapping.start - 1), -_PAGE):
+            if (size := self._page_heads.get(start)) is None:
+                size = self._page_heads[start] = (try_words(start + WORD, 1) or [0])[0]
+            if size == _FRAME_STACK and pointer < start + size:
+                return True
+            if size % _PAGE == _MAPPED and (block := self._chunk(start + 2 * WORD)):
+                return pointer < block.start + block.size
+        return False
+
+    def _chunk(self, start: int) -> Block | None:
+        """The chunk whose data starts here, if its header and the next ones make sense."""
+        header = self.word(start - WORD)
+        cost = header & ~_FLAGS
+        if header & _MAPPED:
+            lead = self.word(start - 2 * WORD)
+            is_whole = cost and (start - 2 * WORD - lead) % _PAGE == (lead + cost) % _PAGE == 0
+            fits = is_whole and self.is_heap(start + cost - 3 * WORD)
+            return Block(start, cost - 2 * WORD, cost) if fits else None
+        at = start
+        for _ in range(_CHUNKS_CHECKED):
+            size = self.word(at - WORD) & ~(_FLAGS & ~_MAPPED)
+            if size < _SMALLEST_CHUNK or size % _ALIGNMENT:
+                return None
+            at += size
+            if not self.is_heap(at - 3 * WORD):
+                return None
+            if (at - 2 * WORD) % _PAGE == 0 and at > start + cost:  # the top of the heap
+                break
+        if self.word(start + cost - WORD) & _PREVIOUS_IN_USE:
+            is_cached = self.word(start + WORD) == _freed_mark()
+            return NO_BLOCK if is_cached else Block(start, cost - WORD, cost)
+        return NO_BLOCK if self.word(start + cost - 2 * WORD) == cost else None
+
+
+def _readable_mappings() -> list[_Mapping]:
+    listing = b""
+    with contextlib.suppress(OSError), open("/proc/self/maps", "rb") as file:
+        listing = file.read()
+    mappings, guard_end = [], 0
+    for first, last, permissions, inode, name in _MAPPING.findall(listing):
+        start, stop = int(first, 16), int(last, 16)
+        if permissions.startswith(b"r"):
+            # A thread's stack lies just above a few pages that cannot be touched.
+            is_stack = name == b"[stack]" or (start == guard_end and inode == b"0")
+            is_mallocs = name == b"[heap]" or _is_arena(start)
+            mappings.append(_Mapping(start, stop, inode != b"0", is_stack, is_mallocs))
+        elif stop - start <= _LARGEST_STACK_GUARD and inode == b"0":
+            guard_end = stop
+    return mappings
+
+
+def _is_arena(start: int) -> bool:
+    """A thread's part of malloc's heap is aligned, and begins with the address of its arena."""
+    first = None if start % _ARENA_ALIGNMENT else try_words(start, 1)
+    return first is not None and 0 < first[0] % _ARENA_ALIGNMENT < _PAGE
+
+
+@functools.cache
+def _freed_mark() -> int:
+    """The second word of a chunk that waits in malloc's cache, where it passes for one in use."""
+    libc = ctypes.PyDLL(None)
+    libc.malloc.restype = ctypes.c_void_p
+    chunk = libc.malloc(3 * WORD)
+    ctypes.memset(chunk, 0, 3 * WORD)
+    libc.free(ctypes.c_void_p(chunk))
+    return (try_words(chunk + WORD, 1) or [0])[0] or -1

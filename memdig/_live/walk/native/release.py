@@ -1,0 +1,95 @@
+"""In the sealed copy: destroys handles one by one, and notes what the allocators get back."""
+
+import ctypes
+import mmap
+import os
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...._base.malloc import arrow_usage, malloc_usage, pymalloc_usage
+from ...._introspect.memory import WORD
+from ...kernels.codes import Sizes
+from . import seal
+from .free_ranges import FreeRanges
+
+_MOST_RANGES = 1 << 20
+# Reading the allocators takes time, so the many handles of one class are measured in batches.
+_ALWAYS_SINGLY, _SECONDS_OF_READING = 16, 0.05
+_SMALLEST_DROP_IN_RESIDENT = 256 * 1024
+
+_drop_reference = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("Py_DecRef", ctypes.pythonapi))
+
+
+class Results:
+    """Memory that the copy shares with its parent. What it has written outlasts a crash."""
+
+    def __init__(self, count: int) -> None:
+        self.mapping = mmap.mmap(-1, (2 + 2 * count + 2 * _MOST_RANGES) * WORD)
+        ends = np.cumsum([2, count, count, _MOST_RANGES])
+        parts = np.split(np.frombuffer(self.mapping, np.int64), ends)
+        # For each handle: what the known allocators got back, and what else left the process.
+        self._counts, self.freed, self.resident, self.starts, self.stops = parts
+
+    def begun(self) -> int:
+        """How many releases have begun, and one more once the last has ended."""
+        return int(self._counts[0])
+
+    def begin(self, place: int) -> None:
+        self._counts[0] = place + 1
+
+    @property
+    def range_count(self) -> int:
+        return int(self._counts[1])
+
+    @range_count.setter
+    def range_count(self, count: int) -> None:
+        self._counts[1] = count
+
+
+class _Reading(NamedTuple):
+    in_use: int
+    # Resident memory that is no file's, less what the known allocators hold.
+    elsewhere: int
+
+
+def release_all(addresses: Sizes, runs: Sequence[range], results: Results) -> None:
+    """Release the objects at these addresses. Each run is the places of one class's."""
+    free_ranges = FreeRanges()
+    _read()  # whatever a first call sets up
+    started = time.perf_counter()
+    before = _read()
+    readings = max(int(_SECONDS_OF_READING / (time.perf_counter() - started)), _ALWAYS_SINGLY)
+    for run in runs:
+        step = -(-len(run) // readings)
+        for first in run[::step]:
+            last = min(first + step, run.stop)
+            for place in range(first, last):
+                results.begin(place)
+                _destroy(int(addresses[place]))
+            after = _read()
+            results.freed[first:last] = (before.in_use - after.in_use) // (last - first)
+            if (drop := before.elsewhere - after.elsewhere) >= _SMALLEST_DROP_IN_RESIDENT:
+                results.resident[first:last] = drop // (last - first)
+            before = after
+    results.begin(len(addresses))
+    results.range_count = free_ranges.write(results.starts.data, results.stops.data)
+
+
+def _destroy(address: int) -> None:
+    """Whoever else holds the object is forgotten. All else that the walk reached stays alive."""
+    ctypes.c_uint32.from_address(address).value = 1
+    _drop_reference(address)
+
+
+def _read() -> _Reading:
+    _, resident, of_files, *_ = map(int, os.pread(seal.RESIDENT_FILE, 200, 0).split())
+    known = [usage for usage in (malloc_usage(), pymalloc_usage()) if usage]
+    in_arrow = usage.in_use if (usage := arrow_usage()) else 0
+    held = sum(usage.in_use + usage.free for usage in known)
+    return _Reading(
+        sum(usage.in_use for usage in known) + in_arrow,
+        (resident - of_files) * mmap.PAGESIZE - held - in_arrow,
+    )

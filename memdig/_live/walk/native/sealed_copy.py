@@ -1,0 +1,176 @@
+"""Runs a function in a copy of this process that can change nothing outside itself.
+
+`os.fork` will not do. Before it returns in the child it runs libraries' fork hooks, and the
+destructors of other threads' data, which can roll back their transactions. In the parent, some
+hooks wait for a busy thread pool. So the kernel is asked directly, for a child that sends no
+SIGCHLD and that the program's own `os.wait` does not see.
+
+Until the interpreter has been told about the fork, the child must run no bytecode, or it would
+hand the GIL to a thread that it does not have. Its first steps are therefore a list of C
+functions, called by C iterators. Each gives a false value if it succeeds.
+"""
+
+import _imp
+import ctypes
+import enum
+import gc
+import mmap
+import operator
+import os
+import re
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain, repeat, takewhile, tee
+from typing import Any
+
+from ...._introspect.ndarrays import address_of
+from . import seal
+
+_Step = Callable[[], object]
+
+_WRITABLE_SHARED = re.compile(rb"^(\w+)-(\w+) .w.s", re.MULTILINE)
+_SET_DEATH_SIGNAL, _SET_DUMPABLE, _SET_SECCOMP, _SET_NO_NEW_PRIVILEGES = 1, 4, 22, 38
+_FILTER_MODE = 2
+_ANY_KIND_OF_CHILD = 0x40000000  # __WALL
+_UNSEALED_STATUS = 3
+_PAUSE = 0.001
+_READ_SIZE = 64 * 1024
+
+
+class Ending(enum.Enum):
+    FINISHED = enum.auto()
+    UNSEALED = enum.auto()
+    WAITED = enum.auto()
+    CRASHED = enum.auto()
+    TIMED_OUT = enum.auto()
+
+
+def run(
+    work: Callable[[], None], results: mmap.mmap, progress: Callable[[], int], time_limit: float
+) -> Ending:
+    """`work` can write to `results` alone. It is killed if `progress` stands still too long."""
+    libc = ctypes.PyDLL(None, use_errno=True)  # keeps the GIL, so that Python's state is whole
+    hook = sys.unraisablehook  # held, so that replacing it runs no destructor
+    steps: list[Any] = [*_sealing(libc, results), *_resuming(), partial(_finish, work, results)]
+    life: list[_Step] = [_until_failure(steps), partial(libc._exit, _UNSEALED_STATUS)]
+    clone = partial(libc.syscall, *_longs(seal.number("clone"), 0, 0, 0, 0, 0))
+    # In the parent, the child's id ends this at the first step. The child never comes back.
+    both: list[_Step] = [clone, partial(list, map(operator.call, life))]
+    birth = filter(None, map(operator.call, both))
+
+    signals = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    children: list[Any] = []
+    try:
+        _imp.acquire_lock()
+        try:
+            children.extend(map(next, [birth]))
+        finally:
+            _imp.release_lock()
+            signal.pthread_sigmask(signal.SIG_SETMASK, signals)
+        if children[0] < 0:
+            raise OSError(code := ctypes.get_errno(), os.strerror(code))
+        return _watch(children, progress, time_limit)
+    finally:
+        del hook
+        if children and children[0] > 0:
+            os.kill(children[0], signal.SIGKILL)
+            os.waitpid(children[0], _ANY_KIND_OF_CHILD)
+
+
+def own_mappings() -> bytes:
+    """In the copy: the text of /proc/self/maps."""
+    text = bytearray()
+    while piece := os.pread(seal.MAPS_FILE, _READ_SIZE, len(text)):
+        text += piece
+    return bytes(text)
+
+
+def _sealing(libc: Any, results: mmap.mmap) -> list[_Step]:
+    def control(*arguments: int) -> _Step:
+        return partial(libc.prctl, *_longs(*arguments, 0, 0, 0)[:5])
+
+    def install(program: seal.Filter) -> _Step:
+        return partial(libc.prctl, *_longs(_SET_SECCOMP, _FILTER_MODE), ctypes.byref(program))
+
+    def open_as(descriptor: int, path: bytes) -> _Step:
+        opened = map(libc.dup2, map(libc.open, [path], [os.O_RDONLY]), [descriptor])
+        return partial(any, map(descriptor.__ne__, opened))
+
+    writable = mmap.PROT_READ | mmap.PROT_WRITE
+    return [
+        gc.disable,
+        control(_SET_DEATH_SIGNAL, signal.SIGKILL),
+        open_as(seal.MAPS_FILE, b"/proc/self/maps"),
+        open_as(seal.RESIDENT_FILE, b"/proc/self/statm"),
+        control(_SET_DUMPABLE, 0),
+        control(_SET_NO_NEW_PRIVILEGES, 1),
+        install(seal.make_filter(is_final=False)),
+        partial(any, _protecting_shared_mappings(libc)),
+        partial(libc.mprotect, *_longs(address_of(results), len(results), writable)),
+        install(seal.make_filter(is_final=True)),
+    ]
+
+
+def _protecting_shared_mappings(libc: Any) -> Iterator[int]:
+    """Make each read-only. The child lists them, since the parent's threads can add more."""
+    buffer: Any = ctypes.create_string_buffer(_READ_SIZE)
+    lengths = takewhile((0).__lt__, iter(partial(libc.read, seal.MAPS_FILE, buffer, _READ_SIZE), 0))
+    listing = map(b"".join, [map(buffer.__getitem__, map(slice, lengths))])
+    firsts, lasts = tee(chain.from_iterable(map(_WRITABLE_SHARED.findall, listing)))
+    starts, starts_again = tee(map(int, map(operator.itemgetter(0), firsts), repeat(16)))
+    sizes = map(
+        operator.sub, map(int, map(operator.itemgetter(1), lasts), repeat(16)), starts_again
+    )
+    return map(
+        libc.mprotect, map(ctypes.c_long, starts), map(ctypes.c_long, sizes), repeat(mmap.PROT_READ)
+    )
+
+
+def _resuming() -> list[_Step]:
+    after_fork = ctypes.PYFUNCTYPE(None)(("PyOS_AfterFork_Child", ctypes.pythonapi))
+    # Reporting a destructor's exception would wait for a stream that another thread had locked.
+    return [partial(setattr, sys, "unraisablehook", id), after_fork]
+
+
+def _finish(work: Callable[[], None], results: mmap.mmap) -> None:
+    status = 1
+    try:
+        writable = {int(start, 16) for start, _ in _WRITABLE_SHARED.findall(own_mappings())}
+        if writable == {address_of(results)}:
+            work()
+            status = 0
+        else:
+            status = _UNSEALED_STATUS
+    finally:
+        os._exit(status)
+
+
+def _until_failure(steps: list[_Step]) -> _Step:
+    return partial(any, map(operator.call, steps))
+
+
+def _longs(*numbers: int) -> list[ctypes.c_long]:
+    return list(map(ctypes.c_long, numbers))
+
+
+def _watch(children: list[int], progress: Callable[[], int], time_limit: float) -> Ending:
+    """Wait for the child, and take it off the list once it has gone."""
+    stage, deadline = progress(), time.monotonic() + time_limit
+    while True:
+        gone, status = os.waitpid(children[0], os.WNOHANG | _ANY_KIND_OF_CHILD)
+        if gone:
+            children.clear()
+            endings = {
+                0: Ending.FINISHED,
+                _UNSEALED_STATUS: Ending.UNSEALED,
+                -signal.SIGSYS: Ending.WAITED,
+            }
+            return endings.get(os.waitstatus_to_exitcode(status), Ending.CRASHED)
+        if stage != (stage := progress()):
+            deadline = time.monotonic() + time_limit
+        elif time.monotonic() > deadline:
+            return Ending.TIMED_OUT
+        time.sleep(_PAUSE)
