@@ -1,5 +1,6 @@
-"""polars frames and series. Lazy frames are left to the rule for unknown handles."""
+"""polars frames, series and expressions. Lazy frames are left to the rule for unknown handles."""
 
+import re
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,9 +12,13 @@ from ..._introspect import instances
 from ..._introspect.ndarrays import Array
 from .arrow_stream import exported_buffers
 from .contents import Contents
+from .formula import UNKNOWN, Formula, each
 from .native import ndarray_over
 
 _LOWER_BOUND = "polars does not show whether a column is a slice, so this is a lower bound."
+# How an expression prints a series, values that it leaves out, a function and a very long text.
+_HOLDS_DATA = re.compile(r'Series|…|\.\.\.|python_udf|"[^"]{4096}')
+_BYTES_A_CHARACTER = 16
 
 
 def _column(native: Any) -> Contents:
@@ -54,4 +59,11 @@ def _frame(frame: object) -> Contents:
     return Contents(children={**columns, **parts}, estimate=_LOWER_BOUND, sealed=True)
 
 
+def _expression(expression: object) -> int:
+    """polars has an allocator of its own, so a look cannot show that an expression is small."""
+    text = instances.attributes(expression)["_pyexpr"].to_str()
+    return UNKNOWN if _HOLDS_DATA.search(text) else _BYTES_A_CHARACTER * len(text)
+
+
+FORMULAS = {"polars.Expr": Formula(each(_expression), holds=("_pyexpr", "_pyselector"))}
 ADAPTERS = {"polars.DataFrame": _frame, "polars.Series": _series}
