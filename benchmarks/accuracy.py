@@ -2,7 +2,8 @@
 
     python benchmarks/accuracy.py [--tools memdig,pympler,...] [NAME_PREFIX ...]
 
-It needs Linux with glibc 2.33 or later, and exits 1 if memdig is ever wrong without saying so.
+The tool "native" is memdig with native=True. It needs Linux with glibc 2.33 or later, and exits 1
+if memdig is ever wrong without saying so.
 """
 
 import argparse
@@ -20,10 +21,13 @@ import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import accuracy_handles  # noqa: F401 - adds its cases
 from accuracy_cases import CASES
 from tabulate import tabulate
 
 TOLERANCE = 0.05
+OURS = ("memdig", "native")
+MODULES = {"native": "memdig", "pympler": "pympler.asizeof"}
 
 # Read at start-up only. They route Python's objects through malloc, and stop allocators and thread
 # pools from holding on to what has been freed.
@@ -76,10 +80,10 @@ def freed(name):
 
 def sized(name, tool):
     """The tool's size, and what it says of that size: "exact", "estimate" or "incomplete"."""
-    subject, module = CASES[name](), tool if tool != "pympler" else "pympler.asizeof"
+    subject, module = CASES[name](), MODULES.get(tool, tool)
     library = importlib.import_module(module)
-    if tool == "memdig":
-        report = library.dig(subject)
+    if tool in OURS:
+        report = library.dig(subject, native=tool == "native")
         claim = "exact" if report.exact else "estimate" if report.complete else "incomplete"
         return report.total_bytes, claim
     methods = {
@@ -112,7 +116,7 @@ def judge(name, tool, truth):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefixes", nargs="*", default=[""])
-    parser.add_argument("--tools", default="memdig,pympler,objsize,guppy,pickle")
+    parser.add_argument("--tools", default="memdig,native,pympler,objsize,guppy,pickle")
     options = parser.parse_args()
     tools = options.tools.split(",")
     warnings.simplefilter("ignore")
@@ -131,7 +135,7 @@ def main():
     for verdict in ("right", "flagged", "silently wrong", "error"):
         rows.append([f"**{verdict}**", "", *(verdicts[tool].count(verdict) for tool in tools)])
     print(tabulate(rows, ["object", "freed", *tools], "github", disable_numparse=True))
-    return bool({"silently wrong", "error"} & set(verdicts.get("memdig", ())))
+    return any({"silently wrong", "error"} & set(verdicts.get(tool, ())) for tool in OURS)
 
 
 if __name__ == "__main__":

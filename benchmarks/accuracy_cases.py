@@ -300,13 +300,3 @@ def torch_to_numpy_slice():
 def jax_parameters():
     jnp = sys.modules["jax.numpy"]
     return {"w": jnp.ones((700, 700)).block_until_ready(), "b": jnp.ones(9).block_until_ready()}
-
-
-@uses("xgboost", "sklearn")
-def xgboost_classifier():
-    return sys.modules["xgboost"].XGBClassifier(n_jobs=1, max_depth=9).fit(*labelled(4000))
-
-
-@uses("lightgbm", "sklearn")
-def lightgbm_classifier():
-    return sys.modules["lightgbm"].LGBMClassifier(n_jobs=1, verbose=-1).fit(*labelled(4000))
