@@ -5,7 +5,6 @@ is held from outside them, and so is all that it leads to.
 """
 
 import gc
-import sys
 import weakref
 from collections import defaultdict
 from collections.abc import Callable
@@ -15,15 +14,15 @@ from typing import Any
 import numpy as np
 
 from ..._introspect import classes
-from ..._introspect.memory import OBJECT_HEADER, WORD, type_addresses, word_at, words_at
+from ..._introspect.memory import type_addresses
 from ..adapters.contents import Contents
-from ..kernels.codes import Ints, Mask, Nodes, Sizes
+from ..kernels.codes import Nodes, Sizes
 from ..kernels.vectors import distinct, positions_in, where
 from .code_types import is_code_type
 from .roots import angle_step
+from .tracked import addresses_of, are_among, pick, reference_counts, tracked_objects, tuples_behind
 
 _CODE = ""
-_LIST_ITEMS = OBJECT_HEADER + WORD
 
 
 class Strays:
@@ -31,57 +30,38 @@ class Strays:
 
     def __init__(self, asked: list[object]) -> None:
         """`asked` has objects that the collector may not know. Its references do not count."""
-        self._objects = gc.get_objects()
-        self._objects += [obj for obj in asked if not gc.is_tracked(obj)]
-        self._counts = _reference_counts(self._objects)
+        self._objects = tracked_objects()
+        self._objects += [obj for obj in asked if id(obj) not in addresses_of(self._objects)]
+        self._counts = reference_counts(self._objects)
         self._asked = asked
 
     def sort(
         self, find: Callable[[Sizes], Nodes], described: list[object]
     ) -> tuple[Contents, Contents]:
         """What is held from C, and the garbage. `described` are the objects that had adapters."""
-        at = where(find(_addresses(self._objects)) < 0)
-        strays, counts = _pick(self._objects, at), self._counts[at]
+        at = where(find(addresses_of(self._objects)) < 0)
+        strays, counts = pick(self._objects, at), self._counts[at]
         del self._objects, self._counts
         # Another thread may have let go of some in the meantime.
-        counts = np.minimum(counts, _reference_counts(strays))
-        counts -= _are_among(strays, _addresses(self._asked))
-        at = where((counts > 0) & ~_are_among(strays, _passed_by(described, find)))
-        strays, counts = _pick(strays, at), counts[at]
+        counts = np.minimum(counts, reference_counts(strays))
+        tuples = tuples_behind(strays, find)
+        counts = np.concatenate([counts, reference_counts(tuples)])
+        strays += tuples
+        counts -= are_among(strays, addresses_of(self._asked))
+        at = where((counts > 0) & ~are_among(strays, _passed_by(described, find)))
+        strays, counts = pick(strays, at), counts[at]
 
-        addresses = _addresses(strays)
+        addresses = addresses_of(strays)
         order = addresses.argsort()
         addresses, counts = addresses[order], counts[order]
         counts -= np.bincount(_referents(strays, addresses), minlength=len(strays))
         is_live, places = np.zeros(len(strays), bool), where(counts > 0)
-        held = _pick(strays, np.sort(order[places]))
+        held = pick(strays, np.sort(order[places]))
         while len(places := distinct(places[~is_live[places]])):
             is_live[places] = True
-            places = _referents(_pick(strays, order[places]), addresses)
-        garbage = list(filter(gc.is_tracked, _pick(strays, np.sort(order[~is_live]))))
+            places = _referents(pick(strays, order[places]), addresses)
+        garbage = list(filter(gc.is_tracked, pick(strays, np.sort(order[~is_live]))))
         return _by_type(held, "held from C"), _by_type(garbage, "garbage")
-
-
-def _pick(objects: list[Any], places: Ints) -> list[Any]:
-    return list(map(objects.__getitem__, places.tolist()))
-
-
-def _addresses(objects: list[Any]) -> Sizes:
-    """`id` of each, read from the list's own array."""
-    first = word_at(id(objects) + _LIST_ITEMS)
-    return words_at(first + WORD * np.arange(len(objects), dtype=np.int64))
-
-
-def _are_among(objects: list[Any], addresses: Sizes) -> Mask:
-    return positions_in(np.sort(addresses), _addresses(objects)) >= 0
-
-
-def _reference_counts(objects: list[Any]) -> Sizes:
-    """Without the list's own references."""
-    objects.append([])
-    counts = np.fromiter(map(sys.getrefcount, objects), np.int64, len(objects))
-    objects.pop()
-    return counts[:-1] - counts[-1]  # type: ignore[no-any-return]
 
 
 def _passed_by(described: list[object], find: Callable[[Sizes], Nodes]) -> Sizes:
@@ -89,22 +69,22 @@ def _passed_by(described: list[object], find: Callable[[Sizes], Nodes]) -> Sizes
     found = []
     for _ in range(2):  # its `__dict__`, and then such as a torch module's `_parameters`
         dicts = [obj for obj in gc.get_referents(*described) if classes.is_a(obj, dict)]
-        described = _pick(dicts, where(find(_addresses(dicts)) < 0))
-        found.append(_addresses(described))
+        described = pick(dicts, where(find(addresses_of(dicts)) < 0))
+        found.append(addresses_of(described))
     return np.concatenate(found)
 
 
 def _referents(objects: list[Any], among: Sizes) -> Nodes:
     """For each reference from these objects to one of some sorted addresses, that one's place."""
     referents = gc.get_referents(*objects)
-    addresses = _addresses(referents)
+    addresses = addresses_of(referents)
     # The collector does not see into arrays, but the objects in one go when it does.
-    arrays = _pick(referents, where(type_addresses(addresses) == id(np.ndarray)))
+    arrays = pick(referents, where(type_addresses(addresses) == id(np.ndarray)))
     cells: list[Any] = []
     for array in {id(array): array for array in arrays}.values():
         if array.dtype == object and array.base is None:
             cells += array.ravel("K").tolist()
-    places = positions_in(among, np.concatenate([addresses, _addresses(cells)]))
+    places = positions_in(among, np.concatenate([addresses, addresses_of(cells)]))
     return places[places >= 0]
 
 

@@ -34,7 +34,7 @@ APP = """
 
     gc.disable()
     cycle = [block(9)]
-    cycle.append(cycle)
+    cycle.append(((cycle,),))
     in_cycle = weakref.ref(cycle[0])
     del cycle
     gc.enable()
@@ -60,7 +60,30 @@ APP = """
     results["excluded"] = memdig.snapshot(exclude="app.history", analyze=True)
     go_on.set()
     results["busy"] = memdig.snapshot()
-    stop.set()
+
+    def slowly():
+        started.set()
+        stop.wait()
+        yield from range(100)
+
+    def build():
+        results["tuple"] = tuple(slowly())
+
+    class LetsItGoOn:
+        pass
+
+    started.clear()
+    builder, stop_building = threading.Thread(target=build), LetsItGoOn()
+    builder.start()
+    started.wait()
+
+    @memdig.register(LetsItGoOn)
+    def in_the_middle_of_the_walk(_):
+        stop.set()
+        builder.join()
+        return memdig.Contents()
+
+    memdig.snapshot()
     worker.join()
     results.update(sprung=sprung, is_collected=in_cycle() is None, gc=gc.isenabled())
     del sys.modules["not a module"]
@@ -114,8 +137,9 @@ def test_garbage_is_reported_and_not_collected(results):
     assert not results["is_collected"] and results["gc"]
 
 
-def test_no_code_runs_and_no_local_is_kept(results):
+def test_no_code_runs_no_thread_is_upset_and_no_local_is_kept(results):
     assert results["sprung"] == [] and results["batch"] is None
+    assert results["tuple"] == tuple(range(100))
 
 
 def test_an_idle_process_and_its_earlier_report_add_nothing(results):
