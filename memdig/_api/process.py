@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 from .._base.errors import InputError
 from .._model.paths import parse_patterns
-from .._model.process import Growth, Holder
+from .._model.process import EXCEPTION, Growth, Holder
 from .._model.records import Finding
 from .._pickles import pickles_by_name
 from .diffs import Diff, diff
@@ -99,7 +99,7 @@ class Watch:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._peak.__exit__()
         self._peak_bytes, self._is_peak_exact = self._peak.peak_bytes or 0, self._peak.exact
-        start, end = self._start, Moment.now({} if error is None else {"<exception>": error})
+        start, end = self._start, Moment.now({} if error is None else {EXCEPTION: error})
         assert start is not None
         self._grown, self._findings = end.growth_since(start), end.findings_since(start)
         self._start, self._reports = None, (start.report, end.report)

@@ -6,10 +6,13 @@ import threading
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
+from traceback import walk_tb
 from types import FrameType, ModuleType
 from typing import Any
 
 from ..._introspect import classes, instances
+from ..._introspect.frames import has_finished
+from ..._model.process import EXCEPTION
 from ..adapters.contents import Contents
 from .ipython import running_shell
 
@@ -19,6 +22,7 @@ _PACKAGE = __name__.partition(".")[0]
 _INSTALLED = ("site-packages", "dist-packages")
 _STANDARD_LIBRARY = os.path.dirname(threading.__file__) + os.sep
 _THIS_FOLDER = os.path.dirname(__file__) + os.sep
+_traceback_of = vars(BaseException)["__traceback__"].__get__
 _NO_BRACKETS = str.maketrans("", "", "<>")
 
 
@@ -52,7 +56,12 @@ def find_roots(extra: Mapping[str, object]) -> Roots:
     namespaces = {id(instances.instance_dict(module)) for module in rooted}
     names = {thread.ident: thread.name for thread in threading.enumerate()}
     steps = _Steps()
-    for ident, stack in sorted(_stacks().items(), key=lambda pair: names.get(pair[0], "")):
+    stacks = _stacks()
+    if classes.is_a(error := extra.get(EXCEPTION), BaseException):
+        # The calls that it ended keep the paths that they had while they ran.
+        ended = [frame for frame, _ in walk_tb(_traceback_of(error)) if has_finished(frame)]
+        stacks[threading.get_ident()][:0] = reversed(list(dict.fromkeys(ended)))
+    for ident, stack in sorted(stacks.items(), key=lambda pair: names.get(pair[0], "")):
         thread = _thread(stack, namespaces, roots.own)
         roots.threads.append((steps.make("thread", names.get(ident, "unnamed")), thread))
     return roots

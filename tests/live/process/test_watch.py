@@ -141,7 +141,7 @@ def test_a_small_growth_in_a_library_is_named(results):
 
 def test_a_block_that_raises_is_measured_with_what_its_exception_holds(results):
     failed = results["failed"]
-    assert failed.grown[0].path.endswith("<local batch>")
+    assert failed.grown[0].path == "<thread MainThread><frame fail><local batch>"
     assert [finding.code for finding in failed.findings] == ["garbage"]
 
 
