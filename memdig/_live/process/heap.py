@@ -1,6 +1,7 @@
 """The graph of every object in the process, with the edges that paths should not take cut."""
 
 import gc
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -22,6 +23,9 @@ from ..walk.walk import walk
 from . import ipython
 from .roots import Named, find_roots, is_own, module_name
 from .strays import Strays
+
+# numpy lets go of the interpreter's lock thousands of times, and a busy thread keeps it this long.
+_SWITCH_SECONDS = 0.0001
 
 _one_at_a_time = threading.RLock()
 
@@ -60,11 +64,13 @@ class Heap:
 def undisturbed() -> Iterator[None]:
     """The walk's own allocations would set off the collector, which would change the answer."""
     with _one_at_a_time:
-        was_enabled = gc.isenabled()
+        was_enabled, interval = gc.isenabled(), sys.getswitchinterval()
         gc.disable()
+        sys.setswitchinterval(min(interval, _SWITCH_SECONDS))
         try:
             yield
         finally:
+            sys.setswitchinterval(interval)
             if was_enabled:
                 gc.enable()
 
