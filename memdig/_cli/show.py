@@ -5,7 +5,14 @@ from types import FunctionType
 from typing import TYPE_CHECKING
 
 from .._base.errors import InputError
-from .outputs import add_output_flags, check_destination, chosen_format, chosen_top, deliver
+from .outputs import (
+    add_output_flags,
+    check_destination,
+    chosen_format,
+    chosen_top,
+    deliver,
+    drawing_for,
+)
 from .streams import note
 from .targets import TARGETS_HELP, add_target_flags, opened, report_of
 
@@ -48,10 +55,11 @@ def run(options: argparse.Namespace) -> int:
             note("--sample and --attrs are for stored arrays, and add nothing for an object")
         if type(subject) is FunctionType:
             note(f"this is a function; to measure what it returns, write '{options.target}()'")
-        text = render(report, options, title=options.target)
+        if options.compare and report is subject:
+            raise InputError(f"--compare needs a live object, and {options.target} is not one")
+        with drawing_for(options):
+            text = render(report, options, title=options.target)
         if options.compare:
-            if report is subject:
-                raise InputError(f"--compare needs a live object, and {options.target} is not one")
             text += _comparison(subject, options)
     deliver(text, options, inexactness(report, "report"))
     return 0
