@@ -44,6 +44,13 @@ def _ends(*suffixes: str) -> Callable[[Sample], bool]:
     return lambda sample: sample.path.lower().endswith(suffixes)
 
 
+LFS_POINTER = Format(
+    "lfs",
+    "a Git LFS pointer",
+    _starts(b"version https://git-lfs"),
+    advice="fetch the file with 'git lfs pull'",
+)
+
 # The first match wins. Content counts, and a name only where the content says nothing.
 # fmt: off
 FORMATS = (
@@ -57,8 +64,7 @@ FORMATS = (
            "models.safetensors_file", is_model=True),
     Format("pickle", "a pickle", signatures.is_pickle, "models.pickle_file", is_model=True),
     Format("json", "JSON", signatures.is_json, advice="memdig.load opens a saved report"),
-    Format("lfs", "a Git LFS pointer", _starts(b"version https://git-lfs"),
-           advice="fetch the file with 'git lfs pull'"),
+    LFS_POINTER,
     Format("conflict", "a file with an unresolved merge conflict", _starts(b"<<<<<<< ")),
     Format("netcdf3", "netCDF-3, which is not HDF5", _starts(b"CDF"),
            advice="convert it with 'nccopy -k nc4'"),

@@ -15,11 +15,8 @@ from .measure import measurement
 from .parts import Part
 
 # In the order in which transformers looks for them.
-_MAIN_NAMES = (
-    *("model.safetensors", "model.safetensors.index.json"),
-    *("pytorch_model.bin", "pytorch_model.bin.index.json"),
-)
-_READ_WEIGHTS = (".safetensors", ".pt", ".pth", ".ckpt", ".joblib", "pytorch_model.bin")
+_MAIN_NAMES = ("model.safetensors", "pytorch_model.bin")
+_LONGEST_POINTER = 1024
 _OTHER_WEIGHTS = (".onnx", ".gguf", ".h5", ".keras", ".msgpack", ".pb", ".tflite", ".npy", ".npz")
 
 
@@ -38,13 +35,14 @@ class _Folder:
 
     def root(self) -> Part:
         parts = self._sharded_models()
-        parts |= {name: self._part(file) for name, file in self._files.items()}
+        for name, file in self._files.items():
+            if file.identity not in self._read:
+                parts[name] = self._part(file)
         models = [name for name, part in parts.items() if part.type != "file"]
         self._require_weights(models)
         root = Part("folder", file_bytes=sum(part.file_bytes or 0 for part in self._read.values()))
         if (main := _main_model({name: parts[name] for name in models})) is not None:
-            root = replace(model := parts.pop(main), type=root.type, file_bytes=root.file_bytes)
-            parts = {name: part for name, part in parts.items() if part is not model}
+            root = replace(parts.pop(main), type=root.type, file_bytes=root.file_bytes)
         folders = {"": root}
         for name, part in parts.items():
             if part.has_bare_names:
@@ -53,33 +51,33 @@ class _Folder:
         return root
 
     def _sharded_models(self) -> dict[str, Part]:
-        """Takes the indexes and their shards out of the files that are left to list."""
         indexes = [file for file in self._files.values() if shards.is_index(file)]
         sets = {}
         for index in indexes:
-            self._part(index)
             with _blaming(index.name):
-                if index.name in self._absent:
-                    raise InputError(self._absent[index.name])
+                if (why := _why_absent(index)) is not None:
+                    raise InputError(why)
                 sets[index.name] = shards.tensors_by_shard(index)
         # A download of one format's weights often brings the other format's index along.
         present = {name: each for name, each in sets.items() if each.keys() & self._files.keys()}
-        if present or self._files.keys() & set(_MAIN_NAMES[::2]):
+        if present or self._files.keys() & set(_MAIN_NAMES):
             sets = present
+        for name in sets:
+            self._part(self._files[name])
         listed = {name for tensors in sets.values() for name in tensors}
         visible = (name for name, file in self._files.items() if not file.is_hidden)
         unlisted = shards.numbered_sets(name for name in visible if name not in listed)
-        sets |= {
-            f"{name}<shards>" if name in self._files else name: s for name, s in unlisted.items()
-        }
-        models = {name: self._joined(name, tensors) for name, tensors in sets.items()}
-        for name, tensors in sets.items():
-            for each in (name, *tensors):
-                self._files.pop(each, None)
-        return {name: model for name, model in models.items() if model is not None}
+        models = {}
+        for name, tensors in [*sets.items(), *unlisted.items()]:
+            # Shards go by the name that one file of them all would have.
+            whole = name.removesuffix(".index.json")
+            if model := self._joined(name, tensors, self._files[name].size if name in sets else 0):
+                is_taken = whole in models or (whole in self._files and whole not in sets)
+                models[f"{whole}<shards>" if is_taken else whole] = model
+        return models
 
-    def _joined(self, name: str, tensors: dict[str, list[str]]) -> Part | None:
-        parts, size = {}, self._files[name].size if name in self._files else 0
+    def _joined(self, name: str, tensors: dict[str, list[str]], size: int) -> Part | None:
+        parts = {}
         for shard in tensors:
             if self._request.excludes(shard):
                 continue
@@ -101,15 +99,13 @@ class _Folder:
     def _model_in(self, file: File) -> Part | None:
         if file.is_hidden:
             return None
-        if not os.path.exists(file.path):
-            self._absent[file.name] = "it is a link to a file that is missing"
+        if (why := _why_absent(file)) is not None:
+            self._absent[file.name] = why
             return None
         found = formats.identify(file.path)
         if found.is_model:
             return formats.reader_of(found).read(file.path)  # type: ignore[no-any-return]
-        if found.name == "lfs":
-            self._absent[file.name] = found.refusal
-        elif file.name.endswith(".safetensors"):
+        if file.name.endswith(".safetensors"):
             raise InputError(found.refusal)
         return None
 
@@ -122,11 +118,17 @@ class _Folder:
     def _require_weights(self, models: list[str]) -> None:
         """A budget must not pass on a folder whose model did not arrive."""
         for name, why in self._absent.items():
-            is_main = name.endswith(_READ_WEIGHTS) and not models
-            if is_main or name.endswith(".safetensors"):
+            if not models or name.endswith(".safetensors"):
                 raise InputError(f"in this directory, {name}: {why}")
         if not models and not any(name.endswith(_OTHER_WEIGHTS) for name in self._files):
             raise InputError("it is a directory with no model file in it")
+
+
+def _why_absent(file: File) -> str | None:
+    if not os.path.exists(file.path):
+        return "it is a link to a file that is missing"
+    is_pointer = file.size < _LONGEST_POINTER and formats.identify(file.path) is formats.LFS_POINTER
+    return formats.LFS_POINTER.refusal if is_pointer else None
 
 
 @contextlib.contextmanager
@@ -140,10 +142,8 @@ def _blaming(name: str) -> Iterator[None]:
 def _main_model(models: dict[str, Part]) -> str | None:
     """The model whose tensors go by their own names, so that sharding changes no path."""
     usual = [name for name in _MAIN_NAMES if name in models and models[name].array is None]
-    safetensors = {part: name for name, part in models.items() if part.has_bare_names}
-    if usual or len(safetensors) != 1:
-        return next(iter(usual), None)
-    return next(iter(safetensors.values()))
+    safetensors = [name for name, part in models.items() if part.has_bare_names]
+    return next(iter(usual), safetensors[0] if len(safetensors) == 1 else None)
 
 
 def _mount(folders: dict[str, Part], name: str, part: Part) -> None:

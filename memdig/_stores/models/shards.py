@@ -54,8 +54,9 @@ def joined(shards: Mapping[str, Part], tensors: Mapping[str, list[str]]) -> Part
             if member.array is not None and homes.setdefault(step, name) != name:
                 raise InputError(f"{step} is in two shards, {homes[step]} and {name}")
             whole.members.append((step, member))
+        whole.notes += shard.notes
+    for name, shard in shards.items():
         for tensor in tensors[name]:
             if homes.get(tensor if shard.has_bare_names else f"[{tensor!r}]") != name:
                 raise InputError(f"the index puts {tensor!r} in {name}, which does not have it")
-        whole.notes += shard.notes
     return whole
