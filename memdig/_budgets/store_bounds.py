@@ -5,8 +5,8 @@ may be known only within bounds.
 """
 
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Iterator
 from typing import Generic, TypeVar
 
 from .._diff.combine import COMBINED_TYPE
@@ -43,20 +43,19 @@ def bounds_in_store(
     part_paths = _ByPath((node.path, node) for node in parts)
     rows: dict[str, ArrayInfo] = {}
     sure: dict[int, Node] = {}
-    unlisted = [] if pattern.text in listed and "*" not in pattern.text else [pattern]
+    doubts: Counter[int] = Counter()
     for start, way in _ways_in(nodes, pattern):
         rows |= {row.path: row for path, row in row_paths.under(start, way) if pattern.covers(path)}
         under = list(part_paths.under(start, way))
         sure |= {id(node): node for path, node in under if pattern.covers(path)}
-        is_inside = pattern.covers(way) and start in listed
-        if start and not is_inside and (start not in listed or any("*" in p for p, _ in under)):
-            unlisted.append(PathPattern(start))
+        if start not in listed:  # a link into a fold
+            doubts |= _doubts([(node.path, node) for node in parts], PathPattern(start), rows)
+        elif "*" in pattern.text or pattern.text not in listed:
+            doubts |= _doubts(under, pattern, rows)
     least, most = _array_bounds(list(rows.values()), arrays)
     other = sum(map(other_bytes, sure.values()))
-    is_one_array = pattern.text in rows
-    doubts = [_doubt(n, unlisted, is_one_array) for n in parts if unlisted and id(n) not in sure]
-    matched = True if rows or sure else (None if any(doubts) else False)
-    return matched, least + other, most + other + sum(doubts)
+    doubt = sum(size for node, size in doubts.items() if node not in sure)
+    return True if rows or sure else (None if doubt else False), least + other, most + other + doubt
 
 
 def _ways_in(nodes: list[Node], pattern: PathPattern) -> list[tuple[str, str]]:
@@ -105,17 +104,20 @@ def _array_bounds(rows: list[ArrayInfo], arrays: list[ArrayInfo]) -> tuple[int, 
     return least, most
 
 
-def _doubt(node: Node, patterns: list[PathPattern], is_one_array: bool) -> int:
-    """The bytes outside arrays that a match may have in a fold, or among what a node omits."""
-    if not (other := other_bytes(node)) or not (node.omitted_bytes or "*" in node.path):
-        return 0
-    states = [_after(pattern, node.path) for pattern in patterns]
-    if None in states:
-        return other
-    if is_one_array or not any(states):
-        return 0
-    in_arrays = node.array_bytes - sum(child.array_bytes for child in node.children)
-    return min(other, max(node.omitted_bytes - in_arrays, 0))
+def _doubts(
+    nodes: list[tuple[str, Node]], pattern: PathPattern, rows: Container[str]
+) -> Counter[int]:
+    """By node, the bytes outside arrays that a match may have in a fold or in what is omitted."""
+    doubts: Counter[int] = Counter()
+    for path, node in nodes:
+        if not (other := other_bytes(node)) or not (node.omitted_bytes or "*" in path):
+            continue
+        if (state := _after(pattern, path)) is None:
+            doubts[id(node)] = other
+        elif state and pattern.text not in rows:
+            in_arrays = node.array_bytes - sum(child.array_bytes for child in node.children)
+            doubts[id(node)] = min(other, max(node.omitted_bytes - in_arrays, 0))
+    return doubts
 
 
 def _after(pattern: PathPattern, path: str) -> State | None:

@@ -90,8 +90,11 @@ def _add_children(draft: _Draft, most: int) -> None:
             for each in place.part.fields:
                 plain = child(each.step, each.type)
                 plain.count, plain.retained = plain.count + each.number, plain.retained + each.size
-    ranked = sorted(found.values(), key=lambda each: -each.retained)
-    draft.children = ranked[:most]
+    # A fold of fields is kept first, since what is omitted could be anything to a path budget.
+    ranked = sorted(
+        found.values(), key=lambda c: (bool(c.places) or c.stem[-2:-1] != "*", -c.retained)
+    )
+    draft.children = sorted(ranked[:most], key=lambda each: -each.retained)
     draft.omitted_count = sum(each.count for each in ranked[most:])
     draft.omitted_bytes = sum(each.retained for each in ranked[most:])
 

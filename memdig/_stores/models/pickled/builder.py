@@ -49,6 +49,7 @@ class Builder:
         size = bounds[-1] - bounds[0]
         holder.size += size
         self._charged += size
+        bounds[-1] -= 1  # the instruction that takes them
         for value in values:
             if type(value) in (Pickled, Blob) and value.holder is None:
                 value.holder = holder
