@@ -31,7 +31,8 @@ class EqualKeys:
         firsts = map(self._first.setdefault, self._walk.pick(nodes), nodes.tolist())
         same: Nodes = np.fromiter(firsts, np.int32, len(nodes))
         self.is_known[same] = True
-        return same[nodes.searchsorted(keys)]
+        merged: Nodes = same.take(nodes.searchsorted(keys))
+        return merged
 
 
 def _instance_types(graph: Graph, dicts: Nodes) -> Nodes:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from .. import kernels
-from ..kernels.codes import BACKING, CUT, FREE, Ints, Mask, Nodes, Sizes
+from ..kernels.codes import BACKING, CUT, FREE, Costs, Ints, Nodes, Sizes
+from ..kernels.reference.siblings import IS_PART, IS_STORE
 from ..kernels.vectors import CHUNK, NO_NODES, as_nodes, chunked, rank_in_run, sum_by, where
 from .graph import Graph
 
@@ -24,19 +25,21 @@ class Dominators:
             graph.parents,
             self.retained,
         )
-        self.owners, self._starts, self._stops, self.child_offsets, self.children = map(
-            as_nodes, found
-        )
+        self.owners, self.starts, self.stops, self.preorder = map(as_nodes, found)
+        self.marks: Costs = np.zeros(graph.count, np.uint8)
+        self.marks[stores] = IS_STORE
         # An instance's own dict, or the buffer of one array, counts as part of its owner.
-        self.is_part: Mask = np.zeros(graph.count, bool)
-        if len(edges := where((graph.costs == FREE) | (graph.costs == BACKING))):
-            nodes = graph.targets[edges]
-            nodes = nodes[graph.parent_edges[nodes] == edges]
-            self.is_part[nodes] = graph.parents[nodes] == self.owners[nodes]
+        if len(edges := ((graph.costs == FREE) | (graph.costs == BACKING)).nonzero()[0]):
+            nodes = graph.targets.take(edges)
+            is_part = graph.parent_edges.take(nodes) == edges
+            is_part &= graph.parents.take(nodes) == self.owners.take(nodes)
+            self.marks[nodes[is_part]] |= IS_PART
         # A subtree is a run of the preorder, so its array bytes are a difference of running sums.
-        order = self._starts[stores].argsort()
-        self._store_places = self._starts[stores][order]
-        self._running_stores = np.concatenate([[0], store_bytes[order].cumsum()])
+        places = self.starts.take(stores)
+        order = places.argsort()
+        self._store_places = places.take(order)
+        self._running_stores = np.zeros(len(stores) + 1, np.int64)
+        store_bytes.take(order).cumsum(out=self._running_stores[1:])
 
     def retained_in_arrays(self, nodes: Ints, groups: Ints, count: int) -> Sizes:
         """The array bytes that each group of nodes retains."""
@@ -44,9 +47,7 @@ class Dominators:
             return np.zeros(count, np.int64)
         before, running = self._store_places.searchsorted, self._running_stores
         sizes = chunked(
-            lambda at: (
-                running[before(self._stops.take(at))] - running[before(self._starts.take(at))]
-            ),
+            lambda at: running[before(self.stops.take(at))] - running[before(self.starts.take(at))],
             nodes,
         )
         return sum_by(groups, sizes, count)
@@ -75,8 +76,8 @@ class Dominators:
         graph = self._graph
         sources, targets = graph.sources(edges), graph.targets[edges]
         # Not an edge from something that the target itself owns.
-        start = self._starts[sources]
-        keep = (start < self._starts[targets]) | (start >= self._stops[targets])
+        start = self.starts[sources]
+        keep = (start < self.starts[targets]) | (start >= self.stops[targets])
         keep &= graph.reached(sources) & (graph.costs[edges] != CUT)
         if graph.early_count < len(graph.order):
             # Nor a library's internal reference to something that its object names publicly.

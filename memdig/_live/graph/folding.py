@@ -12,7 +12,8 @@ import numpy as np
 from ..._model.records import MAX_TREE_DEPTH
 from .. import kernels
 from ..kernels.codes import Ints, Mask, Nodes, Sizes
-from ..kernels.vectors import as_nodes, as_sizes, chunked, rank_in_run, sum_by, where
+from ..kernels.reference.siblings import IS_PART, TANGLE
+from ..kernels.vectors import CHUNK, as_nodes, as_sizes, chunked, rank_in_run, sum_by, where
 from .dominators import Dominators
 from .graph import Graph
 from .names import LastSteps
@@ -22,7 +23,6 @@ _DEPTH = MAX_TREE_DEPTH // 2
 _MOST_CHILDREN = 200
 _MOST_PARTS = 3000
 _FEWEST_IN_LEVEL = 50
-_TANGLE = 1000
 
 
 @dataclass(slots=True)
@@ -69,14 +69,16 @@ def fold(graph: Graph, dominators: Dominators, last_steps: LastSteps) -> list[Pa
         groups = _children(graph, dominators, last_steps, members, part_of, above)
         if groups is None:
             break
-        if len(groups.firsts) < len(groups.nodes):
+        if groups.counts.max() > 1:
             _split_off(groups, dominators)
         room = max((_MOST_PARTS - len(parts)) // 2, _FEWEST_IN_LEVEL) if depth < _DEPTH else 0
         kept = _largest(groups.sizes, groups.parents, graph.ranks[groups.firsts], room)
 
         new_place = np.full(len(groups.firsts), -1, np.int32)
         new_place[kept] = np.arange(len(kept))
-        members, part_of = groups.nodes, chunked(new_place.take, groups.group_of)
+        members, part_of = groups.nodes, groups.group_of
+        for start in range(0, len(part_of), CHUNK):  # in place, since memory is at its peak here
+            part_of[start : start + CHUNK] = new_place.take(part_of[start : start + CHUNK])
         if len(kept) < len(new_place):
             _record_omitted(above, new_place < 0, groups.parents, groups.counts, groups.sizes)
             members, part_of = members[part_of >= 0], part_of[part_of >= 0]
@@ -108,15 +110,16 @@ def _children(
     parts: list[Part],
 ) -> _Groups | None:
     *numbers, sums, largest, tangled = kernels.active.group_children(
-        dominators.child_offsets,
-        dominators.children,
+        dominators.starts,
+        dominators.stops,
+        dominators.preorder,
         graph.parents,
         dominators.retained,
         graph.types,
         last_steps.labels,
         last_steps.positions,
         last_steps.folds,
-        dominators.is_part,
+        dominators.marks,
         members,
         part_of,
         np.array([part.count > 1 for part in parts], bool),
@@ -137,18 +140,20 @@ def _split_off(groups: _Groups, dominators: Dominators) -> None:
     counts: Ints = groups.counts
     limits = np.where(counts > SMALLEST_FOLD, groups.sizes // 2, groups.sizes)
     limits[groups.tangled] = dominators.retained[0] // 100
-    limits[(counts > 1) & (counts < np.where(groups.tangled, _TANGLE, SMALLEST_FOLD))] = 0
+    limits[(counts > 1) & (counts < np.where(groups.tangled, TANGLE, SMALLEST_FOLD))] = 0
     if not (groups.largest > limits).any():
         return
     sizes = chunked(dominators.retained.take, groups.nodes)
     alone = where(sizes > chunked(limits.take, groups.group_of))
-    origins: Ints = np.append(np.arange(len(counts)), groups.group_of[alone])
+    left = groups.group_of[alone]
+    origins: Ints = np.append(np.arange(len(counts)), left)
     groups.group_of[alone] = np.arange(len(counts), len(origins))
+    remaining = groups.sizes - sum_by(left, sizes[alone], len(counts))
+    counts = np.append(counts - sum_by(left, None, len(counts)), np.ones(len(left), np.int64))
 
-    counts = sum_by(groups.group_of, None, len(origins))
     origins, groups.counts = origins[counts > 0], counts[counts > 0].astype(np.int32)
     groups.group_of = chunked(((counts > 0).cumsum(dtype=np.int32) - 1).take, groups.group_of)
-    groups.sizes = sum_by(groups.group_of, sizes, len(origins))
+    groups.sizes = np.append(remaining, sizes[alone])[counts > 0]
     groups.parents, groups.tangled = (
         groups.parents[origins],
         groups.tangled[origins] & (groups.counts > 1),
@@ -156,7 +161,7 @@ def _split_off(groups: _Groups, dominators: Dominators) -> None:
     groups.firsts = np.empty(len(origins), np.int32)
     groups.firsts[groups.group_of[::-1]] = groups.nodes[::-1]  # backwards, so that the first stays
     groups.owners = dominators.owners[groups.firsts]
-    while (is_part := dominators.is_part[groups.owners]).any():
+    while (is_part := dominators.marks[groups.owners] & IS_PART > 0).any():
         groups.owners[is_part] = dominators.owners[groups.owners[is_part]]
 
 

@@ -57,12 +57,12 @@ def dominators(
     ranks: Nodes,
     parents: Nodes,
     sizes: Sizes,
-) -> tuple[Any, Any, Any, Any, Any]:
+) -> tuple[Any, Any, Any, Any]:
     """The dominator tree of the nodes in `order`, which are those that node 0 reaches.
 
     `ranks` and `parents` come from `shortest_paths`; only the accelerator needs them.
     Returns each node's immediate dominator (or -1); the start and stop of its subtree in a
-    preorder numbering; and its children, kept in `order`, as offsets into a list. It turns
+    preorder numbering, where siblings keep their `order`; and the nodes in that preorder. It turns
     `sizes` into retained sizes, in place.
     """
     total = len(offsets) - 1
@@ -72,10 +72,6 @@ def dominators(
     owners[by_number[1:]] = by_number[idoms[1:]]
 
     later = order[1:]
-    children = later[np.argsort(owners[later], kind="stable")]
-    child_offsets = np.zeros(total + 1, np.int32)
-    np.cumsum(np.bincount(owners[later], minlength=total), out=child_offsets[1:])
-
     owner_of, retained, nodes = owners.data, sizes.data, later.tolist()
     counts = [1] * total
     for node in reversed(nodes):
@@ -87,7 +83,9 @@ def dominators(
         starts[node] = stops[owner_of[node]]
         stops[node] = starts[node] + 1
         stops[owner_of[node]] += counts[node]
-    return owners, starts, stops, child_offsets, children
+    preorder = np.empty(len(order), np.int32)
+    preorder[np.frombuffer(starts, np.int32)[order]] = order
+    return owners, starts, stops, preorder
 
 
 def _lengauer_tarjan(offsets: Nodes, targets: Nodes, costs: Costs) -> tuple[list[int], list[int]]:

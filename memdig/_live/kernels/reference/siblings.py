@@ -4,49 +4,58 @@ from array import array
 from collections.abc import Iterator
 from typing import Any
 
-from ..codes import EMPTY, Mask, Nodes, Sizes
+from ..codes import EMPTY, Costs, Mask, Nodes, Sizes
+from .steps import SMALLEST_FOLD
+
+IS_PART, IS_STORE = 1, 2
+# Fewer tangled nodes than this keep their paths.
+TANGLE = 1000
 
 _STEPS_COMPARED = 8
 
 
 def group_children(
-    child_offsets: Nodes,
-    children: Nodes,
+    starts: Nodes,
+    stops: Nodes,
+    preorder: Nodes,
     parents: Nodes,
     retained: Sizes,
     types: Nodes,
     labels: Nodes,
     positions: Nodes,
     folds: Mask,
-    is_part: Mask,
+    marks: Costs,
     members: Nodes,
     part_of: Nodes,
     is_folded: Mask,
 ) -> tuple[Any, ...]:
     """Group the children of `members` that have one type, one part above them, and like paths.
 
-    `members[i]` belongs to the part `part_of[i]`. A child marked `is_part` counts as its owner, and
-    its own children are taken instead. Returns the children and the group of each; then for each
-    group its first node, the place in `members` of that one's owner, its count, its bytes, those of
-    its largest node, and whether it is tangled: its paths were too long to compare.
+    `members[i]` belongs to the part `part_of[i]`. A child marked IS_PART counts as its owner, and
+    its own children are taken instead. Returns the children that need more work, and the group of
+    each: those that own something, are marked IS_STORE, or may be split off from their groups. Then
+    for each group its first node, the place in `members` of that one's owner, its count, its bytes,
+    those of its largest node, and whether it is tangled: its paths were too long to compare.
     """
-    offsets, child_at, parent_of, sizes = (
-        child_offsets.data,
-        children.data,
-        parents.data,
-        retained.data,
-    )
+    start_of, stop_of, node_at = starts.data, stops.data, preorder.data
+    parent_of, sizes, marks_of = parents.data, retained.data, marks.data
     type_of, label_of, position_of, folds_at = types.data, labels.data, positions.data, folds.data
-    merges = is_part.data
 
     def owned_by(member: int) -> Iterator[int]:
         owners = [member]
         for owner in owners:
-            for node in child_at[offsets[owner] : offsets[owner + 1]]:
-                if sizes[node] and merges[node]:
+            at = start_of[owner] + 1
+            while at < stop_of[owner]:
+                at = stop_of[node := node_at[at]]
+                if sizes[node] and marks_of[node] & IS_PART:
                     owners.append(node)
                 elif sizes[node]:
                     yield node
+
+    def may_stand_alone(group: int, size: int) -> bool:
+        if tangled[group]:
+            return counts[group] <= TANGLE or size > sizes[0] // 100
+        return counts[group] <= SMALLEST_FOLD or size > sums[group] // 2
 
     def likeness(node: int, owner: int) -> tuple[Any, ...] | None:
         steps = []
@@ -71,9 +80,11 @@ def group_children(
                 tangled.append(steps is None)
                 for totals in (counts, sums, largest):
                     totals.append(0)
-            nodes.append(node)
-            groups.append(group)
             counts[group] += 1
             sums[group] += sizes[node]
             largest[group] = max(largest[group], sizes[node])
+            leads_on = stop_of[node] > start_of[node] + 1 or marks_of[node] & IS_STORE
+            if leads_on or may_stand_alone(group, sizes[node]):
+                nodes.append(node)
+                groups.append(group)
     return nodes, groups, firsts, places, counts, sums, largest, tangled

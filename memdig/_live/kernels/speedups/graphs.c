@@ -11,9 +11,7 @@ typedef struct {
 static void
 release_graph(Graph *graph)
 {
-    for (int at = 0; at < 3; at++) {
-        PyBuffer_Release(&graph->views[at]);
-    }
+    release_buffers(graph->views, 3);
 }
 
 /* Takes over the views. Returns -1, with an error set, if they do not fit together. */
@@ -33,17 +31,17 @@ open_graph(Graph *graph)
     return 0;
 }
 
+#define UNSET 0xFF /* every int32 becomes -1 */
+
 static PyObject *
-filled_column(Py_ssize_t count, int byte)
+unset_column(Py_ssize_t count)
 {
     PyObject *column = new_column(count, sizeof(int32_t));
     if (column != NULL) {
-        memset(INT32S(column), byte, count * sizeof(int32_t));
+        memset(INT32S(column), UNSET, count * sizeof(int32_t));
     }
     return column;
 }
-
-#define UNSET 0xFF /* every int32 becomes -1 */
 
 static int32_t *
 scratch(size_t count)
@@ -125,16 +123,16 @@ memdig_shortest_paths(PyObject *Py_UNUSED(module), PyObject *args)
     }
     PyObject *order = NULL, *ranks = NULL, *parents = NULL, *edges = NULL, *result = NULL;
     Search search = {.graph = &graph, .found = 1};
-    if (open_graph(&graph) < 0 || !(order = filled_column(graph.count, 0))
-        || !(ranks = filled_column(graph.count, UNSET))
-        || !(parents = filled_column(graph.count, UNSET))
-        || !(edges = filled_column(graph.count, UNSET))
+    if (open_graph(&graph) < 0 || !(order = new_column(graph.count, sizeof(int32_t)))
+        || !(ranks = unset_column(graph.count))
+        || !(parents = unset_column(graph.count))
+        || !(edges = unset_column(graph.count))
         || !(search.waiting = scratch(graph.count)) || !(search.expanding = scratch(graph.count))) {
         goto done;
     }
     search.order = INT32S(order);
     search.ranks = INT32S(ranks);
-    search.ranks[0] = 0;
+    search.order[0] = search.ranks[0] = 0;
     search.parents = INT32S(parents);
     search.edges = INT32S(edges);
 
@@ -144,7 +142,8 @@ memdig_shortest_paths(PyObject *Py_UNUSED(module), PyObject *args)
             goto done;
         }
         int32_t node = search.order[at];
-        if (node == 0 || graph.costs[search.edges[node]] != FREE) {
+        int leads_on = graph.offsets[node] < graph.offsets[node + 1];
+        if (leads_on && (node == 0 || graph.costs[search.edges[node]] != FREE)) {
             expand(&search, node);
         }
         if (at + 1 == search.found) {
@@ -317,22 +316,22 @@ find_idoms(Forest *forest)
     return 0;
 }
 
+enum { OWNERS, STARTS, STOPS, PREORDER, COLUMNS };
+
 /* Fills `owners`. The other result columns serve as scratch space until their turn. */
 static int
-find_owners(const Graph *graph, PyObject *const columns[5])
+find_owners(const Graph *graph, PyObject *const columns[COLUMNS])
 {
-    int32_t count = graph->count, *owners = INT32S(columns[0]);
+    int32_t count = graph->count, *owners = INT32S(columns[OWNERS]);
     Forest forest = {
         .numbers = owners,
         .buckets = owners,
-        .vertices = INT32S(columns[1]),
-        .parents = INT32S(columns[2]),
-        .source_offsets = INT32S(columns[3]),
-        .semis = INT32S(columns[4]),
+        .vertices = INT32S(columns[STARTS]),
+        .parents = INT32S(columns[STOPS]),
+        .semis = INT32S(columns[PREORDER]),
     };
-    memset(forest.source_offsets, 0, (count + 1) * sizeof(int32_t));
     int status = -1;
-    if (number_depth_first(graph, &forest) == 0 && list_sources(graph, &forest) == 0
+    if ((forest.source_offsets = scratch(count)) && number_depth_first(graph, &forest) == 0 && list_sources(graph, &forest) == 0
         && (forest.labels = scratch(count)) && (forest.ancestors = scratch(count))
         && (forest.idoms = scratch(count)) && find_idoms(&forest) == 0) {
         memset(owners, UNSET, count * sizeof(int32_t));
@@ -341,6 +340,7 @@ find_owners(const Graph *graph, PyObject *const columns[5])
         }
         status = 0;
     }
+    PyMem_Free(forest.source_offsets);
     PyMem_Free(forest.sources);
     PyMem_Free(forest.labels);
     PyMem_Free(forest.ancestors);
@@ -364,7 +364,7 @@ settle_owners(const Graph *graph, const int32_t *ranks, int32_t *owners)
             for (int32_t edge = graph->offsets[node]; ranks[node] >= 0 && edge < graph->offsets[node + 1]; edge++) {
                 int32_t target = graph->targets[edge], owner = owners[target], other = node;
                 budget--;
-                if (owner <= 0 || graph->costs[edge] == CUT) {
+                if (owner <= 0 || owner == node || graph->costs[edge] == CUT) {
                     continue;
                 }
                 for (; owner != other && owner != 0; budget--) {
@@ -388,37 +388,39 @@ settle_owners(const Graph *graph, const int32_t *ranks, int32_t *owners)
     return 1;
 }
 
-static void
+static int
 lay_out_tree(int32_t count, const int32_t *order, int32_t reached, int64_t *sizes,
-             PyObject *const columns[5])
+             PyObject *const columns[COLUMNS])
 {
-    const int32_t *owners = INT32S(columns[0]);
-    int32_t *starts = INT32S(columns[1]), *stops = INT32S(columns[2]);
-    int32_t *offsets = INT32S(columns[3]), *children = INT32S(columns[4]);
+    const int32_t *owners = INT32S(columns[OWNERS]);
+    int32_t *starts = INT32S(columns[STARTS]), *stops = INT32S(columns[STOPS]);
+    int32_t *preorder = INT32S(columns[PREORDER]);
     memset(starts, 0, count * sizeof(int32_t));
-    memset(stops, 0, count * sizeof(int32_t));
-    memset(offsets, 0, (count + 1) * sizeof(int32_t));
+    if (reached < count) {
+        memset(stops, 0, count * sizeof(int32_t));
+    }
 
     int32_t *descendants = starts; /* each is read just before its start replaces it */
     for (int32_t at = reached - 1; at > 0; at--) {
+        if (INTERRUPTED(at)) {
+            return -1;
+        }
         descendants[owners[order[at]]] += descendants[order[at]] + 1;
         sizes[owners[order[at]]] += sizes[order[at]];
-        offsets[owners[order[at]]]++;
     }
-    starts[0] = 0;
+    starts[0] = preorder[0] = 0;
     stops[0] = 1;
     for (int32_t at = 1; at < reached; at++) {
-        int32_t node = order[at], size = descendants[node] + 1;
-        starts[node] = stops[owners[node]];
-        stops[node] = starts[node] + 1;
-        stops[owners[node]] += size;
+        if (INTERRUPTED(at)) {
+            return -1;
+        }
+        int32_t node = order[at], size = descendants[node] + 1, start = stops[owners[node]];
+        preorder[start] = node;
+        starts[node] = start;
+        stops[node] = start + 1;
+        stops[owners[node]] = start + size;
     }
-    for (int32_t node = 1; node <= count; node++) {
-        offsets[node] += offsets[node - 1];
-    }
-    for (int32_t at = reached - 1; at > 0; at--) {
-        children[--offsets[owners[order[at]]]] = order[at];
-    }
+    return 0;
 }
 
 PyObject *
@@ -430,27 +432,28 @@ memdig_dominators(PyObject *Py_UNUSED(module), PyObject *args)
                           &order, &ranks, &parents, &sizes)) {
         return NULL;
     }
-    PyObject *columns[5] = {NULL}, *result = NULL;
+    PyObject *columns[COLUMNS] = {NULL}, *result = NULL;
     if (open_graph(&graph) < 0) {
         goto done;
     }
-    for (int at = 0; at < 5; at++) {
-        if (!(columns[at] = new_column(graph.count + (at == 3), sizeof(int32_t)))) {
+    for (int at = 0; at < COLUMNS; at++) {
+        if (!(columns[at] = new_column(graph.count, sizeof(int32_t)))) {
             goto done;
         }
     }
-    memcpy(INT32S(columns[0]), parents.buf, graph.count * sizeof(int32_t));
-    int settled = settle_owners(&graph, ranks.buf, INT32S(columns[0]));
-    if (settled < 0 || (!settled && find_owners(&graph, columns) < 0)) {
+    memcpy(INT32S(columns[OWNERS]), parents.buf, graph.count * sizeof(int32_t));
+    int32_t reached = (int32_t)(order.len / (Py_ssize_t)sizeof(int32_t));
+    int is_tree = graph.offsets[graph.count] < reached;
+    int settled = is_tree ? 1 : settle_owners(&graph, ranks.buf, INT32S(columns[OWNERS]));
+    if (settled < 0 || (!settled && find_owners(&graph, columns) < 0)
+        || lay_out_tree(graph.count, order.buf, reached, sizes.buf, columns) < 0) {
         goto done;
     }
-    int32_t reached = (int32_t)(order.len / (Py_ssize_t)sizeof(int32_t));
-    lay_out_tree(graph.count, order.buf, reached, sizes.buf, columns);
-    if (PyByteArray_Resize(columns[4], (reached - 1) * (Py_ssize_t)sizeof(int32_t)) == 0) {
-        result = PyTuple_Pack(5, columns[0], columns[1], columns[2], columns[3], columns[4]);
+    if (PyByteArray_Resize(columns[PREORDER], reached * (Py_ssize_t)sizeof(int32_t)) == 0) {
+        result = PyTuple_Pack(COLUMNS, columns[OWNERS], columns[STARTS], columns[STOPS], columns[PREORDER]);
     }
 done:
-    for (int at = 0; at < 5; at++) {
+    for (int at = 0; at < COLUMNS; at++) {
         Py_XDECREF(columns[at]);
     }
     PyBuffer_Release(&order);

@@ -2,8 +2,11 @@
 #include "graphs.h"
 
 #define STEPS_COMPARED 8
+#define TANGLE 1000
 
-enum { OFFSETS, CHILDREN, PARENTS, RETAINED, TYPES, LABELS, POSITIONS, FOLDS, IS_PART, MEMBERS, PART_OF, IS_FOLDED, INPUTS };
+enum { IS_PART = 1, IS_STORE = 2 };
+enum { STARTS, STOPS, PREORDER, PARENTS, RETAINED, TYPES, LABELS, POSITIONS, FOLDS, MARKS, MEMBERS, PART_OF,
+       IS_FOLDED, INPUTS };
 enum { NODES, GROUPS, FIRSTS, PLACES, COUNTS, SUMS, LARGEST, TANGLED, OUTPUTS };
 
 typedef struct {
@@ -17,6 +20,7 @@ typedef struct {
     Entry *table;
     size_t table_mask, table_used;
     int32_t group_count;
+    size_t turn;
 } Level;
 
 #define IN(type, which) ((const type *)level->in[which].buf)
@@ -106,33 +110,48 @@ group_of(Level *level, int32_t node, int32_t place)
 }
 
 static inline int
+may_stand_alone(const Level *level, int32_t group, int64_t size)
+{
+    if (OUT(char, TANGLED)[group]) {
+        return OUT(int32_t, COUNTS)[group] <= TANGLE || size > IN(int64_t, RETAINED)[0] / 100;
+    }
+    return OUT(int32_t, COUNTS)[group] <= SMALLEST_FOLD || size > OUT(int64_t, SUMS)[group] / 2;
+}
+
+static inline int
 gather(Level *level, int32_t place)
 {
     int32_t owner = IN(int32_t, MEMBERS)[place];
     level->queue.used = 0;
     for (Py_ssize_t next = 0;; next++) {
-        for (int32_t at = IN(int32_t, OFFSETS)[owner]; at < IN(int32_t, OFFSETS)[owner + 1]; at++) {
-            int32_t node = IN(int32_t, CHILDREN)[at];
+        for (int32_t at = IN(int32_t, STARTS)[owner] + 1, stop = IN(int32_t, STOPS)[owner]; at < stop;) {
+            int32_t node = IN(int32_t, PREORDER)[at], after = IN(int32_t, STOPS)[node];
+            int leads_on = after > at + 1 || (IN(uint8_t, MARKS)[node] & IS_STORE);
             int64_t size = IN(int64_t, RETAINED)[node];
-            if (INTERRUPTED(at)) {
+            at = after;
+            if (INTERRUPTED(++level->turn)) {
                 return -1;
             }
             if (size == 0) {
                 continue;
             }
-            if (IN(uint8_t, IS_PART)[node]) {
+            if (IN(uint8_t, MARKS)[node] & IS_PART) {
                 if (append(&level->queue, &node, sizeof node) < 0) {
                     return -1;
                 }
                 continue;
             }
             int32_t group = group_of(level, node, place);
-            if (group < 0 || append(&level->out[NODES], &node, sizeof node) < 0
-                || append(&level->out[GROUPS], &group, sizeof group) < 0) {
+            if (group < 0) {
                 return -1;
             }
             OUT(int32_t, COUNTS)[group]++;
             OUT(int64_t, SUMS)[group] += size;
+            if ((leads_on || may_stand_alone(level, group, size))
+                && (append(&level->out[NODES], &node, sizeof node) < 0
+                    || append(&level->out[GROUPS], &group, sizeof group) < 0)) {
+                return -1;
+            }
             OUT(int64_t, LARGEST)[group] = Py_MAX(OUT(int64_t, LARGEST)[group], size);
         }
         if (next * (Py_ssize_t)sizeof(int32_t) == level->queue.used) {
@@ -147,13 +166,8 @@ memdig_group_children(PyObject *Py_UNUSED(module), PyObject *args)
 {
     Level level = {0};
     PyObject *result = NULL;
-    if (PyTuple_GET_SIZE(args) != INPUTS) {
-        return PyErr_Format(PyExc_TypeError, "group_children takes %d arrays", INPUTS);
-    }
-    for (int at = 0; at < INPUTS; at++) {
-        if (PyObject_GetBuffer(PyTuple_GET_ITEM(args, at), &level.in[at], PyBUF_SIMPLE) < 0) {
-            goto done;
-        }
+    if (open_buffers(args, level.in, INPUTS) < 0) {
+        goto done;
     }
     for (int at = 0; at < OUTPUTS; at++) {
         if (!(level.out[at].bytes = new_column(0, 1))) {
@@ -170,9 +184,7 @@ memdig_group_children(PyObject *Py_UNUSED(module), PyObject *args)
     }
     result = hand_over(level.out, OUTPUTS);
 done:
-    for (int at = 0; at < INPUTS; at++) {
-        PyBuffer_Release(&level.in[at]);
-    }
+    release_buffers(level.in, INPUTS);
     for (int at = 0; at < OUTPUTS; at++) {
         Py_XDECREF(level.out[at].bytes);
     }
