@@ -127,6 +127,9 @@ class Ownership:
         places = np.where(claims == best, np.arange(len(sizes)), len(sizes))
         leaders = np.minimum.reduceat(places, firsts)
         weights = np.where(best > 0, 0.0, np.clip(nbytes, 1, sizes))
+        # What only a library's internals hold, such as a view saved for backward, adds nothing.
+        is_late = self._graph.is_late(self.nodes[self.holders])
+        weights[is_late & ~np.logical_and.reduceat(is_late, firsts).repeat(counts)] = 0
         totals = np.maximum(np.add.reduceat(weights, firsts), 1).repeat(counts)
         shares: Sizes = (sizes * weights / totals).astype(np.int64)
         shares[leaders] += sizes[firsts] - np.add.reduceat(shares, firsts)
