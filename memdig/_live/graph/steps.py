@@ -134,4 +134,6 @@ class Steps:
         return list(map(repr, found))
 
     def starred(self, packed: int) -> str:
+        if packed >> 32 == OTHER_ITEM and self.whole_text(packed).startswith("<"):
+            return "<value *>"
         return self._labels.all[packed >> 32].starred()

@@ -121,3 +121,10 @@ def test_a_huge_key_is_short_in_paths_and_whole_for_patterns():
     assert len(set(shown)) == 2
     assert all(path.startswith("[<key of 500") and len(path) < 50 for path in shown)
     assert not memdig.dig(cache, exclude=["['aaa*']", "[('bbb*',)]"]).arrays
+
+
+def test_a_folded_path_from_the_tree_is_a_pattern_that_matches():
+    state = {Box(): np.ones(1000) for _ in range(6)}
+    folded = memdig.dig(state).root.children[0].path
+    assert folded == "<value *>"
+    assert not memdig.dig(state, exclude=folded).arrays
