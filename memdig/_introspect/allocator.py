@@ -26,7 +26,7 @@ _HAS_POOLS = sys.getallocatedblocks() > 0
 
 def malloc_slack(sizes: S) -> S:
     """The header and the rounding that glibc's malloc adds to blocks; others add about as much."""
-    rounded = (sizes + WORD + _ALIGNMENT - 1) // _ALIGNMENT * _ALIGNMENT
+    rounded = (sizes + (WORD + _ALIGNMENT - 1)) & -_ALIGNMENT
     return rounded + (rounded < _SMALLEST_CHUNK) * _ALIGNMENT - sizes
 
 

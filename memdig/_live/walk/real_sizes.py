@@ -17,7 +17,7 @@ _CACHED_INTS = np.array([id(n) for n in range(-5, 2048) if n is int(str(n))], np
 _HAS_TZINFO = OBJECT_HEADER + WORD
 # Rounding adds a few kB at most to fewer arrays, which therefore agree with `sys.getsizeof`.
 _MANY_ARRAYS = 100
-_MANY_BYTES = 256
+_MANY_BYTES, _SAMPLED, _POOLS_SAMPLED = 256, 4096, 32
 _SMALL_BLOCK = 4096
 
 _Finder = Callable[[Sizes, Sizes], Sizes]
@@ -30,7 +30,7 @@ def correct(state: WalkState, sizes: Sizes, types: Nodes) -> None:
         cached = state.find(_CACHED_INTS)
         sizes[cached[cached > 0]] = 0
     if (number := number_of(bytes)) >= 0:
-        _add_spare_room(state, sizes, where(types == number))
+        _add_spare_room(state, sizes, types, number)
     for cls in (datetime.datetime, datetime.time):
         if (number := number_of(cls)) >= 0:
             for nodes in _in_chunks(where(types == number)):
@@ -38,23 +38,27 @@ def correct(state: WalkState, sizes: Sizes, types: Nodes) -> None:
                 sizes[nodes[is_naive]] -= WORD
 
 
-def _add_spare_room(state: WalkState, sizes: Sizes, nodes: Nodes) -> None:
+def _add_spare_room(state: WalkState, sizes: Sizes, types: Nodes, number: int) -> None:
     """A serialiser can allocate a large `bytes` object, and then only lower its length."""
 
-    def is_common(find: _Finder, sampled: int) -> bool:
-        some = nodes[:: len(nodes) // sampled | 1].copy()
+    def is_common(find: _Finder, some: Nodes) -> bool:
         return bool(find(state.addresses(some), sizes[some]).sum() * 50 > sizes[some].sum())
 
     def add(find: _Finder, chosen: Nodes) -> None:
         for some in _in_chunks(chosen):
             sizes[some] += find(state.addresses(some), sizes[some])
 
-    # Nearly all have none, so of many small ones only a sample is looked at first.
-    if len(nodes) > _MANY_BYTES and is_common(allocator.spare_in_pools, 32):
-        add(allocator.spare_in_pools, nodes)
-    if len(nodes) > CHUNK and not is_common(allocator.spare_after_malloc, 4096):
-        nodes = nodes[sizes[nodes] > _SMALL_BLOCK]
-    add(allocator.spare_after_malloc, nodes)
+    # Nearly all have none, so where there are many small ones, a sample is looked at first.
+    stride = len(types) // _SAMPLED | 1
+    sample = where(types[::stride] == number) * np.int32(stride)
+    is_many = len(sample) > _MANY_BYTES
+    few = sample[:: len(sample) // _POOLS_SAMPLED | 1].copy()
+    if len(sample) * stride > _MANY_BYTES and is_common(allocator.spare_in_pools, few):
+        add(allocator.spare_in_pools, where(types == number))
+    if is_many and stride > 1 and not is_common(allocator.spare_after_malloc, sample):
+        add(allocator.spare_after_malloc, where((types == number) & (sizes > _SMALL_BLOCK)))
+    else:
+        add(allocator.spare_after_malloc, where(types == number))
 
 
 def round_arrays(state: WalkState, sizes: Sizes, arrays: Nodes, owns_data: Mask) -> None:
