@@ -63,8 +63,7 @@ def header_bytes(cls: type) -> int:
     elif classes.inherits(cls, tuple):  # such as `os.stat_result`, with fields beyond its items
         counts = [classes.lookup(cls, name) for name in ("n_fields", "n_sequence_fields")]
         if all(type(count) is int for count in counts):
-            needed = tuple.__basicsize__ + (counts[0] - counts[1]) * WORD
-            size += max(0, needed - classes.basic_size(cls))
+            size += (counts[0] - counts[1]) * WORD
     elif classes.inherits(cls, str):  # its `__sizeof__` knows nothing of subclasses
         size += classes.basic_size(cls) - str.__basicsize__
     return size
