@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from .memory import WORD, library_at, try_read, words_at
+from .memory import WORD, library_at, try_read, word_at, words_at
 
 Sizes = NDArray[np.int64]
 S = TypeVar("S", int, Sizes)
@@ -37,12 +37,13 @@ def object_slack(size: int) -> int:
 
 def _has_chunk_headers() -> bool:
     """Whether a large object follows a word with the size of its block, as with glibc's malloc."""
-    for probe in (bytes(2000), bytes(3000)):
-        size, header = sys.getsizeof(probe), try_read(id(probe) - WORD, WORD)
-        chunk = int.from_bytes(header or b"", sys.byteorder) & ~_FLAGS
+    # With another allocator, the page before an object may not be mapped.
+    probes = [probe for probe in map(bytes, range(2000, 4000, 500)) if id(probe) % _PAGE]
+    for probe in probes:
+        size, chunk = sys.getsizeof(probe), word_at(id(probe) - WORD) & ~_FLAGS
         if not 0 <= chunk - size - malloc_slack(size) <= _ALIGNMENT:
             return False
-    return True
+    return sys.platform == "linux" and bool(probes)
 
 
 _HAS_CHUNK_HEADERS = _has_chunk_headers()
