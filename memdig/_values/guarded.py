@@ -83,7 +83,8 @@ def _copy(block: Array) -> Array | None:
     if not _gather(starts, length, memory.ctypes.data):
         return None
     directions: Any = (*(slice(None, None, -1 if s < 0 else 1) for s in block.strides), ...)
-    return np.ndarray(shape, block.dtype, memory, strides=steps)[directions]
+    copy: Array = np.ndarray(shape, block.dtype, memory, strides=steps)[directions]
+    return copy
 
 
 def _gather(starts: Array, length: int, destination: int) -> bool:
