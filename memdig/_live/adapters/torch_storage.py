@@ -1,75 +1,38 @@
 """Whose memory a torch storage is: its own, a mapping, a device's, or another library's."""
 
-import ctypes
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from ..._introspect.memory import WORD, try_words
+from ..._introspect.memory import try_words
 from ..._introspect.ndarrays import Array
-from .batch import Ints, Sizes
 from .contents import BORROWED, MAPPING, Buffer, Contents
 from .native import cpp_class, held_ndarray
+from .torch_structs import (
+    CONTEXT,
+    DATA,
+    DELETER,
+    SIZE,
+    TENSOR,
+    VTABLE,
+    plain_storages,
+    storage_fields,
+)
 
-# Words of a C++ StorageImpl. The context is the data itself when torch allocated it.
-_VTABLE, _DATA, _DELETER, _CONTEXT, _SIZE = 0, 2, 3, 4, 6
-_AUTOGRAD = 3  # a word of a C++ TensorImpl
 _STORAGE = torch._C.StorageBase
 # What a StorageImpl takes, as measured with glibc's malloc.
 STORAGE_BYTES = 112
 # Elsewhere, as on MPS, a storage's pointer is a handle, and its neighbours mean nothing.
 _DEVICES_WITH_ADDRESSES = ("cuda", "hip", "xpu")
-
-TENSOR: Any = torch.Tensor.__mro__[-2]  # the class in C++, which has changed its name
+# A std::function has its code two words after what it has captured.
+_CONTEXT_WORDS, _TO_MANAGER = 4, 2
 
 
 def describe_storage(storage: Any) -> Contents:
     buffers, lenders = memory_of(storage)
     return Contents(buffers=buffers, backing=lenders, overhead=STORAGE_BYTES)
-
-
-def plain_storages(tensors: list[Any]) -> tuple[Ints, Sizes, Sizes]:
-    """The places of the dense tensors on torch's own heap, and their storages' starts and sizes.
-
-    Asking for a storage would leave a Python object attached to it for good, so it is read instead.
-    """
-    if (signature := _plain_signature()) is None:
-        return np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.int64)
-    vtable, deleter = signature
-    [dense] = (_words(TENSOR._cdata.__get__, tensors, 1)[:, _VTABLE] == vtable).nonzero()
-    tensors = list(map(tensors.__getitem__, dense.tolist()))
-    fields = _words(torch._C._storage_id, tensors, _SIZE + 1)
-    is_plain = (fields[:, _DELETER] == deleter) & (fields[:, _CONTEXT] == fields[:, _DATA])
-    return dense[is_plain], fields[is_plain, _DATA], fields[is_plain, _SIZE]
-
-
-def have_autograd_state(tensors: list[Any]) -> NDArray[np.bool_]:
-    """Whether each has made room for a gradient, as many do that will never need one."""
-    has_room: NDArray[np.bool_] = _words(TENSOR._cdata.__get__, tensors, _AUTOGRAD + 1) != 0
-    return has_room[:, _AUTOGRAD]
-
-
-def _words(pointer_of: Callable[[Any], int], tensors: list[Any], count: int) -> Sizes:
-    """The first words of a C++ object that each tensor holds.
-
-    No bytecode runs between finding one and copying it, so no thread can replace it meanwhile.
-    """
-    in_place = map((ctypes.c_char * (count * WORD)).from_address, map(pointer_of, tensors))
-    return np.frombuffer(b"".join(map(bytes, in_place)), np.int64).reshape(-1, count)
-
-
-@functools.cache
-def _plain_signature() -> tuple[int, int] | None:
-    """A plain tensor's vtable, and the function that frees its data, if the layout is as known."""
-    probe = torch.empty(77, dtype=torch.uint8, device="cpu")
-    [fields] = _words(torch._C._storage_id, [probe], _SIZE + 1).tolist()
-    if (fields[_DATA], fields[_SIZE]) != (probe.data_ptr(), len(probe)):
-        return None
-    return int(_words(TENSOR._cdata.__get__, [probe], 1)[0, _VTABLE]), fields[_DELETER]
 
 
 def address_of(tensor: Any) -> int:
@@ -96,10 +59,10 @@ def memory_of(storage: Any, address: int | None = None) -> tuple[list[Buffer], l
     size, device = _STORAGE.nbytes(storage), _STORAGE.device.__get__(storage)
     if device.type == "meta" or not size:
         return [], []
-    fields = try_words(storage._cdata, _SIZE + 1) or []
-    is_understood = bool(fields) and fields[_SIZE] == size
+    fields = storage_fields(storage._cdata) or []
+    is_understood = bool(fields) and fields[SIZE] == size
     if address is None:  # `data_ptr()` would make a copy-on-write storage copy itself
-        address = fields[_DATA] if is_understood else _STORAGE.data_ptr(storage)
+        address = fields[DATA] if is_understood else _STORAGE.data_ptr(storage)
     if not address:  # a wrapper subclass, whose data is in tensors of its own
         return [], []
     if device.type != "cpu":
@@ -107,17 +70,16 @@ def memory_of(storage: Any, address: int | None = None) -> tuple[list[Buffer], l
     if _STORAGE.is_shared(storage):
         has_file = not hasattr(_STORAGE, "_get_filename") or _STORAGE._get_filename(storage)
         return [(address, size, MAPPING if has_file else "shared")], []
-    is_understood = is_understood and fields[_DATA] == address
-    if (is_understood and fields[_CONTEXT] == address) or _is_torchs_own(storage):
+    is_understood = is_understood and fields[DATA] == address
+    if (is_understood and fields[CONTEXT] == address) or _is_torchs_own(storage):
         return [(address, size, "heap")], []
-    context = try_words(fields[_CONTEXT], _SIZE + 1) if is_understood else None
-    if context and (fields[_DELETER], context[3]) == _from_numpy_signature():
-        if (lender := held_ndarray(context[1], address)) is not None:
-            return [], [lender]
-    elif context and context[_VTABLE] == fields[_VTABLE]:  # a slice of another storage
-        if context[_CONTEXT] == context[_DATA]:
-            return [(context[_DATA], context[_SIZE], "heap")], []
-        if b"MapAllocator" in cpp_class((try_words(context[_CONTEXT], 1) or [0])[0]):
+    if is_understood and (lender := _lender(fields)) is not None:
+        return [], [lender]
+    context = storage_fields(fields[CONTEXT]) if is_understood else None
+    if context and context[VTABLE] == fields[VTABLE]:  # a slice of another storage
+        if context[CONTEXT] == context[DATA]:
+            return [(context[DATA], context[SIZE], "heap")], []
+        if b"MapAllocator" in cpp_class((try_words(context[CONTEXT], 1) or [0])[0]):
             # One tensor of a checkpoint. The rest of the file is never read through it.
             return [(address, size, MAPPING)], []
     return [(address, size, BORROWED)], []
@@ -131,13 +93,22 @@ def _is_torchs_own(storage: Any) -> bool:
     return bool(torch.cuda.is_initialized() and storage.is_pinned())
 
 
+def _lender(fields: list[int]) -> Array | None:
+    """The ndarray behind a storage that `torch.from_numpy` made."""
+    for deleter, at, manager in _from_numpy_signatures():
+        context = try_words(fields[CONTEXT], _CONTEXT_WORDS) if fields[DELETER] == deleter else None
+        if context and context[at + _TO_MANAGER] == manager:
+            return held_ndarray(context[at], fields[DATA])
+    return None
+
+
 @functools.cache
-def _from_numpy_signature() -> tuple[int, int] | None:
-    """The functions that free a storage made by `torch.from_numpy`, learnt from one."""
+def _from_numpy_signatures() -> list[tuple[int, int, int]]:
+    """Its deleter, the array's place in its context, and the code for that closure, if found."""
     array = np.ones(1)
     storage = torch.from_numpy(array).untyped_storage()
-    fields = try_words(storage._cdata, _CONTEXT + 1)
-    context = try_words(fields[_CONTEXT], 4) if fields else None
-    return (
-        (fields[_DELETER], context[3]) if fields and context and context[1] == id(array) else None
-    )
+    fields = storage_fields(storage._cdata)
+    if fields is None or (context := try_words(fields[CONTEXT], _CONTEXT_WORDS)) is None:
+        return []
+    places = (at for at, word in enumerate(context[:-_TO_MANAGER]) if word == id(array))
+    return [(fields[DELETER], at, context[at + _TO_MANAGER]) for at in places]

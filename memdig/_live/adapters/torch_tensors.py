@@ -1,5 +1,6 @@
 """torch tensors: plain ones in columns, and the other kinds one by one."""
 
+from contextlib import suppress
 from functools import cache, partial
 from itertools import compress
 from operator import or_
@@ -10,17 +11,12 @@ import torch
 from torch.autograd import forward_ad
 
 from ..._introspect import classes, instances
+from ..._introspect.allocator import malloc_slack
 from ..._introspect.references import attribute_references, member_references
 from .batch import Batch, Rows, Sizes
-from .contents import Contents
-from .torch_storage import (
-    STORAGE_BYTES,
-    TENSOR,
-    address_of,
-    have_autograd_state,
-    memory_of,
-    plain_storages,
-)
+from .contents import Buffer, Contents
+from .torch_storage import STORAGE_BYTES, address_of, memory_of
+from .torch_structs import TENSOR, have_autograd_state, plain_storages
 from .torch_values import untouched, values_of
 
 # What torch's C++ objects take besides the data, as measured with glibc's malloc.
@@ -112,9 +108,7 @@ def _describe_plain(batch: Batch, starts: Sizes, sizes: Sizes) -> None:
     batch.backing(bases)
     batch.buffers(starts, sizes, "heap")
 
-    storages = _STORAGE_BYTES + (sizes > 0) * (
-        _ALIGNMENT_BYTES + np.maximum(32 - sizes, 8 + -(sizes + 8) % 16)
-    )
+    storages = _STORAGE_BYTES + (sizes > 0) * (_ALIGNMENT_BYTES + malloc_slack(sizes))
     is_first = sizes == 0  # detached tensors share a storage without being views
     is_first[np.unique(starts, return_index=True)[1]] = True
     batch.overhead(
@@ -166,6 +160,18 @@ def _describe_unusual(tensor: Any) -> Contents:
             is_view=base is not None or bool(lenders),
             read=partial(values_of, tensor, shape, dtype) if buffers or lenders else None,
         )
+
+
+def owned_buffers(tensors: list[Any]) -> list[Buffer]:
+    """The memory of those that are neither views nor slices of a larger storage."""
+    owned: list[Buffer] = []
+    for tensor in tensors:
+        with suppress(RuntimeError):  # it shows no memory, so nothing else can claim that
+            contents = _describe_unusual(tensor)
+            size = sum(size for _, size, _ in contents.buffers)
+            if not contents.is_view and size <= (contents.nbytes or 0):
+                owned += contents.buffers
+    return owned
 
 
 def _parts(tensor: Any, layout: torch.layout) -> list[Any]:

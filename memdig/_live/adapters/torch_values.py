@@ -13,7 +13,8 @@ from ..._introspect.ndarrays import Array, byte_range
 from ..._values.guarded import guarded
 from ..._values.small_floats import BITS_DTYPES
 from .native import ndarray_over
-from .torch_storage import TENSOR, address_of, size_of
+from .torch_storage import address_of, size_of
+from .torch_structs import TENSOR
 
 
 @contextmanager

@@ -23,12 +23,11 @@ def review(
     ownership: Ownership,
     names: Names,
     total: int,
-    roles: Roles | None = None,
+    roles: Roles,
     *,
     analyze: bool,
 ) -> tuple[dict[int, Stats], list[Finding]]:
     """Each row's statistics, if `analyze`, and the savings worth mentioning."""
-    roles = roles or Roles(graph, ownership)
     advice = list(pinned_buffers(graph, ownership, roles))
     stats: dict[int, Stats] = {}
     if analyze:
