@@ -11,9 +11,11 @@ from ..adapters.contents import BORROWED, MAPPING
 from ..kernels.codes import BACKING, Nodes, Sizes
 from ..kernels.vectors import as_nodes, as_sizes, distinct, spans, sum_by, where
 from .claims import Claims
+from .excluded_memory import drop_excluded_claims
 from .labels import BUFFER
 from .result import NO_BUFFERS, Buffers, Doubt
 from .state import WalkState
+from .written_pages import written_bytes
 
 BYTES_LIKE = (bytes, bytearray, array.array)
 
@@ -25,7 +27,7 @@ _BORROWED_REASON = (
 _RANKED_KINDS = ("device", "shared", "mapped", "heap", MAPPING, BORROWED)
 _MAPPING, _BORROWED = _RANKED_KINDS.index(MAPPING), _RANKED_KINDS.index(BORROWED)
 _PLACES_IN_KINDS = np.array([KINDS.index(kind) for kind in _RANKED_KINDS[:_MAPPING]], np.int32)
-_CLOSED = -1
+_HEAP, _MAPPED, _CLOSED = KINDS.index("heap"), KINDS.index("mapped"), -1
 _HIGHEST_ADDRESS = 2**63 - 1
 
 
@@ -121,6 +123,7 @@ def add_nodes(
     """`sizes` and `types` with the buffers at their end. Their edges are added to the state."""
     if not state.claims:
         return sizes, types, NO_BUFFERS
+    drop_excluded_claims(state)
     buffers, table = _resolve(state, types, owning_arrays), state.type_table
     holder_types = types[buffers.holders]
     renamed = np.zeros(len(table.facts), np.int32)
@@ -142,16 +145,32 @@ def _resolve(state: WalkState, types: Nodes, owning_arrays: Nodes) -> Buffers:
     is_borrowed[made] = regions.ranks[made] == _BORROWED
     borrowers = regions.holders[is_borrowed[regions.held]].tolist()
     state.doubts += (Doubt(node, "estimate", _BORROWED_REASON) for node in borrowers)
+    sizes = sizes[made]
+    if (kinds == _MAPPED).any():
+        made, sizes, kinds = _with_written_pages(regions, made, sizes, kinds, state.space)
     if state.keep_edges:
         new_nodes = np.arange(len(types), len(types) + len(made), dtype=np.int32)
         _link(state, regions, np.append(owned, made), np.append(owners, new_nodes), closed)
     return Buffers(
-        sizes=sizes[made],
+        sizes=sizes,
         kinds=kinds,
         holders=regions.holders[regions.held.searchsorted(made)],
         starts=regions.starts[made],
         stops=regions.stops[made],
     )
+
+
+def _with_written_pages(
+    regions: _Regions, made: Nodes, sizes: Sizes, kinds: Nodes, space: AddressSpace
+) -> tuple[Nodes, Sizes, Nodes]:
+    """What has been written to in a mapped region is a buffer of its own, on the heap."""
+    at = where((kinds == _MAPPED) & (regions.starts[made] != 0))
+    written = written_bytes(regions.starts[made[at]], regions.stops[made[at]], space)
+    written = np.minimum(written, sizes[at])
+    sizes = np.append(sizes, written)
+    sizes[at] -= written
+    made, kinds = np.append(made, made[at]), np.append(kinds, np.full(len(at), _HEAP, np.int32))
+    return made[sizes > 0], sizes[sizes > 0], kinds[sizes > 0]
 
 
 def _link(state: WalkState, regions: _Regions, which: Nodes, stores: Nodes, closed: Nodes) -> None:
