@@ -1,6 +1,7 @@
 """Whose memory a torch storage is: its own, a mapping, a device's, or another library's."""
 
 import functools
+import sys
 from typing import Any
 
 import numpy as np
@@ -68,8 +69,9 @@ def memory_of(storage: Any, address: int | None = None) -> tuple[list[Buffer], l
     if device.type != "cpu":
         return [device_buffer(device, address, size)], []
     if _STORAGE.is_shared(storage):
-        has_file = not hasattr(_STORAGE, "_get_filename") or _STORAGE._get_filename(storage)
-        return [(address, size, MAPPING if has_file else "shared")], []
+        # torch says so of a private mapping too. Linux can tell them apart.
+        may_be_file = sys.platform == "linux" or getattr(storage, "filename", None)
+        return [(address, size, MAPPING if may_be_file else "shared")], []
     is_understood = is_understood and fields[DATA] == address
     if (is_understood and fields[CONTEXT] == address) or _is_torchs_own(storage):
         return [(address, size, "heap")], []
