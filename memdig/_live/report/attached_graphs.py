@@ -31,28 +31,20 @@ def attached_graphs(
     numbers = {pattern: at for at, pattern in enumerate(dict.fromkeys(patterns))}
     of_tensors = np.array([numbers[pattern] for pattern in patterns], np.int32)
 
-    # The points to join are the patterns, then the nodes that detaching would free.
     inside = where(graph.is_inside)
-    points = np.full(graph.count, -1, np.int32)
-    points[inside] = len(numbers) + np.arange(len(inside))
-    edges, degrees = rows_of(graph.offsets, inside)
-    joins = graph.is_inside[graph.targets[edges]] & (graph.costs[edges] != CUT)
-    sources = np.append(points[inside].repeat(degrees)[joins], of_tensors)
-    targets = points[np.append(graph.targets[edges[joins]], heads)]
-    groups = components(len(numbers) + len(inside), sources, targets)
-    sizes, of_inside = graph.sizes[inside], groups[len(numbers) :]
-    savings = sum_by(of_inside, sizes, len(groups))
-    in_model = sum_by(of_inside, sizes * roles.is_of_a_model(inside), len(groups))
+    groups, of_inside = _joined(graph, inside, len(numbers), of_tensors, heads)
+    sizes = graph.sizes[inside]
+    savings = sum_by(of_inside, sizes, len(numbers) + len(inside))
+    in_model = sum_by(of_inside, sizes * roles.is_of_a_model(inside), len(savings))
 
     rows = graph.walk.described_rows
     scalars = {node for node, shape in zip(rows, rows.shapes, strict=True) if set(shape) <= {1}}
-    members: dict[int, dict[str, dict[int, None]]] = defaultdict(lambda: defaultdict(dict))
-    for group, pattern, node in zip(
-        groups[of_tensors].tolist(), patterns, tensors.tolist(), strict=True
-    ):
-        members[group][pattern][node] = None
+    # By group and pattern, each tensor and its graph.
+    members: dict[int, dict[str, dict[int, int]]] = defaultdict(lambda: defaultdict(dict))
+    for pattern, tensor, head in zip(patterns, tensors.tolist(), heads.tolist(), strict=True):
+        members[int(groups[numbers[pattern]])][pattern][tensor] = head
     for group, by_pattern in members.items():
-        alike = sorted(by_pattern.items(), key=lambda item: -len(item[1]))
+        alike = sorted(by_pattern.items(), key=lambda item: -len(set(item[1].values())))
         paths = [names.path(*nodes) if len(nodes) == 1 else pattern for pattern, nodes in alike]
         nodes = alike[0][1]
         message = _message(len(nodes), scalars.issuperset(nodes), paths[1:], int(in_model[group]))
@@ -64,10 +56,29 @@ def attached_graphs(
 def _holders(graph: Regrouped, ownership: Ownership) -> tuple[Nodes, Nodes]:
     """The stored tensors that have a graph, nearest first, and beside each that graph's head."""
     tensors, heads = graph.sources(graph.entries), graph.targets[graph.entries]
-    is_stored = graph.reached(tensors) & ~graph.is_inside[tensors] & graph.is_inside[heads]
-    is_stored &= np.isin(tensors, ownership.nodes)  # a view's base goes when the view is detached
-    order = where(is_stored)[graph.ranks[tensors[is_stored]].argsort()]
+    while (is_base := graph.is_backing(tensors)).any():  # it goes when its view is detached
+        tensors[is_base] = graph.parents[tensors[is_base]]
+    is_stored = np.isin(tensors, ownership.nodes) & ~graph.is_inside[tensors]
+    is_stored &= graph.is_inside[heads]
+    order = where(is_stored)[graph.ranks[tensors[is_stored]].argsort(kind="stable")]
     return tensors[order], heads[order]
+
+
+def _joined(
+    graph: Regrouped, inside: Nodes, count: int, patterns: Nodes, heads: Nodes
+) -> tuple[Nodes, Nodes]:
+    """A group's number for each of `count` patterns, and for each node that detaching would free.
+
+    Whatever shares memory is in one group, as the saving needs all of it detached.
+    """
+    points = np.full(graph.count, -1, np.int32)
+    points[inside] = count + np.arange(len(inside))
+    edges, degrees = rows_of(graph.offsets, inside)
+    joins = graph.is_inside[graph.targets[edges]] & (graph.costs[edges] != CUT)
+    sources = np.append(points[inside].repeat(degrees)[joins], patterns)
+    targets = points[np.append(graph.targets[edges[joins]], heads)]
+    groups = components(count + len(inside), sources, targets)
+    return groups[:count], groups[count:]
 
 
 def _patterns(names: Names, tensors: list[int]) -> list[str]:
