@@ -13,4 +13,4 @@ print(report.tree(), end="\n\n")
 
 parameter_bytes = sum(p.numel() * p.element_size() for p in model.parameters())
 print(f"{model.num_parameters():,} parameters take {parameter_bytes:,} bytes.")
-print(f"memdig finds {report.logical_bytes:,} bytes of elements, {report.total_bytes:,} in all.")
+print(f"memdig finds {report.by_role['parameters']:,} of them, and {report.total_bytes:,} in all.")
