@@ -36,7 +36,8 @@ class Diff(Comparison):
 
     def __repr__(self) -> str:
         rows = folded_changes(self)
-        return changes.table(self, rows, top=PROMPT_ROWS, si=False, path_width=PROMPT_PATH_WIDTH)
+        text = changes.table(self, rows, top=PROMPT_ROWS, si=False, path_width=PROMPT_PATH_WIDTH)
+        return changes.with_advice(text, self, si=False)
 
     def table(
         self,
@@ -64,7 +65,8 @@ class Diff(Comparison):
         _check_count("top", top)
         listed = self._rows(unchanged)
         rows = folded_changes(self, listed) if fold else single_changes(listed)
-        return Text(changes.table(self, rows, top=top, si=si, path_width=None))
+        text = changes.table(self, rows, top=top, si=si, path_width=None)
+        return Text(changes.with_advice(text, self, si=si))
 
     def tree(
         self,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from .._model.diff_records import Change, Comparison
 from .branches import ITSELF, Branch, draw
 from .change_rows import ChangeFolds
-from .changes import footer
+from .changes import footer, with_advice
 from .folding import Group
 from .terminal import counted, for_terminal, printable, show_path, signed_size
 
@@ -18,7 +18,7 @@ def tree(
 ) -> str:
     root = change_outline(diff, changes, depth=depth, top=top)
     drawing = draw(root, lambda size: f"{signed_size(size, si=si):>11}")
-    return for_terminal(f"{drawing}\n\n{footer(diff, si=si)}")
+    return for_terminal(with_advice(f"{drawing}\n\n{footer(diff, si=si)}", diff, si=si))
 
 
 def change_outline(

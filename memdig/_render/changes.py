@@ -8,13 +8,14 @@ from .._model.units import format_size
 from .change_rows import ChangeRow, single_changes
 from .grid import grid
 from .process import process_change_lines
-from .table import total_is_estimate
+from .table import finding_lines, total_is_estimate
 from .terminal import for_terminal, printable, shorten, show_path, signed_size
 
 HEADERS = ("path", "before", "after", "change", "note")
 ALIGN = "lrrrl"
 
-_SHOWN_DOUBTS = 3
+_SHOWN_DOUBTS = _SHOWN_ADVICE = 3
+_NOTABLE_ADVICE = 0.05
 _NOTE_WIDTH = 60
 
 
@@ -72,6 +73,25 @@ def doubts_by_side(diff: Comparison) -> Iterator[tuple[str, Finding]]:
     for name, side in (("before", diff.before), ("after", diff.after)):
         for finding in worst_doubts_first(side.findings)[:_SHOWN_DOUBTS]:
             yield name, finding
+
+
+def new_advice(diff: Comparison) -> list[Finding]:
+    """The first few ways to save memory that came with the growth."""
+    known = {(f.code, f.path): f.saving_bytes or 0 for f in diff.before.findings}
+    least = diff.delta_bytes * _NOTABLE_ADVICE
+    return [
+        finding
+        for finding in diff.after.findings
+        if (finding.saving_bytes or 0) - known.get((finding.code, finding.path), 0) > least > 0
+    ][:_SHOWN_ADVICE]
+
+
+def advice_lines(diff: Comparison, *, si: bool) -> list[str]:
+    return finding_lines(new_advice(diff), top=None, si=si)
+
+
+def with_advice(text: str, diff: Comparison, *, si: bool) -> str:
+    return "\n".join([text, "", *advice_lines(diff, si=si)]).rstrip("\n")
 
 
 def footer(diff: Comparison, *, si: bool) -> str:

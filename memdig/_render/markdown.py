@@ -85,6 +85,7 @@ def diff_markdown(diff: Comparison, listed: Sequence[Change], *, top: int | None
         blocks.append(pipe_table(changes.HEADERS, cells, changes.ALIGN))
     if len(rows) > len(shown):
         blocks.append(changes.rest_line(rows[len(shown) :], si=si))
+    blocks.append(_finding_list(changes.new_advice(diff), None, si))
     return _document(blocks)
 
 

@@ -11,7 +11,7 @@ from .._model.records import Measurement
 from .._model.units import format_size
 from .branches import Branch
 from .change_tree import change_outline
-from .changes import footer
+from .changes import advice_lines, footer
 from .next_step import next_step_lines
 from .table import finding_lines, summary_lines
 from .terminal import shorten, signed_size, with_count
@@ -63,7 +63,8 @@ def diff_notebook_html(diff: Comparison) -> str:
         tone = "memdig-grew" if size > 0 else "memdig-shrank"
         return _size(signed_size(size, si=False)) + _bar(abs(size) / widest, tone)
 
-    return _display(footer(diff, si=False).split("\n"), _branch(root, figures, widest, 0), [])
+    totals = footer(diff, si=False).split("\n")
+    return _display(totals, _branch(root, figures, widest, 0), advice_lines(diff, si=False))
 
 
 def _display(totals: list[str], tree: str, findings: list[str]) -> str:

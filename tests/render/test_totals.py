@@ -96,3 +96,13 @@ def test_analysing_is_suggested_only_where_it_may_help(view):
     assert not suggests(noise, analyze=True)
     assert not suggests(noise[:99].copy())
     assert not suggests(noise.astype("S8"))
+
+
+@every_view
+def test_a_diff_gives_the_advice_that_came_with_the_growth(view):
+    def pinning(count):
+        return memdig.dig({f"k{at}": np.zeros(100_000)[:1] for at in range(count)})
+
+    text = getattr(memdig.diff(pinning(1), pinning(2)), view)()
+    assert text.count("pinned-buffer") == 1 and ".copy()" in text
+    assert "pinned-buffer" not in getattr(memdig.diff(pinning(2), pinning(1)), view)()

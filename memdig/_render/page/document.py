@@ -13,7 +13,7 @@ from typing import Any
 from ..._model.diff_records import Change, Comparison
 from ..._model.records import Finding, Measurement
 from ..annotations import node_annotations
-from ..changes import doubts_by_side, total_lines
+from ..changes import doubts_by_side, new_advice, total_lines
 from ..next_step import next_step_lines
 from ..table import saving_clause, shown_findings, summary_lines
 from ..terminal import counted, printable, show_path
@@ -51,12 +51,13 @@ def diff_page(
 ) -> str:
     """`preface` is HTML, which goes before the totals."""
     doubts = [f"{side}: {_finding(doubt, si)}" for side, doubt in doubts_by_side(diff)]
-    reasons = section("Why it is not exact", f'<div id="findings">{_list(doubts)}</div>')
+    items = [*doubts, *(_finding(finding, si) for finding in new_advice(diff))]
+    findings = _findings_section(_list(items)) if items else ""
     chart, table = growth_chart(diff, changes, si=si), diff_table(diff, changes, si=si)
     return _page(
         title,
         {"isDiff": True, "si": si, "chart": chart, "table": table},
-        sections=preface + _totals(total_lines(diff, si=si), diff.exact) + reasons * bool(doubts),
+        sections=preface + _totals(total_lines(diff, si=si), diff.exact) + findings,
         chart_heading="What changed, and by how much",
         legend=_legend(grew="grew", shrank="shrank"),
         table_heading="Changes",
@@ -100,7 +101,11 @@ def _findings(findings: Sequence[Finding], si: bool) -> str:
         items += [f"… {len(rest) - len(items):,} more"] if len(rest) > len(items) else []
         html += f"<details><summary>{counted(len(rest), 'more finding')}</summary>"
         html += f"{_list(items)}</details>"
-    return section("Findings", f'<div id="findings">{html}</div>') if findings else ""
+    return _findings_section(html) if findings else ""
+
+
+def _findings_section(html: str) -> str:
+    return section("Findings", f'<div id="findings">{html}</div>')
 
 
 def _finding(finding: Finding, si: bool) -> str:
