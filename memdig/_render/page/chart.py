@@ -15,7 +15,6 @@ from ..autograd import graph_path
 from ..branches import ITSELF
 from ..cells import short_type
 from ..change_rows import ChangeFolds, ChangeRow
-from ..changes import growth
 from ..folding import Group
 from ..terminal import printable, show_path, signed_size, with_count
 from ..tree import node_note
@@ -56,12 +55,12 @@ def growth_chart(diff: Comparison, changes: Sequence[Change], *, si: bool) -> Bo
     folds = ChangeFolds(diff, changes)
 
     def box(name: str, row: ChangeRow) -> Box:
-        before, after, delta = row.before_bytes or 0, row.after_bytes or 0, row.delta_bytes
-        sizes = f"{format_size(before, si=si)} → {format_size(after, si=si)}"
-        hint = f"{row.label()}: {sizes} ({growth(before, after, si=si)}) {printable(row.note)}"
+        # Not the sizes before and after: the rows are only those parts of a box that changed.
+        delta, label = row.delta_bytes, signed_size(row.delta_bytes, si=si)
+        hint = ", ".join(filter(None, [f"{row.label()}: {label}", printable(row.note)]))
         tone = "grew" if delta > 0 else "shrank" if delta < 0 else "rest"
         width = sum(abs(change.delta_bytes) for change in row.members)
-        return _box(name, delta, width, signed_size(delta, si=si), hint.rstrip(), tone)
+        return _box(name, delta, width, label, hint, tone)
 
     def grow(group: Group[Change], parent: str) -> Box:
         changed = [child for child in group.children if any(map(is_changed, child.rows))]

@@ -47,7 +47,7 @@ def report_page(report: Measurement, *, title: str, si: bool, extra: str = "") -
 
 
 def diff_page(
-    diff: Comparison, changes: Sequence[Change], *_: object, title: str, si: bool, preface: str = ""
+    diff: Comparison, changes: Sequence[Change], *, title: str, si: bool, preface: str = ""
 ) -> str:
     """`preface` is HTML, which goes before the totals."""
     doubts = [f"{side}: {_finding(doubt, si)}" for side, doubt in doubts_by_side(diff)]
