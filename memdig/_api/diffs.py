@@ -1,11 +1,10 @@
-"""What can be done with reports from any source: compare, join and load them."""
+"""What can be done with reports from any source: compare and join them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
 
 from .._base.errors import InputError, InputTypeError
-from .._base.files import FilePath
 from .._diff.changes import compare
 from .._diff.combine import combined
 from .._model.diff_records import Change, Comparison
@@ -228,23 +227,6 @@ def combine(reports: Mapping[str, Report]) -> Report:
         _require_report(f"the value for {name!r}", report)
         named[str(name)] = report
     return Report._of(combined(named))
-
-
-def load(path: FilePath) -> Report:
-    """Open a report that `Report.save` wrote, or a baseline of the pytest plugin.
-
-    Args:
-        path: The JSON file. Nothing in it is run.
-
-    Example:
-        >>> import memdig, numpy as np
-        >>> memdig.dig(np.zeros(128)).save("before.json")
-        >>> memdig.load("before.json").array_bytes
-        1024
-    """
-    from .._saved.reader import read_saved
-
-    return Report._of(read_saved(path))
 
 
 def _require_report(name: str, value: object) -> None:
