@@ -8,6 +8,7 @@ _INSIDE = re.compile(r"\.grad_fn(?=\.(?:next_functions|_?saved_|variable)|<)")
 # The path of a very deep part has a count of steps for its middle, which may cut an operation's.
 _CHAIN = re.compile(r"\.next_functions(?:\.next_functions|\[\d+\]|<\d+ steps \w+>)*")
 _LEFT_OUT = re.compile(r"<(\d+) steps")
+_OPERATION = re.compile(rf"<{SAVED_FOR_BACKWARD}><(\w+?)(?:Backward\d*)?>")
 _STEPS_AN_OPERATION = 3
 
 
@@ -15,6 +16,12 @@ def graph_path(path: str) -> str | None:
     """The path of the graph that `path` leads into, if it does."""
     found = _INSIDE.search(path)
     return path[: found.end()] if found else None
+
+
+def operation_of(path: str) -> str:
+    """The operation that saved what is at `path`. A report from version 0.1 does not say."""
+    found = _OPERATION.search(path)
+    return found[1] if found else ""
 
 
 def abridged(path: str) -> str:

@@ -1,13 +1,14 @@
 """Rows gathered by their paths, with like siblings folded into one `*`."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Generic, NamedTuple, TypeVar
 
 from .._model.steps import folded_step, split_steps
-from .autograd import SAVED_FOR_BACKWARD, graph_path
+from .autograd import SAVED_FOR_BACKWARD, graph_path, operation_of
 from .terminal import counted, show_path
 
 R = TypeVar("R")
@@ -29,28 +30,38 @@ class Group(Generic[R]):
     weight: int
     rows: list[R]
     count: int = 1
-    is_graph: bool = False
+    operations: Counter[str] = field(default_factory=Counter)  # of an autograd graph, by weight
     own: list[R] = field(default_factory=list)
     children: list["Group[R]"] = field(default_factory=list)
+
+    @property
+    def is_graph(self) -> bool:
+        return bool(self.operations)
 
     def makeup(self, noun: str) -> str:
         """What several rows consist of, where the path alone does not say."""
         if self.is_graph:
-            return SAVED_FOR_BACKWARD
+            shares = self._shares([item for item in self.operations.most_common(2) if item[0]])
+            return f"{SAVED_FOR_BACKWARD}: {shares}" if shares else SAVED_FOR_BACKWARD
         if self.children and self.weight:
-            return ", ".join(
-                f"{show_path(child.path.removeprefix(self.path), 24)} "
-                f"{child.weight / self.weight:.0%}"
-                for child in self.children[:2]
+            return self._shares(
+                [(child.path.removeprefix(self.path), child.weight) for child in self.children[:2]]
             )
         return counted(len(self.rows), noun) if len(self.rows) >= 2 * self.count else ""
+
+    def _shares(self, weights: list[tuple[str, int]]) -> str:
+        return ", ".join(
+            f"{show_path(name, 24)} {weight / self.weight:.0%}"
+            for name, weight in weights
+            if weight
+        )
 
 
 class _Member(NamedTuple):
     steps: list[str]
     weight: int
     number: int
-    in_graph: bool
+    operation: str | None
 
 
 def grouped(
@@ -65,7 +76,8 @@ def grouped(
     members = []
     for path, weight, row in weighed:
         graph = graph_path(path)
-        members.append(_Member(split_steps(graph or path), weight, len(rows), graph is not None))
+        operation = graph and operation_of(path)
+        members.append(_Member(split_steps(graph or path), weight, len(rows), operation))
         rows.append(row)
 
     def gather(path: str, depth: int, members: list[_Member]) -> Group[R]:
@@ -83,7 +95,9 @@ def grouped(
             group.count = len(named) or counts.get(path, 1)
             group.path = named.pop() if len(places) == len(named) == 1 else path
         group.own = [rows[member.number] for member in own]
-        group.is_graph = any(member.in_graph for member in own)
+        for member in own:
+            if member.operation is not None:
+                group.operations[member.operation] += member.weight
         group.children = [
             gather(group.path + step, depth + 1, inside) for step, inside in below.items()
         ]
@@ -147,8 +161,6 @@ def _fold(
 
 @lru_cache(maxsize=4096)
 def _starred(step: str) -> str | None:
-    if step.startswith("<value "):  # as the tree writes it
-        return "[*]"
     if star := folded_step(step):
         return star
     star = _LAYER_NUMBER.sub("*", step)

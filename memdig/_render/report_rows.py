@@ -122,7 +122,7 @@ def _group_row(group: Group[ArrayInfo], report: Measurement) -> Row:
         count=group.count,
         shape=common_shape({array.shape for array in arrays}) if is_like else "",
         dtype=show_dtype(dtypes.pop()) if len(dtypes) == 1 else "mixed",
-        nbytes=None if None in sizes else sum(filter(None, sizes)),
+        nbytes=None if None in sizes or group.is_graph else sum(filter(None, sizes)),
         stats=_range([array.stats for array in arrays]) if is_like else None,
         note=", ".join(filter(None, [group.makeup("array"), *_notes(arrays, report)])),
         arrays=arrays,
@@ -140,6 +140,9 @@ def _range(every: list[Stats | None]) -> Stats | None:
 def _notes(arrays: Sequence[ArrayInfo], report: Measurement) -> Iterator[str]:
     """What is unusual about an array, or about all of several, in a few words."""
     first = arrays[0]
+    gradients = sum(array.held_bytes for array in arrays if array.path.endswith(".grad"))
+    if 0 < gradients < (held := sum(array.held_bytes for array in arrays)):
+        yield f"{gradients / held:.0%} of it gradients"
     if all(array.is_view for array in arrays):
         yield "view"
     if len(report.by_kind) > 1 and {array.kind for array in arrays} == {first.kind} != {"heap"}:

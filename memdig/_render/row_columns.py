@@ -27,13 +27,13 @@ def columns(report: Measurement, rows: Sequence[Row], *, si: bool) -> list[Colum
 
     def own_size(row: Row) -> str:
         if row.nbytes is None:
-            return "unknown" if row.arrays else ""
+            return "unknown" if len(row.arrays) == 1 else ""
         return format_size(row.nbytes, si=si)
 
     held, own = size_headers(report)
     noticeable = report.total_bytes / 100
     differs = any(
-        bool(row.arrays) if row.nbytes is None else abs(row.nbytes - row.size) > noticeable
+        len(row.arrays) == 1 if row.nbytes is None else abs(row.nbytes - row.size) > noticeable
         for row in rows
     )
     kind = "type" if any(row.type for row in rows) else "dtype"

@@ -1,8 +1,11 @@
 """The retained-size tree: which of its nodes to show, and as indented text."""
 
+import re
+
 from .._model.nodes import own_bytes
 from .._model.records import Measurement, Node
 from .._model.units import format_size
+from .autograd import graph_path
 from .branches import ITSELF, Branch, draw
 from .cells import short_type
 from .table import finding_lines, summary_lines
@@ -11,6 +14,8 @@ from .terminal import for_terminal, printable, shorten, show_path
 __all__ = ["node_note", "outline", "short_type", "tree"]
 
 _PASSES_ON = 0.95
+# Every parameter is shared with its optimiser, which is no news.
+_TRAINING = re.compile(r"\.state<key |\.param_groups\[")
 
 
 def tree(
@@ -88,12 +93,15 @@ def node_note(node: Node) -> str:
     """Where a link leads, or who shares a part."""
     if node.link:
         return printable(f"-> {node.link}")
-    if not node.shared_by:
+    sharers = node.shared_by
+    if node.type.endswith(".Parameter"):
+        sharers = tuple(path for path in sharers if not _TRAINING.search(path))
+    if not sharers or sharers == (node.path,) != node.shared_by:
         return ""
-    paths = [show_path(path, 40) for path in node.shared_by]
+    paths = [show_path(graph_path(path) or path, 40) for path in sharers]
     lead, most = "shared by", 3
     if len("".join(paths[:most])) > 45:
         most = 1
-        if len(paths) > 1 and node.path.startswith(node.shared_by[0]):  # the line names it already
+        if len(paths) > 1 and node.path.startswith(sharers[0]):  # the line names it already
             lead, paths = "shared with", paths[1:]
     return f"{lead} {', '.join(paths[:most])}{', …' if len(paths) > most else ''}"

@@ -52,7 +52,7 @@ def test_a_diffs_tree_has_a_depth():
     [
         ("train.losses[{}]", "train.losses[*]"),
         ("<thread MainThread><frame main>.log[{}].x", "<thread MainThread><frame main>.log[*].x"),
-        (".state<value {}>['exp_avg']", ".state[*]['exp_avg']"),
+        (".state<value {}>['exp_avg']", ".state<value *>['exp_avg']"),
         ("h.{}.attn.weight", "h.*.attn.weight"),
         ("['model']['h.{}.attn.weight']", "['model']['h.*.attn.weight']"),
         ("['{}.weight']", "['*.weight']"),

@@ -89,7 +89,7 @@ def _report_columns(report: Measurement, rows: list[Row], si: bool) -> list[Colu
         column("type", [row.dtype or row.type for row in rows], printable, "text"),
         size_column(held, [row.size for row in rows], si),
     ]
-    if any(row.arrays and row.nbytes != row.size for row in rows):
+    if any(len(row.arrays) == 1 and row.nbytes != row.size for row in rows):
         columns.append(size_column(own, [row.nbytes for row in rows], si))
     if any(row.stats for row in rows):
         texts = [show_stats(row.stats) for row in rows]
