@@ -9,6 +9,7 @@ from report_samples import forests, named_arrays
 
 import memdig
 from memdig import format_size
+from memdig._cli import main
 from memdig._live.report import rows as live_rows
 
 
@@ -121,3 +122,12 @@ def test_the_autograd_paths_of_an_old_saved_report_are_short_in_every_view():
         ):
             assert ".next_functions[0][0].next_functions" not in view
         assert paths[-1] in shown.to_csv()
+
+
+def test_the_command_folds_unless_asked_for_the_table(tmp_path, capsys):
+    files = [str(tmp_path / name) for name in ("before.json", "after.json")]
+    for report, file in zip(forests(), files, strict=False):
+        report.save(file)
+    for flags, is_folded in (([], True), (["--format", "table"], False), (["--all"], False)):
+        assert main(["diff", *files, *flags]) == 0
+        assert (".estimators_[*].tree_ ×50" in capsys.readouterr().out) == is_folded
