@@ -4,12 +4,15 @@ from .._model.records import Measurement
 
 _WORTH_ANALYSING = 1 << 20
 _SAMPLED = 200
+_OF_BASELINES = ("baseline", "summary")
 _NUMBERS = ("float", "bfloat", "int", "uint")
 
 
 def next_step_lines(report: Measurement) -> list[str]:
     """A report does not record whether its values were read, but its largest arrays show it."""
     if report.array_bytes < _WORTH_ANALYSING or any(f.saving_bytes for f in report.findings):
+        return []
+    if any(finding.code in _OF_BASELINES for finding in report.findings):  # they keep no statistics
         return []
     readable = [
         array

@@ -7,6 +7,7 @@ import pytest
 from report_samples import named_arrays, with_doubt
 
 import memdig
+from memdig._budgets.baseline import condensed
 from memdig._model.process import ProcessMemory
 from memdig._model.records import ROLES
 
@@ -96,6 +97,8 @@ def test_analysing_is_suggested_only_where_it_may_help(view):
     assert not suggests(noise, analyze=True)
     assert not suggests(noise[:99].copy())
     assert not suggests(noise.astype("S8"))
+    baseline = memdig.Report._of(condensed(memdig.dig(list(noise.reshape(100, -1)))))
+    assert "pass analyze=True" not in getattr(baseline, view)()
 
 
 @every_view
