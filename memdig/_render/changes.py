@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from .._model.diff_records import Change, Comparison
+from .._model.diff_records import Comparison
 from .._model.records import Finding, worst_doubts_first
 from .._model.units import format_size
-from .change_rows import ChangeRow, single_changes
+from .change_rows import ChangeRow
 from .grid import grid
 from .process import process_change_lines
 from .table import finding_lines, total_is_estimate
@@ -116,13 +116,12 @@ def change_grid(
 
 def table(
     diff: Comparison,
-    rows: Sequence[ChangeRow] | Sequence[Change],
+    rows: Sequence[ChangeRow],
     *,
     top: int | None,
     si: bool,
     path_width: int | None,
 ) -> str:
-    """Folded rows or single changes, and then the totals."""
-    listed = [row if isinstance(row, ChangeRow) else single_changes([row])[0] for row in rows]
-    parts = [change_grid(listed, top=top, si=si, path_width=path_width)] if rows else []
+    """The rows, and then the totals."""
+    parts = [change_grid(rows, top=top, si=si, path_width=path_width)] if rows else []
     return for_terminal("\n\n".join([*parts, footer(diff, si=si)]))
