@@ -5,7 +5,16 @@ import numpy as np
 from .. import kernels
 from ..kernels.codes import BACKING, CUT, FREE, Costs, Ints, Nodes, Sizes
 from ..kernels.reference.siblings import IS_PART, IS_STORE
-from ..kernels.vectors import CHUNK, NO_NODES, as_nodes, chunked, rank_in_run, sum_by, where
+from ..kernels.vectors import (
+    CHUNK,
+    NO_NODES,
+    as_nodes,
+    chunked,
+    positions_in,
+    rank_in_run,
+    sum_by,
+    where,
+)
 from .graph import Graph
 
 _MOST_REFERENCES = 20
@@ -52,17 +61,25 @@ class Dominators:
         )
         return sum_by(groups, sizes, count)
 
-    def other_references(self, nodes: Ints) -> Nodes:
-        """Some edges into these nodes besides their paths' last, by target, nearest first."""
+    def other_references(self, parts: Ints, rows: Ints) -> Nodes:
+        """Some edges into these nodes besides their paths' last, by target, nearest first.
+
+        Those from a view to its base say who shares a part, but are no other name of a row.
+        """
         graph = self._graph
         if len(graph.targets) < len(graph.order):  # a tree
             return NO_NODES
         room = np.zeros(graph.count, np.int8)
-        room[nodes] = _MOST_REFERENCES
+        room[parts] = room[rows] = _MOST_REFERENCES
+        parts = np.sort(parts)
         found = [NO_NODES]
         for start in range(0, len(graph.targets), CHUNK):
             edges = where(room.take(graph.targets[start : start + CHUNK]) > 0) + np.int32(start)
             edges = edges[graph.parent_edges.take(graph.targets.take(edges)) != edges]
+            if len(backing := where(graph.costs.take(edges) == BACKING)):
+                is_wanted = np.ones(len(edges), bool)
+                is_wanted[backing] = positions_in(parts, graph.targets.take(edges[backing])) >= 0
+                edges = edges[is_wanted]
             if len(edges):
                 edges = self._second_ways(edges)
                 targets = graph.targets[edges]

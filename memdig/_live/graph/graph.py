@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import kernels
 from ..kernels.codes import BACKING, CUT, FREE, STEP, Costs, Ints, Mask, Nodes, Sizes, SplitDict
-from ..kernels.vectors import as_nodes, owners_of, sum_by
+from ..kernels.vectors import as_nodes, distinct, owners_of, sum_by
 from ..walk.result import Walk
 
 
@@ -53,6 +53,11 @@ class Graph:
 
     def reached(self, nodes: Ints) -> Mask:
         return self.ranks[nodes] >= 0
+
+    def in_order(self, nodes: Ints) -> Nodes:
+        """Those of the nodes that are reached, each once, nearest first."""
+        ranks = distinct(self.ranks.take(nodes))
+        return self.order.take(ranks[ranks >= 0])  # type: ignore[no-any-return]
 
     def is_late(self, nodes: Ints) -> Mask:
         """Whether only a library's internals, or an array's base, lead to these nodes."""

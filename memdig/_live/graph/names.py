@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..kernels.codes import BACKING, EMPTY, FREE, Ints, Mask, Nodes
-from ..kernels.vectors import CHUNK, chunked, distinct, where
+from ..kernels.vectors import CHUNK, distinct, where
 from ..walk.labels import INDEX, NO_POSITION, REPEAT
 from .graph import Graph
 from .path_table import PathTable
@@ -17,8 +17,9 @@ class LastSteps:
     """The last step of every node's shortest path. It is nonsense for a node that has no path."""
 
     def __init__(self, graph: Graph, steps: Steps) -> None:
-        self.labels = np.full(graph.count, EMPTY, np.int32)
-        self.positions = np.full(graph.count, NO_POSITION, np.int32)
+        self.labels = np.zeros(graph.count, np.int32)
+        self.positions = np.zeros(graph.count, np.int32)
+        self.labels[0], self.positions[0] = EMPTY, NO_POSITION
         self.folds: Mask = np.zeros(graph.count, bool)
         all_reached = len(graph.order) == graph.count
         for start in range(1, len(graph.order), CHUNK):
@@ -37,13 +38,12 @@ class Names:
     ) -> None:
         self._steps = steps
         sources = graph.sources(edges)
-        is_needed = _with_ancestors(graph, np.concatenate([nodes, sources]))
-        needed = graph.order[chunked(is_needed.take, graph.order)]
+        needed = graph.in_order(_with_ancestors(graph, np.concatenate([nodes, sources])))
         self._entries = np.zeros(graph.count, np.int32)
         self._entries[needed] = np.arange(len(needed), dtype=np.int32)
-        parents = self._entries[graph.parents[needed]]
-        self._packed = pack(last_steps.labels[needed], last_steps.positions[needed])
-        self._folds = last_steps.folds[needed]
+        parents = self._entries.take(graph.parents.take(needed))
+        self._packed = pack(last_steps.labels.take(needed), last_steps.positions.take(needed))
+        self._folds = last_steps.folds.take(needed)
         self._costs = graph.last_costs(needed)
         self.edge_entries = np.arange(len(needed), len(needed) + len(edges), dtype=np.int32)
         self.edge_is_named: Mask = np.zeros(0, bool)
@@ -92,13 +92,13 @@ class Names:
         return "".join(reversed(steps))
 
 
-def _with_ancestors(graph: Graph, nodes: Ints) -> Mask:
+def _with_ancestors(graph: Graph, nodes: Ints) -> Ints:
     marked = np.zeros(graph.count, bool)
     marked[0] = True
     while len(nodes) > _CLIMB_TOGETHER:
-        fresh = nodes[~marked[nodes]]
+        fresh = nodes[~marked.take(nodes)]
         marked[fresh] = True
-        nodes = graph.parents[fresh]
+        nodes = graph.parents.take(fresh)
         if len(nodes) < graph.count // _CLIMB_TOGETHER:
             nodes = distinct(nodes)
     # A long chain is climbed quicker one node at a time.
@@ -107,4 +107,4 @@ def _with_ancestors(graph: Graph, nodes: Ints) -> Mask:
         while not is_marked[node]:
             is_marked[node] = True
             node = parents[node]
-    return marked
+    return marked.nonzero()[0]

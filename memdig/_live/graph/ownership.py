@@ -8,7 +8,6 @@ from ..kernels.vectors import (
     NO_NODES,
     as_nodes,
     as_sizes,
-    chunked,
     distinct,
     positions_in,
     rows_of,
@@ -51,13 +50,18 @@ class Ownership:
         self.held: Sizes = sum_by(self.holders, self._share_out(), len(self.nodes))
         self.kinds = self._kinds()
 
+    def logical_bytes(self) -> int:
+        """Broadcast views can add up to more than 64 bits hold."""
+        known = np.maximum(self.nbytes, 0)
+        return (int((known >> 32).sum()) << 32) + int((known & _LOW_HALF).sum())
+
     def _row_nodes(self) -> Nodes:
         """Every array but those that are only the memory behind another."""
         graph = self._graph
+        arrays = np.concatenate([graph.walk.ndarrays, as_nodes(graph.walk.described_rows.nodes)])
         is_array = np.zeros(graph.count, bool)
-        is_array[graph.walk.ndarrays] = True
-        is_array[as_nodes(graph.walk.described_rows.nodes)] = True
-        nodes: Nodes = graph.order[chunked(is_array.take, graph.order)]
+        is_array[arrays] = True
+        nodes = graph.in_order(arrays)
         hidden = np.zeros(len(nodes), bool)
         at, above = np.arange(len(nodes)), nodes
         while len(at := at[(behind := graph.is_backing(above))]):
@@ -82,6 +86,8 @@ class Ownership:
         """Follow the backing edges from every row. A pair is a node and a row in one number."""
         graph = self._graph
         pairs = found = np.sort(self.nodes.astype(np.int64) << 32 | np.arange(len(self.nodes)))
+        if not len(pairs):
+            return NO_NODES, NO_NODES, pairs
         is_backed = np.zeros(graph.count, bool)
         is_backed[graph.sources(where(graph.costs == BACKING))] = True
         while len(found := found[is_backed.take(found >> 32)]):
@@ -119,16 +125,24 @@ class Ownership:
         if len(firsts) == len(sizes):
             return sizes
         counts = run_lengths(firsts, len(sizes))
-        nbytes = self.nbytes[self.holders]
-        is_whole = (nbytes == sizes) * (2 - self.is_view[self.holders])
-        claims = np.where(self.nodes[self.holders] == self.stores, 3, is_whole)
+        is_itself = self.nodes.take(self.holders) == self.stores
+        shares: Sizes = sizes * is_itself
+        if not (is_owned := np.logical_or.reduceat(is_itself, firsts)).all():
+            pairs = ~is_owned.repeat(counts)
+            shares[pairs] = self._divide(self.holders[pairs], sizes[pairs], counts[~is_owned])
+        return shares
+
+    def _divide(self, holders: Nodes, sizes: Sizes, counts: Nodes) -> Sizes:
+        """For stores that are no rows themselves, with this many holders each."""
+        firsts, nbytes = counts.cumsum() - counts, self.nbytes[holders]
+        claims = (nbytes == sizes) * (2 - self.is_view[holders])
         best = np.maximum.reduceat(claims, firsts).repeat(counts)
         # The strongest claim leads; ties go to the row with the shortest path.
         places = np.where(claims == best, np.arange(len(sizes)), len(sizes))
         leaders = np.minimum.reduceat(places, firsts)
         weights = np.where(best > 0, 0.0, np.clip(nbytes, 1, sizes))
         # What only a library's internals hold, such as a view saved for backward, adds nothing.
-        is_late = self._graph.is_late(self.nodes[self.holders])
+        is_late = self._graph.is_late(self.nodes[holders])
         weights[is_late & ~np.logical_and.reduceat(is_late, firsts).repeat(counts)] = 0
         totals = np.maximum(np.add.reduceat(weights, firsts), 1).repeat(counts)
         shares: Sizes = (sizes * weights / totals).astype(np.int64)

@@ -14,6 +14,9 @@ from .labels import Labels
 from .scope import Scope
 from .type_table import TypeTable
 
+# A walk and its report show their progress only after two seconds.
+PATIENCE = 4
+
 
 @dataclass(frozen=True)
 class Doubt:

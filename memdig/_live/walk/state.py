@@ -14,11 +14,8 @@ from .claims import Claims
 from .described_rows import DescribedRows
 from .labels import NO_POSITION, Labels
 from .plans import Planner
-from .result import Doubt
+from .result import PATIENCE, Doubt
 from .scope import Scope
-
-# A dig shows progress only after a few seconds.
-PATIENCE = 4
 
 
 class Links:
