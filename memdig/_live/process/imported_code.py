@@ -10,6 +10,7 @@ from types import CodeType, FunctionType, ModuleType
 
 import numpy as np
 
+from ..._introspect.published import is_installed
 from ..graph.graph import Graph
 from ..kernels.codes import CUT, FREE, LATE, Mask, Nodes
 from ..kernels.vectors import chunked, sum_by, where
@@ -25,6 +26,10 @@ _NOTABLE_SHARE = 0.05
 _BULK_OBJECT = 1024
 _LARGE_LEAF = 64 * 1024
 _DEEPEST_CLASS = 3
+
+
+def _is_a_librarys(function: FunctionType) -> bool:
+    return type(function.__module__) is str and is_installed(function.__module__)
 
 
 class Entries:
@@ -44,6 +49,10 @@ class Entries:
         code = where(graph.types == table.number_of(CodeType))
         is_named[code[graph.types[graph.parents[code]] == table.number_of(FunctionType)]] = True
         self._entry_of = nearest_marked(graph.parents, is_named | self._is_namespace)
+        imported = where(self._is_users & (graph.types[entries] == table.number_of(FunctionType)))
+        self._is_users[imported] = [
+            not _is_a_librarys(f) for f in graph.walk.pick(entries[imported])
+        ]
         self._bytes = sum_by(self._entry_of, graph.sizes, graph.count)[entries]
         self._counts = sum_by(self._entry_of, None, graph.count)[entries]
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,8 @@ class Mapping(NamedTuple):
 
 def read_mappings() -> list[Mapping]:
     """In the order of their addresses; none where the system does not list them."""
+    if sys.platform != "linux":
+        return []
     rows, programs = [], set()
     try:
         with open(_LISTING, "rb") as listing:

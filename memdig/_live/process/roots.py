@@ -10,8 +10,9 @@ from traceback import walk_tb
 from types import FrameType, ModuleType
 from typing import Any
 
-from ..._introspect import classes, instances
+from ..._introspect import classes
 from ..._introspect.frames import has_finished
+from ..._introspect.published import module_dict
 from ..._model.process import EXCEPTION
 from ..adapters.contents import Contents
 from .ipython import running_shell
@@ -46,14 +47,14 @@ def find_roots(extra: Mapping[str, object]) -> Roots:
         elif is_own(name):
             roots.own.append(module)
         else:
-            is_users = _is_users(instances.instance_dict(module) or {})
+            is_users = _is_users(module_dict(module) or {})
             (roots.users if is_users else roots.libraries).append((name, module))
     if (shell := running_shell()) is not None:
         roots.libraries.append(("get_ipython()", shell))
     rooted = [
         module for _, module in [*modules, *extra.items()] if classes.is_a(module, ModuleType)
     ]
-    namespaces = {id(instances.instance_dict(module)) for module in rooted}
+    namespaces = {id(module_dict(module)) for module in rooted}
     names = {thread.ident: thread.name for thread in threading.enumerate()}
     steps = _Steps()
     stacks = _stacks()
@@ -72,7 +73,7 @@ def is_own(dotted_name: object) -> bool:
 
 
 def module_name(module: object) -> str:
-    name = (instances.instance_dict(module) or {}).get("__name__")
+    name = (module_dict(module) or {}).get("__name__")
     return name if type(name) is str else ""
 
 

@@ -15,6 +15,7 @@ from ..._introspect.memory import OBJECT_HEADER, WORD, type_addresses, word_at, 
 from ..kernels.codes import Ints, Mask, Nodes, Sizes
 from ..kernels.vectors import positions_in, where
 
+_IS_FREE_THREADED = "t" in getattr(sys, "abiflags", "")
 _LIST_ITEMS = OBJECT_HEADER + WORD
 
 
@@ -69,7 +70,9 @@ def are_among(objects: list[Any], addresses: Sizes) -> Mask:
 
 def reference_counts(objects: list[Any]) -> Sizes:
     """Without the list's own references."""
-    objects.append([])
-    counts = np.fromiter(map(sys.getrefcount, objects), np.int64, len(objects))
-    objects.pop()
-    return counts[:-1] - counts[-1]  # type: ignore[no-any-return]
+    if _IS_FREE_THREADED:
+        objects.append([])
+        counts = np.fromiter(map(sys.getrefcount, objects), np.int64, len(objects))
+        objects.pop()
+        return counts[:-1] - counts[-1]  # type: ignore[no-any-return]
+    return words_at(addresses_of(objects)) - 1
