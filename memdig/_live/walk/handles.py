@@ -65,8 +65,19 @@ def _describe_by_sizeof(obj: object) -> Contents:
 def field_offsets(native: type) -> list[int]:
     """Where in the struct a pointer to native memory could be."""
     explained = {classes.dict_offset(native), classes.weakref_offset(native)}
-    offsets = range(OBJECT_HEADER, classes.basic_size(native) - WORD + 1, WORD)
+    # A subclass of `dict` or `list` has had those fields measured.
+    measured = (base for base in classes.layout_bases(native) if _is_measured(base))
+    offsets = range(classes.basic_size(next(measured)), classes.basic_size(native) - WORD + 1, WORD)
     return [offset for offset in offsets[:_MOST_FIELDS] if offset not in explained]
+
+
+def _is_measured(cls: type) -> bool:
+    return classes.library(cls) == "builtins" and classes.is_standard(cls)
+
+
+def is_binding(native: type) -> bool:
+    """Whether it wraps a C++ object, which may be a part of another that it keeps alive unseen."""
+    return classes.library(type(native)) in ("Boost", "nanobind", "pybind11_builtins")
 
 
 def is_nanobind(native: type) -> bool:

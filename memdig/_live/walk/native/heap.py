@@ -83,6 +83,10 @@ class Heap:
         mapping = self._mapping_at(address)
         return mapping is not None and not (mapping.is_file or mapping.is_stack)
 
+    def is_allocated(self, address: int) -> bool:
+        """`is_heap`, without the libraries' zeroed data, which is slower to tell apart."""
+        return self.is_heap(address) and not self._in_library(address)
+
     def is_safe(self, address: int) -> bool:
         """Whether it is the heap or a library, and so no device or file that reading would wake."""
         mapping = self._mapping_at(address)

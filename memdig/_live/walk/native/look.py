@@ -118,6 +118,15 @@ class Looker:
             self._settled.update(sight.found)
         return sight
 
+    def is_borrowed(self, pointers: Pointers) -> bool:
+        """Whether one leads into the middle of some block on the heap."""
+        return any(
+            self.heap.block_at(at, following) is NO_BLOCK
+            and self.heap.is_allocated(at)
+            and not self._type_at(at)
+            for at, following in pointers.items()
+        )
+
     def glance(self, pointers: Pointers) -> Sight:
         """Only the blocks that start at these very addresses, and are no Python objects."""
         blocks = {at: self._target(at, 0, with_objects=False)[0] for at in pointers}

@@ -18,7 +18,7 @@ from .groups import UNKNOWN, Group, spread, uncounted
 from .look import FEW_BLOCKS, LITTLE, Looker, Pointers, Sight
 
 _MOST_LOOKED_AT, _FEWEST_LOOKED_AT, _LARGE_ONES_LOOKED_AT = 500, 2, 2
-_BLOCKS_OF_A_CLASS = 3_000
+_BLOCKS_OF_A_CLASS, _FEW_CHECKED = 3_000, 8
 # Handles larger than this add up to a doubt, unless they are a small share of the whole.
 _TINY, _SMALL_SHARE = 1024, 0.05
 # The rest of the standard library keeps what it has in the blocks that its structs point to.
@@ -27,6 +27,7 @@ _STANDARD_WRAPPERS = frozenset(
 )
 
 _LITTLE = "It points to a little native memory, which is counted as far as its pointers lead."
+_BORROWED = "It points into native memory that belongs to something else, which it may keep alive."
 _WORKING_STATE = "Its native library's working state is not all counted."
 _BY_FORMULA = "Its native memory is worked out from what its library says of it."
 
@@ -113,7 +114,12 @@ class Survey:
         # A class that works with the collector has shown the walk the objects that it owns.
         with_objects = native is not object and not classes.flags(native) & classes.HAS_GC
         sights = self._sample(nodes, lambda at: self.looker.look(at, with_objects=with_objects))
-        return self._judge(nodes, sights)
+        *others, empty = self._judge(nodes, sights)
+        blank = [node for node in empty.nodes.tolist() if node in sights][:_FEW_CHECKED]
+        if any(self.looker.is_borrowed(self.pointers(node)) for node in blank):
+            code = "unmeasured" if handles.is_binding(native) else "estimate"
+            empty = empty.judged(code, _BORROWED)
+        return [*others, empty]
 
     def _sample(self, nodes: Nodes, look: Callable[[Pointers], Sight]) -> dict[int, Sight]:
         sights: dict[int, Sight] = {}
