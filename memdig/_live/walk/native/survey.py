@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from statistics import median_low
 from typing import Any
 
@@ -35,13 +36,9 @@ _BY_FORMULA = "Its native memory is worked out from what its library says of it.
 class Survey:
     def __init__(self, state: WalkState, sizes: Sizes, types: Nodes) -> None:
         self.state, self.sizes, self.types = state, sizes, types
-        self.looker = Looker(state.find, self._counted_data)
+        self.looker = Looker(state.find, partial(_counted_data, state))
         # The nodes that are only a part of some other handle.
         self.covered: set[int] = set()
-
-    def _counted_data(self) -> set[int]:
-        arrays = self.state.addresses(as_nodes(self.state.ndarrays))
-        return {*ndarrays.data_addresses(arrays).tolist(), *self.state.claims.addresses}
 
     def groups(self) -> list[Group]:
         table = self.state.type_table
@@ -166,6 +163,11 @@ class Survey:
             group.only(is_large).judged("unmeasured", UNKNOWN),
             rest.judged("estimate", _WORKING_STATE) if holds_some else rest,
         ]
+
+
+def _counted_data(state: WalkState) -> set[int]:
+    arrays = state.addresses(as_nodes(state.ndarrays))
+    return {*ndarrays.data_addresses(arrays).tolist(), *state.claims.addresses}
 
 
 def _apply(formula: Callable[..., Any], objects: list[Any], counted: set[Any]) -> Sizes:
