@@ -35,15 +35,8 @@ class Peak:
     def __enter__(self) -> Self:
         if self._trim:
             return_freed_memory()
-        with _lock:
-            try:
-                _tell_open_blocks()
-                with open(_RESET_FILE, "w") as control:
-                    control.write("5")
-                self.start_bytes = self.highest_bytes = _high_water_mark()
-                _open_blocks.append(self)
-            except OSError:
-                self._start_sampling()
+        if sys.platform != "linux" or not self._reset_mark():
+            self._start_sampling()
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -53,6 +46,19 @@ class Peak:
                 _tell_open_blocks()
                 _open_blocks.remove(self)
         self.peak_bytes = self.highest_bytes - self.start_bytes
+
+    def _reset_mark(self) -> bool:
+        """False where a sandbox forbids it."""
+        with _lock:
+            try:
+                _tell_open_blocks()
+                with open(_RESET_FILE, "w") as control:
+                    control.write("5")
+                self.start_bytes = self.highest_bytes = _high_water_mark()
+            except OSError:
+                return False
+            _open_blocks.append(self)
+            return True
 
     def _start_sampling(self) -> None:
         import psutil
