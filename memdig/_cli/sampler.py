@@ -6,11 +6,11 @@ environment variables in its first lines.
 
 import _thread
 import os
-import sys
 import time
 from typing import TYPE_CHECKING
 
 from .._live.process.peaks import Peak
+from .._model.process import EXCEPTION
 from .._model.timeline import Sample
 from .streams import note
 
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 
 _MOST_SAMPLES = 400
 _MOST_ROWS = 20
-# A walk hands over the interpreter's lock thousands of times, and waits this long to get it back.
-_SWITCH_SECONDS = 0.0001
 
 
 class Sampler:
@@ -56,14 +54,11 @@ class Sampler:
             with self._busy:
                 if not self._running.locked():
                     return
-                interval = sys.getswitchinterval()
-                sys.setswitchinterval(_SWITCH_SECONDS)
                 try:
                     self._sample(None, is_last=False)
                 except Exception as error:  # the program matters more than its timeline
                     note(f"warning: a snapshot failed: {type(error).__name__}: {error}")
                 finally:
-                    sys.setswitchinterval(interval)
                     self._peak = Peak(trim=False).__enter__()
 
     def _sample(self, error: BaseException | None, *, is_last: bool) -> "Report":
@@ -72,7 +67,7 @@ class Sampler:
         from .._api.process import Moment
 
         self.seconds = time.monotonic() - self._started
-        now = Moment.now({} if error is None else {"<exception>": error})
+        now = Moment.now({} if error is None else {EXCEPTION: error})
         if self._first is None:
             self._first = now
         if is_last or self._taken % self._stride == 0:
