@@ -11,7 +11,7 @@ import numpy as np
 from ...._introspect import classes
 from ...adapters.contents import Contents
 from ...adapters.formula import Measurable
-from ...kernels.codes import Nodes, Sizes
+from ...kernels.codes import Mask, Nodes, Sizes
 from ..result import Doubt
 from ..state import WalkState
 from .groups import ADVICE, Group
@@ -21,12 +21,16 @@ from .survey import Survey
 _FEW_ROWS, _SMALLEST_ROW, _SMALLEST_OF_MANY = 100, 4 * 1024, 64 * 1024
 
 
-def account_for_handles(state: WalkState, sizes: Sizes, types: Nodes) -> None:
+def account_for_handles(
+    state: WalkState, sizes: Sizes, types: Nodes, to_look_at: Mask | None = None
+) -> None:
     """Add the handles' bytes to `sizes` or to the claims, and their doubts to the state's."""
     if not state.doubts and not any(facts.may_hide_memory for facts in state.type_table.facts):
         return
+    if to_look_at is not None:
+        state.doubts = [doubt for doubt in state.doubts if to_look_at[doubt.node]]
     survey = Survey(state, sizes, types)
-    groups = survey.groups()
+    groups = survey.groups(to_look_at)
     state.doubts = [
         doubt
         for doubt in state.doubts

@@ -11,7 +11,7 @@ import numpy as np
 from ...._introspect import classes, instances, ndarrays
 from ...._introspect.references import named_references
 from ... import adapters
-from ...kernels.codes import Nodes, Sizes
+from ...kernels.codes import Mask, Nodes, Sizes
 from ...kernels.vectors import as_nodes, as_sizes, where
 from .. import handles
 from ..state import WalkState
@@ -40,7 +40,8 @@ class Survey:
         # The nodes that are only a part of some other handle.
         self.covered: set[int] = set()
 
-    def groups(self) -> list[Group]:
+    def groups(self, to_look_at: Mask | None = None) -> list[Group]:
+        """With `to_look_at`, other nodes are sized only where there is a formula."""
         table = self.state.type_table
         is_suspect = np.array([facts.may_hide_memory for facts in table.facts])
         suspects = where(is_suspect[self.types])
@@ -54,7 +55,8 @@ class Survey:
             if formula := adapters.find_formula(cls):
                 group, nodes = self._by_formula(formula, nodes, counted)
                 found.append(group)
-            unknown.append((cls, nodes))
+            if len(nodes := nodes if to_look_at is None else nodes[to_look_at[nodes]]):
+                unknown.append((cls, nodes))
         # The array that a lender lends to tells how much it holds, and is marked as an estimate.
         left_out = np.array([*self.covered, *self.nodes_at(self.state.lenders)], np.int32)
         for cls, nodes in unknown:
