@@ -52,7 +52,7 @@ class Graph:
         return owners_of(self.offsets, edges)
 
     def reached(self, nodes: Ints) -> Mask:
-        return self.ranks[nodes] >= 0
+        return self.ranks.take(nodes) >= 0
 
     def in_order(self, nodes: Ints) -> Nodes:
         """Those of the nodes that are reached, each once, nearest first."""
@@ -61,7 +61,7 @@ class Graph:
 
     def is_late(self, nodes: Ints) -> Mask:
         """Whether only a library's internals, or an array's base, lead to these nodes."""
-        return self.ranks[nodes] >= self.early_count
+        return self.ranks.take(nodes) >= self.early_count
 
     def last_costs(self, nodes: Ints) -> Costs:
         """The cost of the last edge of each node's path."""

@@ -1,7 +1,10 @@
 """The text of every edge's step, in the pieces that `match_paths` reads."""
 
+from typing import Any
+
 import numpy as np
 
+from ..._introspect.references import literal
 from ..kernels.codes import CUT, Ints, Nodes
 from ..kernels.reference.patterns import UNSPELLED
 from ..kernels.vectors import distinct, where
@@ -10,7 +13,9 @@ from .graph import Graph
 from .steps import Steps, pack
 
 _BLOCK = 1 << 14
-_WHOLE_TEXT = 0  # the form of a step that is all middle
+# The forms of a step that is all middle, and of one whose middle is a key without its quotes.
+_WHOLE_TEXT, _QUOTED = 0, 2
+_LARGEST_PLAIN_INT = 2**64
 
 
 class Spelling:
@@ -20,7 +25,7 @@ class Spelling:
         self._graph, self._steps = graph, Steps(graph)
         self.forms = np.full(len(graph.targets), UNSPELLED, np.int32)
         self.middles = np.empty(len(graph.targets), np.int32)
-        self.texts = ["", ""]
+        self.texts = ["", "", "['", "']"]
         self._label_forms: Nodes = np.zeros(0, np.int32)
         self._is_whole = np.zeros(0, bool)
 
@@ -28,19 +33,28 @@ class Spelling:
         graph, start = self._graph, edge - edge % _BLOCK
         at = slice(start, min(start + _BLOCK, len(graph.targets)))
         edges, sources = np.arange(at.start, at.stop, dtype=np.int32), self._sources(at)
-        if not (is_usable := graph.reached(sources) & (graph.costs[at] != CUT)).all():
+        is_usable = graph.reached(sources) & (graph.costs[at] != CUT)
+        if not is_usable.all():
             edges, sources = edges[is_usable], sources[is_usable]
         labels, middles, _ = self._steps.label(edges, sources)
         self._add_labels()
-        if len(keyed := where((labels == STR_ITEM) | (labels == INT_ITEM))):
-            keys = distinct(middles[keyed])
-            middles[keyed] = ~self._add(self._steps.key_texts(keys), keys, middles[keyed])
+        forms = self._label_forms.take(labels)
+        for label in (STR_ITEM, INT_ITEM):
+            if len(keyed := (labels == label).nonzero()[0]):
+                nodes = distinct(each := middles.take(keyed))
+                keys = graph.walk.pick(nodes)
+                if label == STR_ITEM and _need_no_escapes(keys):
+                    forms[keyed] = _QUOTED
+                else:
+                    keys = _literals(keys)
+                middles[keyed] = ~self._add(keys, nodes, each)
         if len(whole := where(self._is_whole.take(labels))):
             packed = pack(labels[whole], middles[whole])
             unique = distinct(packed)
             texts = list(map(self._steps.whole_text, unique.tolist()))
             middles[whole] = ~self._add(texts, unique, packed)
-        self.forms[edges], self.middles[edges] = self._label_forms.take(labels), middles
+        usable = at if len(edges) == len(is_usable) else edges
+        self.forms[usable], self.middles[usable] = forms, middles
 
     def _sources(self, edges: slice) -> Nodes:
         offsets = self._graph.offsets
@@ -66,3 +80,15 @@ class Spelling:
             self.texts += label.before, label.after
         self._label_forms = np.append(self._label_forms, forms)
         self._is_whole = np.append(self._is_whole, is_whole)
+
+
+def _need_no_escapes(keys: list[str]) -> bool:
+    joined = "".join(keys)
+    return joined.isprintable() and "'" not in joined and "\\" not in joined
+
+
+def _literals(keys: list[Any]) -> list[str]:
+    """`literal` of all-str or all-int keys. It differs from `repr` only for huge numbers."""
+    if type(keys[0]) is int and max(map(abs, keys)) > _LARGEST_PLAIN_INT:
+        return [str(literal(key)) for key in keys]
+    return list(map(repr, keys))

@@ -23,7 +23,6 @@ from .styles import Styles
 __all__ = ["SMALLEST_FOLD", "Steps", "pack"]
 
 _LONGEST_STEP = 1000
-_SMALL_INT_BYTES = 64  # a larger one may be spelled in hexadecimal
 
 
 class Steps:
@@ -123,15 +122,6 @@ class Steps:
             key = graph.objects[graph.targets[position + 1]]
             return references.item_step(key, (position - int(first)) // 2)
         return self._labels.all[label].text(position)
-
-    def key_texts(self, keys: Nodes) -> list[str]:
-        """What stands between the brackets for each key, which is a str or an int."""
-        found = self._graph.walk.pick(keys)
-        if self._graph.walk.sizes.take(keys).max() > _SMALL_INT_BYTES and int in set(
-            map(type, found)
-        ):
-            return [str(references.literal(key)) for key in found]
-        return list(map(repr, found))
 
     def starred(self, packed: int) -> str:
         if packed >> 32 == OTHER_ITEM and self.whole_text(packed).startswith("<"):

@@ -24,6 +24,7 @@ PATTERNS = [
     "*.a.b",
     "*<key 0>",
     "*[(1, 2)]",
+    "*\\n*",
     "*0, 1]",
 ]
 
@@ -36,6 +37,7 @@ def tangle(seed):
         one, other = pick.choices(boxes, k=2)
         cells = np.array([[None, one]])
         keyed = {"é*": one, 1: other, 12: [], (1, 2): one, 10**200: other}
+        keyed |= {"it's\n": other} if seed % 2 else {}
         return pick.choice([one, one, [one, other], keyed, cells, "x" * pick.randrange(99)])
 
     for box in boxes:

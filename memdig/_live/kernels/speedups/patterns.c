@@ -6,7 +6,7 @@ enum { OFFSETS, TARGETS, COSTS, FORMS, MIDDLES, INPUTS };
 enum { TRAIL, DEPTHS, OUTPUTS };
 
 typedef struct {
-    int32_t node, state, next_edge;
+    int32_t node, state, next_edge, stop;
 } Visit;
 
 typedef struct {
@@ -146,7 +146,7 @@ enter(Search *search, int32_t node, int32_t state)
     }
     FLIP_BIT(*seen, node);
     FLIP_BIT(search->on_path, node);
-    Visit visit = {node, state, offsets[node]};
+    Visit visit = {node, state, offsets[node], offsets[node + 1]};
     return append(&search->stack, &visit, sizeof visit);
 }
 
@@ -177,7 +177,7 @@ run(Search *search, int32_t start)
         }
         int32_t depth = (int32_t)(search->stack.used / (Py_ssize_t)sizeof(Visit));
         Visit *stack = (Visit *)PyByteArray_AS_STRING(search->stack.bytes), *visit = &stack[depth - 1];
-        if (visit->next_edge == IN(int32_t, OFFSETS)[visit->node + 1]) {
+        if (visit->next_edge == visit->stop) {
             FLIP_BIT(search->on_path, visit->node);
             search->stack.used -= sizeof(Visit);
             recorded = Py_MIN(recorded, depth - 1);
