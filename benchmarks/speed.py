@@ -1,15 +1,15 @@
 """Time memdig beside pympler and guppy3, and measure its working memory.
 
-    python benchmarks/speed.py [peers] [scaling] [small]
+    python benchmarks/speed.py [peers] [libraries] [excluding] [budgets] [scaling] [small]
 
 Every figure comes from a fresh process that builds its own graph, so no tool sees an object that
-another has touched. A time is the best of three such processes, after a warm-up on a tiny graph.
+another has touched. A time is the least processor time of three such processes, after a warm-up on
+a tiny graph.
 """
 
 import gc
 import json
 import os
-import random
 import statistics
 import subprocess
 import sys
@@ -18,58 +18,30 @@ import timeit
 import tracemalloc
 
 import numpy as np
+import speed_workloads
 from tabulate import tabulate
 
 MILLION = 1_000_000
 RUNS = 3
-
-
-class Vertex:
-    def __init__(self, weight):
-        self.weight = weight
-        self.left = self.right = None
-
-
-class Layer:
-    def __init__(self):
-        self.weights = np.ones(16)
-        self.head = self.weights[:4]
-
-
-def records(objects):
-    return [
-        {"id": 1000 + n, "name": f"user {n}", "score": n / 7, "tags": [f"a{n}", f"b{n}"]}
-        for n in range(objects // 7)
-    ]
-
-
-def cyclic(objects):
-    choose = random.Random(0).choice
-    vertices = [Vertex(n / 3) for n in range(objects // 2)]
-    for vertex in vertices:
-        vertex.left, vertex.right = choose(vertices), choose(vertices)
-    return vertices
-
-
-def arrays(objects):
-    return [Layer() for _ in range(objects // 3)]
-
-
-def strings(objects):
-    return [f"string number {n}" for n in range(objects)]
-
-
-def chain(objects):
-    link = None
-    for _ in range(objects):
-        link = [link]
-    return link
-
-
 WORKLOADS = {"records": MILLION, "cyclic": MILLION, "arrays": 180_000, "strings": MILLION}
+LIBRARIES = {
+    "tensors": 20_000,
+    "forest": 2000,
+    "series": 5000,
+    "labelled_series": 5000,
+    "frames": 2000,
+}
+PATTERNS = [
+    ("records", "[*]['tags']"),
+    ("records", "*.absent"),
+    ("cyclic", "*.weight"),
+    ("strings", "[5]"),
+    ("keyed", "['key 1*']"),
+]
 
 
 def tool_named(name):
+    name, _, pattern = name.partition(" ")
     if name == "pympler":
         from pympler.asizeof import asizeof
 
@@ -80,12 +52,19 @@ def tool_named(name):
         heap = hpy()
         return lambda graph: heap.iso(graph).domisize
     import memdig
+    from memdig.testing import assert_footprint
 
-    return (lambda graph: repr(memdig.dig(graph))) if name == "report" else memdig.sizeof
+    return {
+        "sizeof": memdig.sizeof,
+        "pure": memdig.sizeof,
+        "dig": lambda graph: memdig.dig(graph, exclude=[pattern] if pattern else []),
+        "report": lambda graph: repr(memdig.dig(graph)),
+        "budget": lambda graph: assert_footprint(graph, paths={pattern: "1 TB"}),
+    }[name]
 
 
 def measure_here(quantity, tool_name, workload, objects):
-    tool, build = tool_named(tool_name), globals()[workload]
+    tool, build = tool_named(tool_name), getattr(speed_workloads, workload)
     tool(build(30))
     graph = build(int(objects))
     gc.collect()
@@ -93,35 +72,67 @@ def measure_here(quantity, tool_name, workload, objects):
         tracemalloc.start()
         tool(graph)
         return tracemalloc.get_traced_memory()[1]
-    start = time.perf_counter()
+    start = time.process_time()
     tool(graph)
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
-def measure(quantity, tool, workload, objects, runs=1):
+def measure(quantity, tool, workload, objects, runs=RUNS):
     command = [sys.executable, __file__, "--child", quantity, tool, workload, str(objects)]
     environment = os.environ | {"MEMDIG_PURE_PYTHON": str(int(tool == "pure"))}
     results = (subprocess.check_output(command, env=environment) for _ in range(runs))
     return min(map(json.loads, results))
 
 
+def show(rows, headers):
+    sides = ["left", *["right"] * (len(headers) - 1)]
+    print(tabulate(rows, headers, "pipe", disable_numparse=True, colalign=sides), end="\n\n")
+
+
+def milliseconds(seconds):
+    return f"{seconds * 1000:.0f} ms"
+
+
 def peers():
     tools = ["pympler", "guppy3", "sizeof", "report", "pure"]
     times = {
-        workload: {tool: measure("seconds", tool, workload, size, RUNS) for tool in tools}
+        workload: {tool: measure("seconds", tool, workload, size) for tool in tools}
         for workload, size in WORKLOADS.items()
     }
-    rows = [
-        [name, *(f"{row[tool] * 1000:.0f} ms" for tool in tools)] for name, row in times.items()
-    ]
+    rows = [[name, *map(milliseconds, row.values())] for name, row in times.items()]
     for peer in tools[:2]:
         ratios = (
             statistics.geometric_mean(row[peer] / row[tool] for row in times.values())
             for tool in tools
         )
         rows.append([f"times as fast as {peer}", *(f"{ratio:.1f}" for ratio in ratios)])
-    headers = ["", "pympler", "guppy3", "sizeof", "repr(dig)", "sizeof, pure Python"]
-    print(tabulate(rows, headers, "github", disable_numparse=True), end="\n\n")
+    show(rows, ["", "pympler", "guppy3", "sizeof", "repr(dig)", "sizeof, pure Python"])
+
+
+def libraries():
+    rows = []
+    for workload, size in LIBRARIES.items():
+        times = [measure("seconds", tool, workload, size) for tool in ("pympler", "sizeof", "dig")]
+        name = f"{workload.replace('_', ' ')}, {size:,}"
+        rows.append([name, *map(milliseconds, times), f"{times[1] / times[0]:.2f}"])
+    show(rows, ["", "pympler", "sizeof", "dig", "sizeof / pympler"])
+
+
+def excluding():
+    rows = []
+    for workload, pattern in PATTERNS:
+        times = [measure("seconds", tool, workload, MILLION) for tool in ("dig", f"dig {pattern}")]
+        ratio = f"{times[1] / times[0]:.1f}"
+        rows.append([f"{workload}, `{pattern}`", *map(milliseconds, times), ratio])
+    show(rows, ["", "dig", "with exclude", "ratio"])
+
+
+def budgets():
+    rows = []
+    for pattern in ("*.data", "*['shared']", ".children[*]"):
+        times = [measure("seconds", f"budget {pattern}", "family", n) for n in (10_000, 100_000)]
+        rows.append([f"`{pattern}`", *map(milliseconds, times), f"{times[1] / times[0]:.1f}"])
+    show(rows, ["", "10,000 branches", "100,000 branches", "ratio"])
 
 
 def scaling():
@@ -131,19 +142,16 @@ def scaling():
     for workload, size in cases:
         row = [workload, f"{size:,.0f}"]
         for tool in ("sizeof", "report"):
-            seconds = measure("seconds", tool, workload, int(size), RUNS)
-            peak = measure("bytes", tool, workload, int(size))
+            seconds = measure("seconds", tool, workload, int(size), RUNS if size < 1e7 else 1)
+            peak = measure("bytes", tool, workload, int(size), 1)
             row += [f"{seconds / size * 1e9:.0f} ns", f"{peak / size:.0f} B"]
         rows.append(row)
-    headers = ["", "objects", "sizeof", "memory", "repr(dig)", "memory"]
-    print(tabulate(rows, headers, "github", disable_numparse=True), end="\n\n")
+    show(rows, ["", "objects", "sizeof", "memory", "repr(dig)", "memory"])
 
 
 def small():
     from sklearn.datasets import load_iris
     from sklearn.linear_model import LogisticRegression
-
-    import memdig
 
     subjects = {
         "a fitted LogisticRegression": LogisticRegression(max_iter=999).fit(
@@ -152,21 +160,21 @@ def small():
         "an array of 8 kB": np.zeros(1000),
         "an array of 8 GB": np.zeros(10**9),
     }
-    tools = memdig.sizeof, memdig.dig, tool_named("report")
+    tools = list(map(tool_named, ("sizeof", "dig", "report")))
     rows = [
         [name, *(_microseconds(t, subject) for t in tools)] for name, subject in subjects.items()
     ]
-    print(tabulate(rows, ["", "sizeof", "dig", "repr(dig)"], "github"), end="\n\n")
+    show(rows, ["", "sizeof", "dig", "repr(dig)"])
 
 
 def _microseconds(tool, subject):
-    return f"{min(timeit.repeat(lambda: tool(subject), number=100, repeat=7)) * 1e4:.0f} µs"
+    return f"{min(timeit.repeat(lambda: tool(subject), number=10, repeat=70)) * 1e5:.0f} µs"
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--child"]:
         print(measure_here(*sys.argv[2:]))
     else:
-        parts = {"peers": peers, "scaling": scaling, "small": small}
+        parts = {f.__name__: f for f in (peers, libraries, excluding, budgets, scaling, small)}
         for name in sys.argv[1:] or parts:
             parts[name]()
