@@ -25,7 +25,10 @@ def describe_go_between(holder: object) -> Contents:
 
 
 def _record(record: np.void) -> Contents:
-    return Contents(backing=[vars(np.void)["base"].__get__(record)])
+    """It points into an array, or else has a block of its own."""
+    base = vars(np.void)["base"].__get__(record)
+    own = vars(np.generic)["itemsize"].__get__(record) if base is None else 0
+    return Contents(backing=[base], overhead=own)
 
 
 def _flat_iterator(iterator: Any) -> Contents:

@@ -43,6 +43,7 @@ HOLDERS = {
     "unpickled": lambda: pickle.loads(pickle.dumps(np.ones(MB // 8))),
     "unpickled, protocol 5": lambda: pickle.loads(pickle.dumps(np.ones(MB // 8), 5)),
     "record": lambda: np.zeros(MB // 8, [("a", "f4"), ("b", "f4")])[3],
+    "record of its own": lambda: np.void(bytes(MB)),
     "flat iterator": lambda: np.ones(MB // 8).flat,
     "nditer": lambda: np.nditer(np.ones(MB // 8)),
     "object view": lambda: np.array([np.ones(MB // 8), None], object)[1:],
