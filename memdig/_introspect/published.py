@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from types import FunctionType, ModuleType
 from typing import Any
 
-from . import classes
+from . import classes, instances
 
 module_dict = vars(ModuleType)["__dict__"].__get__
 
@@ -41,6 +41,12 @@ def is_published_function(function: FunctionType) -> bool:
     module = function.__module__
     name = str.__str__(function.__qualname__)
     return type(module) is str and resolve(f"{module}.{name}") is function
+
+
+def is_published_logger(logger: object) -> bool:
+    """Whether `logging.getLogger` gives it."""
+    root, name = globals_of("logging")["root"], instances.attributes(logger).get("name")
+    return logger is root or (type(name) is str and root.manager.loggerDict.get(name) is logger)
 
 
 def is_installed(module_name: str) -> bool:

@@ -6,6 +6,7 @@ no name for are put to trial deletion.
 
 import enum
 import gc
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -45,8 +46,7 @@ _PARTS_OF_CLASSES = {
 def adopt(state: WalkState, visit_waiting: Callable[[], object]) -> None:
     if not state.planner.may_have_met_code:
         return
-    owned = _owned(state)
-    first = 0
+    owned, first, first_new = _owned(state), 0, len(state.objects)
     while owned and first < len(state.objects):
         types, count = as_nodes(state.walker.types()), len(state.objects)
         for node, step, target in _unwalked_references(state, types, first):
@@ -57,6 +57,10 @@ def adopt(state: WalkState, visit_waiting: Callable[[], object]) -> None:
                 _take_in(state, node, owned)
         first = count
         visit_waiting()
+    # The walker counts every string. The names in generated code are shared with the program's.
+    for node, obj in enumerate(state.objects[first_new:], first_new):
+        if type(obj) is str and id(obj) in state.planner.program.held:
+            state.overheads.append((node, -sys.getsizeof(obj)))
 
 
 def _owned(state: WalkState) -> set[int]:
@@ -152,6 +156,8 @@ def _may_be_owned(state: WalkState, obj: Any) -> bool:
         return not program.is_imported(obj)
     if cls is MemberDescriptorType or cls is GetSetDescriptorType:
         return not published.is_published_class(obj.__objclass__)
+    if "logging.Logger" in facts.lineage:
+        return not published.is_published_logger(obj)
     if CYTHON_FUNCTION in facts.lineage:
         return "<" in obj.__qualname__
     return classes.inherits(cls, enum.Enum) and facts.is_unpublished

@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import logging.handlers
 import runpy
 import sys
 import types
@@ -43,6 +44,13 @@ def local_enum():
     return enum.Enum("Local", {"MEMBER": Box(table=np.ones(MB // 8))}).MEMBER
 
 
+def private_logger():
+    logger = logging.Logger("private")
+    logger.addHandler(logging.handlers.MemoryHandler(10))
+    logger.warning("%s", np.ones(MB // 8))
+    return logger
+
+
 def ufunc():
     table = np.ones(MB // 8)
     return np.frompyfunc(lambda at: table[at], 1, 1)
@@ -54,6 +62,7 @@ PROGRAM_LIKE = {
     "class": local_class,
     "instance's class": lambda: local_class()(),
     "enum member": local_enum,
+    "logger": private_logger,
     "code": lambda: compile(f"text = {'x ' * (MB // 2)!r}", "<generated>", "exec"),
 }
 ORDINARY = {"config": lambda: executed({"__name__": "config"}), "ufunc": ufunc}
