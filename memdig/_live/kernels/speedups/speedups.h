@@ -114,8 +114,5 @@ hand_over(Column *columns, int count)
 }
 
 extern PyType_Spec memdig_walker_spec;
-PyObject *memdig_shortest_paths(PyObject *module, PyObject *args);
-PyObject *memdig_dominators(PyObject *module, PyObject *args);
-PyObject *memdig_group_children(PyObject *module, PyObject *args);
 
 #endif
