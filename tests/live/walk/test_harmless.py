@@ -193,3 +193,16 @@ def test_the_whole_interpreter_can_be_walked():
 
 def namespace(module):
     return list(vars(module).values()) if type(module) is type(sys) else []
+
+
+@pytest.mark.parametrize("measure", [memdig.dig, memdig.sizeof])
+def test_looking_leaves_no_cycle_that_keeps_the_object_alive(measure):
+    obj = Box(data=np.ones(3), lock=threading.RLock(), act=lambda: None, text=b"bytes")
+    watcher = weakref.ref(obj)
+    gc.disable()
+    try:
+        measure(obj)
+        del obj
+        assert watcher() is None
+    finally:
+        gc.enable()
