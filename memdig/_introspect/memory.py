@@ -100,7 +100,8 @@ class AddressSpace:
     """The process's mappings, where the system lists them. They are read on first use."""
 
     def __init__(self) -> None:
-        self._lines: list[str] | None = None
+        # Under Wine the listing opens, but it is another process's.
+        self._lines: list[str] | None = None if sys.platform == "linux" else []
 
     def kind_at(self, address: int) -> str | None:
         """ "heap", "shared", "mapped" or "nothing"; None where the system does not say."""
