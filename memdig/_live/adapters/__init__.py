@@ -156,7 +156,9 @@ def _match(adapters: Mapping[str, D], cls: type) -> D | None:
     if not adapters:
         return None
     defined = f"{classes.module_name(cls)}.{classes.qualname(cls)}"
+    # memdig's own tables call each class by its own name, and looking all of them up is slow.
+    ending = "" if adapters is _by_name else defined.rpartition(".")[2]
     for name, describe in reversed(list(adapters.items())):
-        if name == defined or resolve(name) is cls:
+        if name == defined or (name.endswith(ending) and resolve(name) is cls):
             return describe
     return None

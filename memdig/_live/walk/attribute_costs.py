@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._introspect import instances
 from ..kernels.codes import Mask, Nodes, Sizes, SplitDict
-from ..kernels.vectors import CHUNK, NO_NODES, where
+from ..kernels.vectors import CHUNK, NO_NODES, chunked, where
 from .state import WalkState
 
 _FEW_TYPES = 16
@@ -50,7 +50,10 @@ def _charge_dicts(
 def nodes_by_type(types: Nodes, numbers: list[int]) -> list[Nodes]:
     if len(numbers) <= _FEW_TYPES:
         return [where(types == number) for number in numbers]
-    order = types.argsort(kind="stable").astype(np.int32)
+    is_wanted = np.zeros(max(*numbers, int(types.max())) + 1, bool)
+    is_wanted[numbers] = True
+    order = where(chunked(is_wanted.take, types))
+    order = order[types[order].argsort(kind="stable")]
     ordered = types[order]
     bounds = zip(ordered.searchsorted(numbers), ordered.searchsorted(numbers, "right"), strict=True)
     return [order[start:stop] for start, stop in bounds]

@@ -23,14 +23,14 @@ _SMALL_BLOCK = 4096
 _Finder = Callable[[Sizes, Sizes], Sizes]
 
 
-def correct(state: WalkState, sizes: Sizes, types: Nodes) -> None:
+def correct(state: WalkState, sizes: Sizes, types: Nodes, to_look_at: Mask | None) -> None:
     number_of = state.type_table.number_of
     if (number := number_of(int)) >= 0:
         np.maximum(sizes, _SMALLEST_INT, out=sizes, where=types == number)
         cached = state.find(_CACHED_INTS)
         sizes[cached[cached > 0]] = 0
     if (number := number_of(bytes)) >= 0:
-        _add_spare_room(state, sizes, types, number)
+        _add_spare_room(state, sizes, types if to_look_at is None else types * to_look_at, number)
     for cls in (datetime.datetime, datetime.time):
         if (number := number_of(cls)) >= 0:
             for nodes in _in_chunks(where(types == number)):

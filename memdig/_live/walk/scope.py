@@ -38,14 +38,23 @@ class Scope:
     stops_at: frozenset[str] = PROGRAM_TYPES
     # Functions lead to their code and globals, and globals are walked like any dict.
     is_whole_program: bool = False
+    # In a whole program, how many of the roots, which come first, are the user's own.
+    users_roots: int = 0
     class_attrs: bool = False
     native: bool = False
     exclude_types: tuple[type, ...] = ()
     exclude_objects: Sequence[object] = ()
 
     @classmethod
-    def whole_program(cls, *, exclude_objects: Sequence[object] = ()) -> "Scope":
-        return cls(stops_at=CONSTANT_TYPES, is_whole_program=True, exclude_objects=exclude_objects)
+    def whole_program(
+        cls, *, users_roots: int = 0, exclude_objects: Sequence[object] = ()
+    ) -> "Scope":
+        return cls(
+            stops_at=CONSTANT_TYPES,
+            is_whole_program=True,
+            users_roots=users_roots,
+            exclude_objects=exclude_objects,
+        )
 
     def stops_at_type(self, facts: TypeFacts) -> bool:
         return not self.stops_at.isdisjoint(facts.lineage)

@@ -12,6 +12,7 @@ from .result import Doubt, Walk
 from .scope import Scope
 from .set_order import sort_members
 from .state import WalkState
+from .users_part import users_part
 from .visit_arrays import ArrayVisitor, claim_borrowed
 
 _UNKNOWN_LAYOUT = "This interpreter's layout is unknown, so instances' attributes are not counted."
@@ -39,7 +40,9 @@ def walk(
         types[node] = number
     for node, overhead in state.overheads:
         sizes[node] += overhead
-    real_sizes.correct(state, sizes, types)
+    # The libraries' thousands of handles and constants are not worth a closer look.
+    is_users = users_part(state, types, offsets, targets) if scope.users_roots else None
+    real_sizes.correct(state, sizes, types, is_users)
     with_dicts, dicts = attribute_costs.charge(state, sizes, types)
     if not instances.LAYOUT_KNOWN:
         state.doubts.append(Doubt(0, "unmeasured", _UNKNOWN_LAYOUT))
@@ -49,7 +52,7 @@ def walk(
     real_sizes.round_arrays(state, sizes, arrays, owns_data)
     for node in arrays[~(owns_data | has_base)].tolist():
         claim_borrowed(state, node)
-    native.account_for_handles(state, sizes, types)
+    native.account_for_handles(state, sizes, types, is_users)
     sizes, types, made = buffers.add_nodes(state, sizes, types, arrays[owns_data])
     state.walker.forget()
     edges = joined_edges(offsets, targets, state.links, len(sizes))
