@@ -148,10 +148,6 @@ def method_cache(attribute: Any) -> object | None:
     return attribute if type(attribute) is functools._lru_cache_wrapper else None
 
 
-def has_method_cache(cls: type) -> bool:
-    return any(any(map(method_cache, list(namespace(owner).values()))) for owner in mro(cls)[:-1])
-
-
 def data_attributes(cls: type) -> dict[str, object]:
     """The data held by a class and its bases, where these are users' own."""
     found: dict[str, object] = {}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import _lru_cache_wrapper
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..walk.visit_described import class_references
 from ..walk.walk import walk
 
 _LARGE = 64 * 1024
+_WRAPPERS = set(map(id, (_lru_cache_wrapper, property, classmethod, staticmethod)))
 
 
 def uncounted(graph: Graph) -> Iterator[tuple[int, str, str]]:
@@ -24,7 +26,7 @@ def uncounted(graph: Graph) -> Iterator[tuple[int, str, str]]:
         facts = type_table.facts[number]
         if not facts.is_users_class or id(cls) in type_table.class_data:
             continue
-        if not (_has_array(cls) or facts.has_method_cache):
+        if not _may_have_any(cls):
             continue
         found = graph.order[graph.types[graph.order] == number]
         for name, value in classes.data_attributes(cls).items() if len(found) else ():
@@ -43,10 +45,14 @@ def uncounted(graph: Graph) -> Iterator[tuple[int, str, str]]:
                 yield int(found[0]), step, message
 
 
-def _has_array(cls: type) -> bool:
+def _may_have_any(cls: type) -> bool:
     # Most classes have none, and this test of that runs at C speed.
     values = [v for owner in classes.mro(cls)[:-1] for v in list(classes.namespace(owner).values())]
-    return any(map(np.ndarray.__subclasscheck__, map(type, values)))
+    kinds = list(map(type, values))
+    if any(map(np.ndarray.__subclasscheck__, kinds)):
+        return True
+    wrappers = compress(values, map(_WRAPPERS.__contains__, map(id, kinds)))
+    return any(map(classes.method_cache, wrappers))
 
 
 def _measure(cls: type, value: Any) -> tuple[str, int]:

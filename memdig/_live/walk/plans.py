@@ -59,7 +59,6 @@ def _study(cls: type) -> TypeFacts:
     fixed = instances.header_bytes(cls)
     if measure is vars(object)["__sizeof__"] and not classes.item_size(cls):
         fixed, measure = fixed + classes.basic_size(cls), None
-    is_users_class = classes.is_python_class(cls) and not classes.is_standard(cls)
     field_steps = () if describe else tuple(fields.hidden_from_collector(cls))
     return TypeFacts(
         name=name,
@@ -69,13 +68,12 @@ def _study(cls: type) -> TypeFacts:
         measure=measure,
         describe=describe,
         lineage=tuple(map(_scope_name, classes.mro(cls))),
-        is_users_class=is_users_class,
-        is_librarys_class=any(
+        is_users_class=classes.is_python_class(cls) and not classes.is_standard(cls),
+        is_from_library=any(
             classes.is_python_class(base) and published.is_installed(classes.module_name(base))
             for base in classes.mro(cls)
         ),
         is_unpublished=not published.is_published_class(cls),
-        has_method_cache=is_users_class and classes.has_method_cache(cls),
         has_dict=instances.has_dict_slot(cls),
         may_hide_memory=handles.may_hide_memory(cls, described=describe is not None),
     )
@@ -156,7 +154,7 @@ class Planner:
 
     def _plan(self, cls: type, facts: TypeFacts) -> Plan:
         self.may_have_met_code |= facts.is_unpublished or cls is FunctionType
-        if facts.is_librarys_class and not (facts.describe or self._counts_libraries):
+        if facts.is_from_library and not (facts.describe or self._counts_libraries):
             self.program.meet_library_class(cls)
         wants_data = self._scope.class_attrs and cls is not Contents
         if wants_data and (data := classes.data_attributes(cls)):

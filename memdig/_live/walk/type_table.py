@@ -24,10 +24,9 @@ class TypeFacts:
     lineage: tuple[str, ...] = ()
     is_users_class: bool = False
     # It or a base is written in Python, in an installed library.
-    is_librarys_class: bool = False
+    is_from_library: bool = False
     # It cannot be found by its name, as when a function made it.
     is_unpublished: bool = False
-    has_method_cache: bool = False
     has_dict: bool = False
     may_hide_memory: bool = False
 
