@@ -5,6 +5,7 @@ import pytest
 from helpers import MB, allocated, codes, paths
 
 import memdig
+from memdig._live.adapters import scipy_
 
 
 def assert_right(make, tolerance=0.05):
@@ -53,3 +54,12 @@ def test_what_a_jitted_function_closes_over():
     assert (report.array_bytes, codes(report)) == (MB, [])
     predict(1.0)
     assert codes(memdig.dig(predict)) == ["estimate"]
+
+
+def test_a_superlu_field_that_is_no_matrix_is_not_taken_for_one(monkeypatch):
+    sparse = pytest.importorskip("scipy.sparse")
+    factors = pytest.importorskip("scipy.sparse.linalg").splu(sparse.identity(9, format="csc"))
+    fields = scipy_._fields(factors)
+    fields[12] = 4096
+    monkeypatch.setattr(scipy_, "_fields", lambda _: fields)
+    assert codes(memdig.dig(factors)) == ["estimate"]
