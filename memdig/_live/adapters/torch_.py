@@ -7,6 +7,7 @@ from ..._introspect.references import (
     attribute_references,
     attribute_steps,
     is_name,
+    item_references,
     member_references,
 )
 from .batch import Batched
@@ -17,7 +18,6 @@ from .torch_storage import describe_storage
 from .torch_tensors import describe_tensors
 
 SMALL = (
-    "torch._C.Generator",
     "torch.device",
     "torch.dtype",
     "torch.finfo",
@@ -29,6 +29,7 @@ SMALL = (
 )
 
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
+_GENERATOR_BYTES = 2640  # the state of a Mersenne Twister
 
 
 def _module(module: object) -> Contents:
@@ -43,7 +44,7 @@ def _module(module: object) -> Contents:
                 (_member_step(cls, registry, at, name), part) for at, (name, part) in named
             ]
     children += zip(attribute_steps(cls, others), others.values(), strict=True)
-    children += member_references(module)
+    children += [*member_references(module), *item_references(module)]
     return Contents(children=children, overhead=overhead, sealed=True)
 
 
@@ -64,8 +65,16 @@ def _optimizer(optimizer: object) -> Contents:
     return Contents(internals=internals, sealed=True)
 
 
+def _operator(operator: object) -> Contents:
+    """One of `torch.ops`, which belong to the program."""
+    return Contents(sealed=True)
+
+
 ADAPTERS = {
     "torch.Tensor": Batched(describe_tensors),
+    "torch.Generator": lambda generator: Contents(overhead=_GENERATOR_BYTES),
+    "torch._ops.OperatorBase": _operator,
+    "torch._ops.OpOverloadPacket": _operator,
     "torch.UntypedStorage": describe_storage,
     "torch.nn.Module": _module,
     "torch.optim.Optimizer": _optimizer,

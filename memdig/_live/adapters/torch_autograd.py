@@ -1,6 +1,6 @@
 """The operations of an autograd graph, and what they keep for the backward pass."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -9,14 +9,15 @@ import torch
 from ..._introspect import classes
 from ..._introspect.references import attribute_references
 from .contents import Contents
-from .torch_hooks import hooks_of
+from .torch_hooks import attached_to, saved_hooks, saved_hooks_layout
 
-# What an operation's C++ object takes, on average, as measured with glibc's malloc.
-_OPERATION_BYTES = 600
+# What an operation's C++ object takes, and each saved tensor in it, on average with glibc's malloc.
+_OPERATION_BYTES, _SAVED_BYTES = 530, 110
 _OPAQUE_OPERATIONS = ("CopySlices", "CppFunction")
-# An older torch gives a saved tensor only by running the user's hooks.
+_FREED_BY_BACKWARD = ("already been freed", "second time")
+# An older torch gives a saved tensor only by unpacking it, which runs any hooks of the user's.
 _SHOWS_SAVED = hasattr(torch._C._autograd.SavedTensor, "data")
-_NOT_SHOWN = "This version of torch does not show what is saved for backward."
+_NOT_SHOWN = "torch does not show what it has saved for backward."
 
 
 def autograd_adapter(cls: type) -> Callable[[Any], Contents] | None:
@@ -31,28 +32,19 @@ def describe_saved_tensor(saved: Any) -> Contents:
     """Checkpointing keeps its inputs in these."""
     if not _SHOWS_SAVED:
         return Contents(unmeasured=_NOT_SHOWN)
-    return Contents(children=_kept_by(saved, ".data", ""), sealed=True)
-
-
-def _kept_by(saved: Any, step: str, raw_step: str) -> list[tuple[str, object]]:
-    """The tensor or what a hook packed it into, and the hook, whose closure may hold the data."""
-    return [(step, saved.data), (f"{raw_step}.unpack_hook", saved.unpack_hook)]
+    return Contents(children=[(".data", saved.data), *_hooks_on(saved, "")], sealed=True)
 
 
 def _operation(saved_names: list[str], node: Any) -> Contents:
     native = classes.namespace(classes.native_base(type(node)))
     children: list[tuple[str, object]] = []
-    for name in saved_names if _SHOWS_SAVED else ():
+    unmeasured = None
+    for name in saved_names:
         try:
-            saved = native[name].__get__(node)  # `_saved_*` would fire the user's hooks
-        except RuntimeError:  # freed by backward()
-            continue
-        step = ".saved_tensors" if name == "_raw_saved_tensors" else f".{name.removeprefix('_raw')}"
-        if isinstance(saved, tuple):
-            for at, each in enumerate(saved):
-                children += _kept_by(each, f"{step}[{at}]", f".{name}[{at}]")
-        else:
-            children += _kept_by(saved, step, f".{name}")
+            children += _saved_as(name, node, native)
+        except RuntimeError as error:
+            if not any(text in str(error) for text in _FREED_BY_BACKWARD):
+                unmeasured = _NOT_SHOWN
     inputs = enumerate(native["next_functions"].__get__(node))
     children += [(f".next_functions[{at}][0]", earlier) for at, (earlier, _) in inputs]
     if "variable" in native:
@@ -60,9 +52,41 @@ def _operation(saved_names: list[str], node: Any) -> Contents:
     is_opaque = classes.qualname(type(node)) in _OPAQUE_OPERATIONS
     return Contents(
         children=[*children, *attribute_references(node)],
-        internals=[(f"<hooks {at}>", hooks) for at, hooks in enumerate(hooks_of(node))],
-        overhead=_OPERATION_BYTES,
+        internals=attached_to(node),
+        overhead=_OPERATION_BYTES + len(saved_names) * _SAVED_BYTES,
         sealed=True,
         estimate="It does not show the tensors that it saved for backward." if is_opaque else None,
-        unmeasured=_NOT_SHOWN if saved_names and not _SHOWS_SAVED else None,
+        unmeasured=unmeasured,
     )
+
+
+def _saved_as(name: str, node: Any, native: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
+    """What an operation saved under one name, or what hooks packed that into, and the hooks."""
+    public = "saved_tensors" if name == "_raw_saved_tensors" else name.removeprefix("_raw")
+    saved = _listed(native[name].__get__(node))
+    if _SHOWS_SAVED:
+        kept = [each.data for _, each in saved]
+    elif any(hooks := [saved_hooks(each) for _, each in saved]):
+        kept = [found[-1] if found else None for found in hooks]
+    elif saved_hooks_layout() is None:
+        raise RuntimeError(_NOT_SHOWN)
+    else:  # with no hooks for this getter to fire
+        getter = native[public if public in native else name.removeprefix("_raw")]
+        kept = [tensor for _, tensor in _listed(getter.__get__(node))]
+    for (index, each), data in zip(saved, kept, strict=True):
+        yield f".{public}{index}", data
+        yield from _hooks_on(each, f".{name}{index}")
+
+
+def _listed(one_or_many: Any) -> list[tuple[str, Any]]:
+    if isinstance(one_or_many, tuple):
+        return [(f"[{at}]", each) for at, each in enumerate(one_or_many)]
+    return [("", one_or_many)]
+
+
+def _hooks_on(saved: Any, step: str) -> list[tuple[str, object]]:
+    """Their closures may hold the data, as under checkpointing."""
+    if _SHOWS_SAVED and saved.unpack_hook is None:
+        return []
+    pack, unpack, _ = saved_hooks(saved) or (None, getattr(saved, "unpack_hook", None), None)
+    return [(f"{step}.unpack_hook", unpack), (f"{step}<pack hook>", pack)]

@@ -22,6 +22,7 @@ from .torch_values import untouched, values_of
 # What torch's C++ objects take besides the data, as measured with glibc's malloc.
 _TENSOR_BYTES, _AUTOGRAD_BYTES, _VIEW_BYTES, _LOAN_BYTES = 208, 192, 128, 96
 _STORAGE_BYTES, _ALIGNMENT_BYTES = STORAGE_BYTES + 32, 8  # with its tensors' version counter
+_MOST_INLINE_DIMENSIONS, _DIMENSION_BYTES, _SPARSE_BYTES = 5, 16, 280
 
 _COMPRESSED_ROWS = ("crow_indices", "col_indices", "values")
 _COMPRESSED_COLUMNS = ("ccol_indices", "row_indices", "values")
@@ -111,8 +112,10 @@ def _describe_plain(batch: Batch, starts: Sizes, sizes: Sizes) -> None:
     storages = _STORAGE_BYTES + (sizes > 0) * (_ALIGNMENT_BYTES + malloc_slack(sizes))
     is_first = sizes == 0  # detached tensors share a storage without being views
     is_first[np.unique(starts, return_index=True)[1]] = True
+    ndims = np.array(_column(tensors, "ndim"), np.int64)
     batch.overhead(
         _TENSOR_BYTES
+        + (ndims > _MOST_INLINE_DIMENSIONS) * (ndims + 1) * _DIMENSION_BYTES
         + have_autograd_state(tensors) * _AUTOGRAD_BYTES
         + np.where(is_view, _VIEW_BYTES, is_first * storages)
     )
@@ -156,7 +159,9 @@ def _describe_unusual(tensor: Any) -> Contents:
         return row(
             buffers=buffers,
             backing=[*lenders, base],
-            overhead=len(parts) * each_part + len(lenders) * _LOAN_BYTES,
+            overhead=len(parts) * each_part
+            + len(lenders) * _LOAN_BYTES
+            + (layout in _SPARSE_PARTS) * _SPARSE_BYTES,
             is_view=base is not None or bool(lenders),
             read=partial(values_of, tensor, shape, dtype) if buffers or lenders else None,
         )

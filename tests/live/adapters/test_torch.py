@@ -156,6 +156,7 @@ def test_a_storage_shrunk_under_its_tensor_is_not_read():
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 def test_small_objects_raise_no_alarm_and_opaque_ones_do():
     small = [torch.float32, torch.device("cpu"), torch.Generator(), torch.Size([1]), torch.relu]
+    small += [torch.ops.aten.mm, torch.ops.aten.mm.default]
     assert memdig.dig([*small, nn.LSTM(2, 2), nn.LazyLinear(3)]).findings == ()
     assert not memdig.dig(torch.jit.trace(nn.Linear(2, 2), torch.ones(2))).complete
     assert not memdig.dig(torch.ones(4, 4).to_mkldnn()).complete

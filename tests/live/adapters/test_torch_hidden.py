@@ -90,6 +90,23 @@ def test_what_a_hook_packs_a_saved_tensor_away_in():
     assert exact_megabytes(forward()) == 1
 
 
+def test_what_only_a_pack_hook_or_an_operations_metadata_holds():
+    pack = functools.partial(lambda kept, x: x, megabyte())
+    with torch.autograd.graph.saved_tensors_hooks(pack, lambda x: x):
+        loss = torch.ones(1, requires_grad=True).sin()
+    loss.grad_fn.metadata["note"] = megabyte()
+    assert exact_megabytes(loss) == 2
+
+
+def test_a_module_that_is_a_container_too():
+    class Shelf(nn.Module, list):
+        pass
+
+    shelf = Shelf()
+    shelf.append(megabyte())
+    assert exact_megabytes(shelf) == 1
+
+
 class Double(torch.autograd.Function):
     @staticmethod
     def forward(context, x):
@@ -201,6 +218,8 @@ def test_excluding_a_tensor_excludes_the_memory_of_its_views():
     [
         lambda: [torch.tensor(1.0) for _ in range(5000)],
         lambda: [torch.ones(10) for _ in range(5000)],
+        lambda: [torch.ones([1] * 8) for _ in range(5000)],
+        lambda: [torch.Generator() for _ in range(500)],
         lambda: list(torch.ones(5000, 4)),
         lambda: [each.detach() for each in torch.ones(5000, 4)],
     ],
@@ -209,7 +228,7 @@ def test_many_small_tensors_agree_with_malloc(make):
     make()
     tensors = make()
     report = memdig.dig(tensors)
-    assert report.array_bytes == sum(tensor.nbytes for tensor in tensors)
+    assert report.array_bytes == sum(getattr(tensor, "nbytes", 0) for tensor in tensors)
     # Python's own allocator has the tensors' wrappers, unless it has been told to use malloc.
     wrappers = len(tensors) * (torch.Tensor.__basicsize__ + 32)
     gc.collect()
