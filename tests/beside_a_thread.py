@@ -70,11 +70,24 @@ def change_a_tensor(held):
     tensor.data.resize_(5 * LENGTH)
 
 
+def take_a_training_step(held):
+    import torch
+
+    held[:] = weights = [torch.full([10], 7.0, requires_grad=True) for _ in range(3)]
+    held.append(sum((weight * 0).abs().sum() for weight in weights))
+    yield
+    held[-1].backward()
+    yield
+    for weight in weights:
+        weight.grad = None
+
+
 def main(digs):
     import torch
 
     torch.set_num_threads(1)
     changes = [resize_an_array, change_a_tensor, close_a_mapping, change_a_tensor, close_a_segment]
+    changes.append(take_a_training_step)
     held, done, failures, read = [], threading.Event(), [], 0
 
     def keep_changing():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from ..._introspect import classes
 from ..._introspect.references import attribute_references
 from .contents import Contents
 from .torch_hooks import attached_to, saved_hooks, saved_hooks_layout
+from .torch_threads import read_saved
 
 # What an operation's C++ object takes, and each saved tensor in it, on average with glibc's malloc.
 _OPERATION_BYTES, _SAVED_BYTES = 530, 110
@@ -17,7 +19,6 @@ _OPAQUE_OPERATIONS = ("CopySlices", "CppFunction")
 _FREED_BY_BACKWARD = ("already been freed", "second time")
 # An older torch gives a saved tensor only by unpacking it, which runs any hooks of the user's.
 _SHOWS_SAVED = hasattr(torch._C._autograd.SavedTensor, "data")
-_NOT_SHOWN = "torch does not show what it has saved for backward."
 
 
 def autograd_adapter(cls: type) -> Callable[[Any], Contents] | None:
@@ -31,7 +32,7 @@ def autograd_adapter(cls: type) -> Callable[[Any], Contents] | None:
 def describe_saved_tensor(saved: Any) -> Contents:
     """Checkpointing keeps its inputs in these."""
     if not _SHOWS_SAVED:
-        return Contents(unmeasured=_NOT_SHOWN)
+        return Contents(unmeasured="This version of torch does not show what is in it.")
     return Contents(children=[(".data", saved.data), *_hooks_on(saved, "")], sealed=True)
 
 
@@ -44,7 +45,7 @@ def _operation(saved_names: list[str], node: Any) -> Contents:
             children += _saved_as(name, node, native)
         except RuntimeError as error:
             if not any(text in str(error) for text in _FREED_BY_BACKWARD):
-                unmeasured = _NOT_SHOWN
+                unmeasured = f"What it saved for backward cannot be read: {str(error).partition(':')[0]}."
     inputs = enumerate(native["next_functions"].__get__(node))
     children += [(f".next_functions[{at}][0]", earlier) for at, (earlier, _) in inputs]
     if "variable" in native:
@@ -65,14 +66,15 @@ def _saved_as(name: str, node: Any, native: Mapping[str, Any]) -> Iterator[tuple
     public = "saved_tensors" if name == "_raw_saved_tensors" else name.removeprefix("_raw")
     saved = _listed(native[name].__get__(node))
     if _SHOWS_SAVED:
-        kept = [each.data for _, each in saved]
+        kept = read_saved(map(attrgetter("data"), [each for _, each in saved]))
     elif any(hooks := [saved_hooks(each) for _, each in saved]):
         kept = [found[-1] if found else None for found in hooks]
     elif saved_hooks_layout() is None:
-        raise RuntimeError(_NOT_SHOWN)
+        raise RuntimeError("this version of torch does not show it")
     else:  # with no hooks for this getter to fire
         getter = native[public if public in native else name.removeprefix("_raw")]
-        kept = [tensor for _, tensor in _listed(getter.__get__(node))]
+        [unpacked] = read_saved(map(getter.__get__, [node]))
+        kept = [tensor for _, tensor in _listed(unpacked)]
     for (index, each), data in zip(saved, kept, strict=True):
         yield f".{public}{index}", data
         yield from _hooks_on(each, f".{name}{index}")

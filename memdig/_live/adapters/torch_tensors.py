@@ -17,6 +17,7 @@ from .batch import Batch, Rows, Sizes
 from .contents import Buffer, Contents
 from .torch_storage import STORAGE_BYTES, address_of, memory_of
 from .torch_structs import TENSOR, have_autograd_state, plain_storages
+from .torch_threads import read_gradients
 from .torch_values import untouched, values_of
 
 # What torch's C++ objects take besides the data, as measured with glibc's malloc.
@@ -69,7 +70,7 @@ def _follow_gradients(batch: Batch) -> None:
     tensors = batch.objects
     # Asking any other tensor for its gradient is a warning.
     may_have = list(map(or_, _column(tensors, "is_leaf"), _column(tensors, "retains_grad")))
-    grads = _column(list(compress(tensors, may_have)), "grad")
+    grads = read_gradients(map(TENSOR.grad.__get__, compress(tensors, may_have)))
     batch.children(".grad", grads, np.flatnonzero(may_have))
     for name in _INTERNALS:
         batch.internals(f".{name}", _column(tensors, name))

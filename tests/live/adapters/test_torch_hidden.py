@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import weakref
 
 import beside_a_thread
 import numpy as np
@@ -247,6 +248,19 @@ def test_looking_leaves_no_storage_object_behind():
     before = storages()
     memdig.dig(tensors, analyze=True)
     assert storages() <= before
+
+
+def test_looking_keeps_no_tensor_alive():
+    weight = torch.ones(3, requires_grad=True)
+    tensors = [weight.sin()]
+    watcher = weakref.ref(tensors[0])
+    gc.disable()
+    try:
+        memdig.dig(tensors, analyze=True)
+        tensors.clear()
+        assert watcher() is None
+    finally:
+        gc.enable()
 
 
 def test_plain_and_unusual_tensors_in_one_batch():
