@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..._base.progress import Progress
 from ..._introspect.ndarrays import Array
 from ..._model.records import KINDS, Stats
 from ..._values import data_advice
@@ -13,9 +14,10 @@ from ..graph.names import Names
 from ..graph.ownership import Ownership
 from ..kernels.codes import Mask
 from ..kernels.vectors import distinct, run_lengths
+from ..walk.result import PATIENCE
 from .advice import SMALLEST_PART, Advice, is_saved_for_backward, library_of, needed_by_others
 from .roles import Roles
-from .row_data import readable_rows
+from .row_data import RowData, readable_rows
 
 _HOW_TO_CAST = {
     "numpy": "`.astype('{}')`",
@@ -46,11 +48,7 @@ def analyse(
 ) -> tuple[dict[int, Stats], list[Advice]]:
     """Read every row that can be read, for its statistics and for advice."""
     rows = readable_rows(graph, ownership)
-    stats = {
-        row: found
-        for row, data in rows.items()
-        if (found := array_stats(data.values, data.mask, bits_of=data.values.guard.bits_of))
-    }
+    stats = _statistics(rows)
     replaceable = _replaceable_rows(graph, ownership)
     candidates: dict[int, Guarded] = {}
     for row, data in rows.items():
@@ -69,6 +67,16 @@ def analyse(
         {row: found for row, found in stats.items() if rows[row].was_read_whole},
         [each for each in advice if rows[each.row].was_read_whole],
     )
+
+
+def _statistics(rows: dict[int, RowData]) -> dict[int, Stats]:
+    stats, total = {}, sum(data.values.nbytes for data in rows.values())
+    with Progress("memdig: bytes read", total, patience=PATIENCE) as progress:
+        for row, data in rows.items():
+            if found := array_stats(data.values, data.mask, bits_of=data.values.guard.bits_of):
+                stats[row] = found
+            progress.advance(data.values.nbytes)
+    return stats
 
 
 def _may_replace(
