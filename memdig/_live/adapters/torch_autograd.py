@@ -45,7 +45,9 @@ def _operation(saved_names: list[str], node: Any) -> Contents:
             children += _saved_as(name, node, native)
         except RuntimeError as error:
             if not any(text in str(error) for text in _FREED_BY_BACKWARD):
-                unmeasured = f"What it saved for backward cannot be read: {str(error).partition(':')[0]}."
+                unmeasured = (
+                    f"What it saved for backward cannot be read: {str(error).partition(':')[0]}."
+                )
     inputs = enumerate(native["next_functions"].__get__(node))
     children += [(f".next_functions[{at}][0]", earlier) for at, (earlier, _) in inputs]
     if "variable" in native:

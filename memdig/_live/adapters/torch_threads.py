@@ -52,7 +52,7 @@ def _unless(is_unsafe: Callable[[CodeType, int], bool], reads: Iterator[Any]) ->
             if any(map(is_unsafe, map(attrgetter("f_code"), others), places)):
                 return None
             # No bytecode runs between seeing that none has moved and reading, so none can move.
-            looks = sys._current_frames, partial(list, map(attrgetter("f_lasti"), others))
+            looks: Any = sys._current_frames, partial(list, map(attrgetter("f_lasti"), others))
             is_still = map(eq, map(list, [map(call, looks)]), [[frames, places]])
             for found in map(list, compress([reads], is_still)):
                 return found
