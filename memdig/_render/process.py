@@ -17,7 +17,7 @@ def process_lines(process: ProcessMemory, *, si: bool) -> list[str]:
 
 
 def process_change_lines(before: ProcessMemory, after: ProcessMemory, *, si: bool) -> list[str]:
-    """The parts' changes add up to the whole's. The smallest are summed up, as "other"."""
+    """The parts that changed by 2% of all the change. The rest is "other", if it comes to that."""
     deltas = {
         name: after.parts.get(name, 0) - before.parts.get(name, 0)
         for name in {**after.parts, **before.parts}
@@ -26,7 +26,7 @@ def process_change_lines(before: ProcessMemory, after: ProcessMemory, *, si: boo
     shown = {name: delta for name, delta in deltas.items() if abs(delta) > notable}
     whole = after.rss_bytes - before.rss_bytes
     shown = dict(sorted(shown.items(), key=lambda item: -item[1]))
-    if rest := whole - sum(shown.values()):
+    if abs(rest := whole - sum(shown.values())) > notable:
         shown["other"] = rest
     parts = ", ".join(f"{name} {signed_size(delta, si=si)}" for name, delta in shown.items())
     line = f"Process {signed_size(whole, si=si)}, to {format_size(after.rss_bytes, si=si)} resident"

@@ -13,6 +13,7 @@ _GROWN_ROWS, _SHRUNK_ROWS = 6, 2
 _FINDINGS = 3
 _PATH_WIDTH = 160
 _SIZE_WIDTH = 11
+_ROUNDING = 0.0005
 
 
 def watch_text(
@@ -44,7 +45,7 @@ def growth_lines(grown: Sequence[Growth], whole: int) -> list[str]:
         if row.mostly_in:
             inside = shorten(printable(row.mostly_in), _PATH_WIDTH)
             lines.append(f"{'':{_SIZE_WIDTH}}    mostly in {inside}")
-    if rest := whole - sum(row.delta_bytes for row in shown):
+    if abs(rest := whole - sum(row.delta_bytes for row in shown)) > _ROUNDING * abs(whole):
         lines.append(_row(rest, "elsewhere"))
     return lines
 
