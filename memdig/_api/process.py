@@ -1,7 +1,7 @@
 """The functions that measure the whole process."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -92,15 +92,19 @@ class Watch:
             raise InputError("a watch measures one block; call memdig.watch() again for another")
         start = Moment.now()
         return_freed_memory()
-        self._start = start.as_baseline()
+        self._untrimmed, self._start = start.report.process, start.as_baseline()
         self._peak = Peak(trim=False).__enter__()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        from .._live.process.resident import less_trimmed
+
         self._peak.__exit__()
         self._peak_bytes, self._is_peak_exact = self._peak.peak_bytes or 0, self._peak.exact
         start, end = self._start, Moment.now({} if error is None else {EXCEPTION: error})
-        assert start is not None
+        assert start and start.report.process and self._untrimmed and end.report.process
+        process = less_trimmed(start.report.process, self._untrimmed, end.report.process)
+        start = replace(start, report=replace(start.report, process=process))
         self._grown, self._findings = end.growth_since(start), end.findings_since(start)
         self._start, self._reports = None, (start.report, end.report)
         del self._peak

@@ -20,6 +20,8 @@ ANY_ITEM = "[*]"
 _DEEPEST, _LINKS_SHOWN = 40, 3
 # Libraries have very many small objects, whose insides would take long to name.
 _SMALLEST_OPENED = 2048
+# The user's small places are kept too, so that a list's first few items do not later count as new.
+_MOST_SMALL_IN_LEVEL = 500
 
 
 @dataclass(slots=True)
@@ -59,15 +61,15 @@ def take_census(graph: Graph) -> Place:
             break
         members = children[at]
         keys = places.astype(np.int64).repeat(degrees) << 32 | routes.folded_steps(members)
-        level, places = _next_level(level, members, keys, sizes, routes)
+        level, places = _next_level(graph, level, members, keys, sizes, routes)
         members, places = members[places >= 0], places[places >= 0]
     return root
 
 
 def _next_level(
-    above: list[Place], members: Nodes, keys: Sizes, sizes: Sizes, routes: Routes
+    graph: Graph, above: list[Place], members: Nodes, keys: Sizes, sizes: Sizes, routes: Routes
 ) -> tuple[list[Place], Nodes]:
-    """The places that are large enough, and each member's, or -1. A key is a parent and a step."""
+    """The places that are kept, and each member's, or -1. A key is a parent and a step."""
     unique = distinct(keys)
     groups = unique.searchsorted(keys).astype(np.int32)
     # Members come in the order of their paths, so all share what the first and the last share.
@@ -77,7 +79,9 @@ def _next_level(
     largest = np.zeros(len(unique), np.int64)
     is_large = sizes[members] >= SMALLEST_PLACE
     np.maximum.at(largest, groups[is_large], sizes[members[is_large]])
-    kept, texts = where(totals >= SMALLEST_PLACE), routes.step_texts
+    is_kept = totals >= SMALLEST_PLACE
+    is_kept[where(~is_kept & ~graph.is_late(firsts))[:_MOST_SMALL_IN_LEVEL]] = True
+    kept, texts = where(is_kept), routes.step_texts
     level: list[Place] = []
     numbers = np.full(len(unique), -1, np.int32)
     columns = (each[kept].tolist() for each in (unique, firsts, lasts, totals, counts, largest))

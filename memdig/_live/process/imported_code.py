@@ -10,13 +10,14 @@ from types import CodeType, FunctionType, ModuleType
 
 import numpy as np
 
-from ..._introspect.published import is_installed
+from ..._introspect.published import globals_of
 from ..graph.graph import Graph
 from ..kernels.codes import CUT, FREE, LATE, Mask, Nodes
 from ..kernels.vectors import chunked, sum_by, where
 from .ancestors import mark_with_ancestors, nearest_marked
 from .code_types import is_code_type
 from .heap import Heap, of_types
+from .roots import is_own, is_users_code
 
 # A function of the user's that is larger than this has data in its closure or its attributes.
 _LARGE_FUNCTION = 8 * 1024
@@ -28,8 +29,10 @@ _LARGE_LEAF = 64 * 1024
 _DEEPEST_CLASS = 3
 
 
-def _is_a_librarys(function: FunctionType) -> bool:
-    return type(function.__module__) is str and is_installed(function.__module__)
+def _is_users(function: FunctionType) -> bool:
+    """A decorator from a library passes on the module of the function that it wraps."""
+    module = function.__module__
+    return not is_own(module) and (not (home := globals_of(module)) or is_users_code(home))
 
 
 class Entries:
@@ -50,11 +53,8 @@ class Entries:
         is_named[code[graph.types[graph.parents[code]] == table.number_of(FunctionType)]] = True
         self._entry_of = nearest_marked(graph.parents, is_named | self._is_namespace)
         imported = where(self._is_users & (graph.types[entries] == table.number_of(FunctionType)))
-        self._is_users[imported] = [
-            not _is_a_librarys(f) for f in graph.walk.pick(entries[imported])
-        ]
+        self._is_users[imported] = list(map(_is_users, graph.walk.pick(entries[imported])))
         self._bytes = sum_by(self._entry_of, graph.sizes, graph.count)[entries]
-        self._counts = sum_by(self._entry_of, None, graph.count)[entries]
 
     def _find_namespaces(self) -> tuple[Mask, Mask]:
         heap, graph = self._heap, self._graph
@@ -83,9 +83,12 @@ class Entries:
 
     def for_report(self) -> Graph:
         """A library's entry is named if it is large, and is either bulk data or a notable share."""
-        notable = _NOTABLE_SHARE * self._bytes[~self._is_users & (self._bytes < _LARGE_ENTRY)].sum()
-        is_bulk = self._bytes >= _BULK_OBJECT * self._counts
-        return self._folded((self._bytes >= _LARGE_ENTRY) & (is_bulk | (self._bytes >= notable)))
+        is_named = self._bytes >= _LARGE_ENTRY
+        notable = _NOTABLE_SHARE * self._bytes[~self._is_users & ~is_named].sum()
+        for at in where(is_named & ~self._is_users & (self._bytes < notable)).tolist():
+            count = np.count_nonzero(self._entry_of == self._entries[at])
+            is_named[at] = self._bytes[at] >= _BULK_OBJECT * count
+        return self._folded(is_named)
 
     def for_census(self) -> Graph:
         return self._folded(self._bytes >= _SMALLEST_IN_CENSUS)

@@ -1,7 +1,7 @@
 """Findings about resident memory that is not in the report's tree."""
 
 from ..._model.process import ProcessMemory
-from ..._model.records import Finding, Measurement
+from ..._model.records import Finding, Measurement, ranked_findings
 from ..._model.units import format_size
 
 _MIB = 1024 * 1024
@@ -56,7 +56,11 @@ def findings_about_growth(
         if each.code not in _MESSAGES
         and (each.saving_bytes or 0) > known.get((each.code, each.path), -1)
     ]
-    return *_grown_parts(before.process, after.process, about_garbage), *new
+    parts = _grown_parts(before.process, after.process, about_garbage)
+    # What is unexplained saves nothing, but a large growth of it is the news.
+    return tuple(
+        sorted(ranked_findings([*parts, *new]), key=lambda each: each.code != "unexplained")
+    )
 
 
 def _grown_parts(before: ProcessMemory, after: ProcessMemory, about_garbage: str) -> list[Finding]:

@@ -3,7 +3,7 @@
 import bisect
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..._base.malloc import Usage, arrow_usage, malloc_usage, pymalloc_usage
 from ..._introspect import ndarrays
@@ -18,6 +18,7 @@ from .mappings import Mapping, absent_bytes, read_mappings
 # Smaller buffers share their pages with others, and are taken to be resident.
 _LARGE_BUFFER = 64 * 1024
 _ALIGNMENT = 16
+_FREE = "allocator-free"
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ def split(figures: Figures, objects: int, garbage: int) -> ProcessMemory:
         "code": figures.code,
         "objects": objects,
         "garbage": garbage,
-        "allocator-free": figures.allocator_free,
+        _FREE: figures.allocator_free,
         "unexplained": figures.rss,
     }
     sizes, left = {}, figures.rss
@@ -122,3 +123,19 @@ def split(figures: Figures, objects: int, garbage: int) -> ProcessMemory:
         cuda_allocated_bytes=cuda.in_use if cuda else None,
         cuda_reserved_bytes=cuda.in_use + cuda.free if cuda else None,
     )
+
+
+def less_trimmed(
+    start: ProcessMemory, untrimmed: ProcessMemory, end: ProcessMemory
+) -> ProcessMemory:
+    """The `start` of a block, plus the free memory that was returned just before and has come back.
+
+    A loop's temporaries take that up again at once, which is no growth of the program's making.
+    """
+    if _FREE not in start.parts:
+        return start
+    regained = min(untrimmed.parts.get(_FREE, 0), end.parts.get(_FREE, 0)) - start.parts[_FREE]
+    if regained <= 0:
+        return start
+    parts = FrozenDict({**start.parts, _FREE: start.parts[_FREE] + regained})
+    return replace(start, rss_bytes=start.rss_bytes + regained, parts=parts)

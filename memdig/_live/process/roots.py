@@ -47,7 +47,7 @@ def find_roots(extra: Mapping[str, object]) -> Roots:
         elif is_own(name):
             roots.own.append(module)
         else:
-            is_users = _is_users(module_dict(module) or {})
+            is_users = is_users_code(module_dict(module) or {})
             (roots.users if is_users else roots.libraries).append((name, module))
     if (shell := running_shell()) is not None:
         roots.libraries.append(("get_ipython()", shell))
@@ -95,7 +95,7 @@ def _modules(taken: set[int]) -> Named:
     return list(found.values())
 
 
-def _is_users(namespace: dict[str, Any]) -> bool:
+def is_users_code(namespace: Any) -> bool:
     """Whether code with these globals is neither Python's own nor installed."""
     file, name = dict.get(namespace, "__file__"), dict.get(namespace, "__name__")
     if type(file) is not str:
@@ -128,7 +128,7 @@ def _thread(stack: list[FrameType], namespaces: Container[int], own: list[object
             own.append(frame)
             continue
         step = steps.make("frame", frame.f_code.co_name)
-        named = users if _is_users(frame.f_globals) else libraries
+        named = users if is_users_code(frame.f_globals) else libraries
         named.append((step, frame))
         if id(frame.f_globals) not in namespaces:
             named.append((f"{step}.f_globals", frame.f_globals))

@@ -43,7 +43,7 @@ APP = """
         stop.wait()
 
     gc.disable()
-    results, errors, cache, old, head = {}, [], {}, [block() for _ in range(8)], None
+    results, errors, cache, old, head = {}, [None, "none yet"], {}, [block() for _ in range(8)], None
     ready, stop, doomed = threading.Semaphore(0), threading.Event(), weakref.ref(old[0])
     with memdig.watch() as watch:
         for i in range(6):
@@ -73,6 +73,15 @@ APP = """
         logging.seen += [f"{i:1000}" for i in range(100)]
     note("idle", watch)
     note("small", outer)
+
+    def churn():
+        pieces = [b"%d" % i * 4000 for i in range(10_000, 11_000)]
+        results["last piece"] = pieces[-1]
+
+    churn()
+    with memdig.watch() as watch:
+        churn()
+    note("steady", watch)
 
     try:
         with memdig.watch() as watch:
@@ -132,6 +141,10 @@ def test_an_idle_block_has_no_growth(results):
 @pytest.mark.linux
 def test_the_peak_is_the_blocks_own(results):
     assert results["idle"].peak == pytest.approx(40 * MIB, abs=4 * MIB)
+
+
+def test_temporaries_that_take_up_the_same_room_again_are_no_growth(results):
+    assert results["steady"].findings == ()
 
 
 def test_a_small_growth_in_a_library_is_named(results):
