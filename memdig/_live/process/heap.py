@@ -94,7 +94,9 @@ def walk_heap(extra_roots: Mapping[str, object], asked: list[object]) -> Heap:
 
     walked = walk(
         Contents(type="process"),
-        Scope.whole_program(exclude_objects=[asked]),
+        Scope.whole_program(
+            users_roots=len(roots.users) + len(roots.threads), exclude_objects=[asked]
+        ),
         keep_edges=True,
         roots=[root for run in runs.values() for root in run],
         strays=find_strays,
