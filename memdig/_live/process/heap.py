@@ -11,6 +11,7 @@ from typing import cast
 
 import numpy as np
 
+from ..._introspect import classes
 from ..._model.process import GARBAGE, HELD_FROM_C, IMPORTED_CODE
 from ..adapters.contents import Contents
 from ..graph.graph import Graph
@@ -150,10 +151,13 @@ def _steer_paths(heap: Heap, own: slice) -> None:
         edges, _ = rows_of(offsets, modules)
         to_dicts = edges[costs[edges] == FREE]
         is_closed[modules] = is_closed[targets[to_dicts]] = True
-        if run is not own:
-            # A class is entered from a module that names it: a library's, if one does.
-            edges, _ = rows_of(offsets, targets[to_dicts])
-            edges = edges[is_class[walked.types[targets[edges]]] & ~is_closed[targets[edges]]]
+        # A class is entered from a module that names it: a library's, if one does.
+        edges, _ = rows_of(offsets, targets[to_dicts])
+        edges = edges[is_class[walked.types[targets[edges]]] & ~is_closed[targets[edges]]]
+        if run is own:
+            homes = map(classes.module_name, walked.pick(targets[edges]))
+            is_closed[targets[edges]] = list(map(is_own, homes))
+        else:
             is_closed[targets[edges]] = True
             ways_in += [to_dicts, edges]
     opened = np.concatenate(ways_in)

@@ -43,7 +43,8 @@ APP = """
         stop.wait()
 
     gc.disable()
-    results, errors, cache, old, head = {}, [None, "none yet"], {}, [block() for _ in range(8)], None
+    results, errors, cache, head = {}, [None, "none yet"], {}, None
+    old = [block() for _ in range(8)]
     ready, stop, doomed = threading.Semaphore(0), threading.Event(), weakref.ref(old[0])
     with memdig.watch() as watch:
         for i in range(6):
