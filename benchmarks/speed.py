@@ -168,7 +168,7 @@ def small():
 
 
 def _microseconds(tool, subject):
-    return f"{min(timeit.repeat(lambda: tool(subject), number=10, repeat=70)) * 1e5:.0f} µs"
+    return f"{min(timeit.repeat(lambda: tool(subject), number=1, repeat=1000)) * 1e6:.0f} µs"
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .. import kernels
-from ..kernels.codes import BACKING, CUT, FREE, Costs, Ints, Nodes, Sizes
+from ..kernels.codes import BACKING, CUT, FREE, STEP, Costs, Ints, Nodes, Sizes
 from ..kernels.reference.siblings import IS_PART, IS_STORE
 from ..kernels.vectors import (
     CHUNK,
@@ -38,7 +38,10 @@ class Dominators:
         self.marks: Costs = np.zeros(graph.count, np.uint8)
         self.marks[stores] = IS_STORE
         # An instance's own dict, or the buffer of one array, counts as part of its owner.
-        if len(edges := ((graph.costs == FREE) | (graph.costs == BACKING)).nonzero()[0]):
+        if graph.costs.min(initial=STEP) == FREE or graph.costs.max(initial=STEP) >= BACKING:
+            edges = chunked(
+                lambda costs: (costs == FREE) | (costs == BACKING), graph.costs
+            ).nonzero()[0]
             nodes = graph.targets.take(edges)
             is_part = graph.parent_edges.take(nodes) == edges
             is_part &= graph.parents.take(nodes) == self.owners.take(nodes)

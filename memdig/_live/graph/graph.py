@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import kernels
 from ..kernels.codes import BACKING, CUT, FREE, STEP, Costs, Ints, Mask, Nodes, Sizes, SplitDict
-from ..kernels.vectors import as_nodes, distinct, owners_of, sum_by
+from ..kernels.vectors import as_nodes, as_sizes, distinct, owners_of
 from ..walk.result import Walk
 
 
@@ -77,9 +77,8 @@ class Graph:
         return self.last_costs(nodes) == BACKING  # type: ignore[no-any-return]
 
     def bytes_by_type(self) -> dict[str, int]:
-        everything = len(self.order) == self.count
-        nodes = slice(None) if everything else self.order
-        sums = sum_by(self.types[nodes], self.sizes[nodes], len(self.type_table.facts))
+        count = len(self.type_table.facts)
+        sums = as_sizes(kernels.active.sum_by_type(self.order, self.types, self.sizes, count))
         totals: dict[str, int] = {}
         for facts, size in zip(self.type_table.facts, sums.tolist(), strict=True):
             totals[facts.name] = totals.get(facts.name, 0) + size

@@ -17,8 +17,7 @@ class LastSteps:
     """The last step of every node's shortest path. It is nonsense for a node that has no path."""
 
     def __init__(self, graph: Graph, steps: Steps) -> None:
-        self.labels = np.zeros(graph.count, np.int32)
-        self.positions = np.zeros(graph.count, np.int32)
+        self.labels, self.positions = np.zeros((2, graph.count), np.int32)
         self.labels[0], self.positions[0] = EMPTY, NO_POSITION
         self.folds: Mask = np.zeros(graph.count, bool)
         all_reached = len(graph.order) == graph.count

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..codes import CUT, FREE, STEP, Costs, Nodes, Sizes
+from ..vectors import sum_by
 
 
 def shortest_paths(offsets: Nodes, targets: Nodes, costs: Costs) -> tuple[Any, Any, Any, Any, int]:
@@ -86,6 +87,11 @@ def dominators(
     preorder = np.empty(len(order), np.int32)
     preorder[np.frombuffer(starts, np.int32)[order]] = order
     return owners, starts, stops, preorder
+
+
+def sum_by_type(nodes: Nodes, types: Nodes, sizes: Sizes, count: int) -> Any:
+    """The bytes of these nodes for each of `count` types."""
+    return sum_by(types[nodes], sizes[nodes], count)
 
 
 def _lengauer_tarjan(offsets: Nodes, targets: Nodes, costs: Costs) -> tuple[list[int], list[int]]:

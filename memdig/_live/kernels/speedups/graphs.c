@@ -377,7 +377,8 @@ settle_owners(const Graph *graph, const int32_t *ranks, int32_t *owners)
                 }
                 if (owner != owners[target]) {
                     owners[target] = owner;
-                    moved = 1;
+                    /* Only what a node leads to can be affected by where it is. */
+                    moved |= graph->offsets[target] < graph->offsets[target + 1];
                 }
                 if (budget < 0) {
                     return 0;
@@ -462,4 +463,25 @@ done:
     PyBuffer_Release(&sizes);
     release_graph(&graph);
     return result;
+}
+
+PyObject *
+memdig_sum_by_type(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    Py_buffer views[3];
+    int count;
+    if (!PyArg_ParseTuple(args, "y*y*y*i", &views[0], &views[1], &views[2], &count)) {
+        return NULL;
+    }
+    const int32_t *nodes = views[0].buf, *types = views[1].buf;
+    const int64_t *sizes = views[2].buf;
+    PyObject *sums = new_column(count, sizeof(int64_t));
+    if (sums != NULL) {
+        int64_t *sum_of = memset(INT64S(sums), 0, count * sizeof(int64_t));
+        for (Py_ssize_t at = views[0].len / (Py_ssize_t)sizeof(int32_t) - 1; at >= 0; at--) {
+            sum_of[types[nodes[at]]] += sizes[nodes[at]];
+        }
+    }
+    release_buffers(views, 3);
+    return sums;
 }

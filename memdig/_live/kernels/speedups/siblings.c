@@ -109,6 +109,16 @@ group_of(Level *level, int32_t node, int32_t place)
     return entry->group_plus_one - 1;
 }
 
+/* The items of one list mostly do, and this is quicker than their signatures. */
+static inline int
+folds_with(const Level *level, int32_t node, int32_t other)
+{
+    return IN(uint8_t, FOLDS)[node] && IN(uint8_t, FOLDS)[other]
+           && IN(int32_t, PARENTS)[node] == IN(int32_t, PARENTS)[other]
+           && IN(int32_t, LABELS)[node] == IN(int32_t, LABELS)[other]
+           && IN(int32_t, TYPES)[node] == IN(int32_t, TYPES)[other];
+}
+
 static inline int
 may_stand_alone(const Level *level, int32_t group, int64_t size)
 {
@@ -122,6 +132,7 @@ static inline int
 gather(Level *level, int32_t place)
 {
     int32_t owner = IN(int32_t, MEMBERS)[place];
+    int32_t group = -1, last = 0;
     level->queue.used = 0;
     for (Py_ssize_t next = 0;; next++) {
         for (int32_t at = IN(int32_t, STARTS)[owner] + 1, stop = IN(int32_t, STOPS)[owner]; at < stop;) {
@@ -141,7 +152,8 @@ gather(Level *level, int32_t place)
                 }
                 continue;
             }
-            int32_t group = group_of(level, node, place);
+            group = group >= 0 && folds_with(level, node, last) ? group : group_of(level, node, place);
+            last = node;
             if (group < 0) {
                 return -1;
             }
