@@ -6,7 +6,7 @@ JOBS ?= auto
 BENCHMARKS ?= accuracy native speed snapshot peak model_files shrink
 BIN := $(abspath $(VENV))/bin
 SOURCES := setup.cfg setup.py $(wildcard memdig/_live/kernels/speedups/*)
-CORE_TESTS := $(addprefix tests/live/,kernels walk graph report process) tests/values
+CORE_TESTS = $(shell cd scripts && $(PYTHON) -c "import suites; print(*suites.CORE_TESTS)")
 installed = $(foreach extra,$(1),$(VENV)/.has-$(extra))
 
 .PHONY: demo test lint test-versions test-windows sanitize bench
@@ -33,7 +33,8 @@ test-windows:
 sanitize: $(call installed,test-core)
 	CFLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all -O1 -g" \
 		$(BIN)/python setup.py --quiet build --force --build-base build/asan --build-lib build/asan/lib
-	cd build/asan/lib && PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
+	cd build/asan/lib && PYTHONMALLOC=malloc \
+		ASAN_OPTIONS="detect_leaks=0:suppressions=$(CURDIR)/tests/asan-suppressions.txt" \
 		LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
 		$(BIN)/python -m pytest -n $(JOBS) -m "not linux" $(addprefix $(CURDIR)/,$(CORE_TESTS)) $(ARGS)
 
