@@ -152,6 +152,19 @@ def test_unusual_tensors():
     assert forms(scan(save(value))) == forms(memdig.dig(value))
 
 
+def test_roles_by_name():
+    flat = {"fc.weight": torch.ones(4), "optimizer.0.v": torch.ones(8), "ids": torch.arange(8)}
+    safetensors.torch.save_file(flat, "flat.safetensors")
+    nested = {"net": {"w": torch.ones(4)}, "grads": {"w": torch.ones(2)}, "loss": torch.ones(1)}
+    for name, expected in (
+        ("flat.safetensors", {"parameters": 16, "optimizer": 32, "buffers": 64}),
+        (save(nested), {"parameters": 16, "gradients": 8}),
+        (save({"images": torch.ones(9)}, "data.pt"), {}),
+    ):
+        roles = scan(name).by_role
+        assert {role: size for role, size in roles.items() if size and role != "other"} == expected
+
+
 def test_a_copy_of_the_weights_is_found():
     weights = {"wte.weight": torch.randn(200, 100), "fresh.bias": torch.zeros(20_000)}
     copies = {"head.weight": weights["wte.weight"].clone(), "other.bias": torch.zeros(20_000)}

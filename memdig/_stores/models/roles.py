@@ -5,6 +5,7 @@ import re
 from .parts import Part
 
 _OPTIMIZER_STEPS = ({"['state']", "['param_groups']"}, {".state", ".param_groups"})
+_OPTIMIZER = re.compile(r"optimi[sz]er(?![a-z])|exp_avg|momentum_buffer")
 _WEIGHT = re.compile(r"(weight|bias)\w*('\])?$")
 _MODEL = re.compile(r"model|state_dict|weights|param|\bnet|\bema\b", re.IGNORECASE)
 _GRADIENTS = re.compile(r"grad(ient)?s?('\])?$", re.IGNORECASE)
@@ -27,14 +28,16 @@ def role_of(part: Part, step: str, inherited: str | None) -> str | None:
     if part.role is not None:
         return part.role
     if (array := part.array) is not None:
-        if inherited != STATE_DICT:
-            return inherited if array.is_tensor or inherited == "optimizer" else None
         if not array.is_tensor:
             return None
+        if _OPTIMIZER.search(step):
+            return "optimizer"
+        if inherited != STATE_DICT:
+            return inherited
         return "buffers" if array.dtype in _NEVER_TRAINED or _BUFFER.search(step) else "parameters"
     if not part.members or inherited in ("optimizer", "gradients"):
         return inherited
-    if is_optimizer(part):
+    if is_optimizer(part) or _OPTIMIZER.search(step):
         return "optimizer"
     names = [name for name, member in part.members if member.array and member.array.is_tensor]
     if names and _GRADIENTS.search(step):
