@@ -49,6 +49,8 @@ def scan(
         return Report._of(formats.measure(name, request))
     except (InputError, OSError, EOFError) as error:
         raise InputError(f"cannot scan {name!r}: {formats.cause(error)}") from None
+    except MemoryError:
+        raise InputError(f"cannot scan {name!r}: it needs more memory than is free") from None
 
 
 def recognises(source: FilePath) -> bool:

@@ -97,7 +97,7 @@ class Builder:
         made = self._new(name)
         (_, _, *keywords), _ = self._take(made, first)
         made.args = args
-        if keywords:
+        if keywords and len(items_of(args)) <= _LONGEST_PLAIN_TUPLE:
             made.args = Pickled("tuple", items=[*items_of(args), *keywords], holder=made)
         self.append(made)
 

@@ -86,6 +86,7 @@ def _array(reader: Reader, pickled: Pickled) -> StoredArray | None:
     if dtype.has_objects:
         if len(items_of(saved.data)) != math.prod(shape):
             raise ValueError("its shape does not match its number of objects")
+        reader.visit(saved.data)
         extents = cell_extents(reader, saved.data, slice(None), nbytes)
     else:
         extents = (reader.data(saved.data, pickled, nbytes),)

@@ -76,8 +76,6 @@ def _add_entries(
             return None
         return attribute_step(key, at) if as_attributes else key_step(key, at)
 
-    if as_attributes:  # many objects can have the same state
-        reader.count(len(source.keys) // _MOST_ENTRIES * _MOST_ENTRIES)
     _add_values(reader, part, source, spell, ".*" if as_attributes else "[*]", _MOST_ENTRIES)
     if len(source.keys) > _MOST_ENTRIES and not is_object(source.keys[0]):
         name, size = type_name(source.keys[0]), source.size - sum(source.sizes)
@@ -96,6 +94,9 @@ def _add_values(
     most: int,
 ) -> None:
     """Numbers and short strings get steps of their own only where the values are at `most`."""
+    if not source.items:
+        return
+    reader.visit(source)
     fields = list(part.fields)
     counts: dict[str, int] = {}
     sizes: dict[str, int] = {}

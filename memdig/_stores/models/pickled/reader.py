@@ -79,6 +79,12 @@ class Reader:
         if self._references > _MOST_REFERENCES:
             raise limits.exceeded(_MOST_REFERENCES, "references between objects")
 
+    def visit(self, container: Pickled) -> None:
+        """Call this before going through a container, which many objects may be made from."""
+        if container.is_visited:
+            self.count(len(container.items))
+        container.is_visited = True
+
     def field(self, step: str, value: Any, size: int) -> Field:
         found = Field(step, type_name(value), size)
         return self._fields.setdefault(found, found)

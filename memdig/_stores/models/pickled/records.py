@@ -32,6 +32,7 @@ class Pickled:
     state: Any = None
     size: int = 0
     holder: "Pickled | None" = None
+    is_visited: bool = False
     meaning: Any = None  # its dtype, array or storage, once that is worked out
 
 
@@ -92,5 +93,5 @@ def name_of(value: Any) -> str:
     if value.name == PERSISTENT_ID:  # torch's legacy format saves a module's source with its class
         return name_of(items_of(value.state)[1])
     if value.name.endswith(("._make_skeleton_class", "._make_skeleton_enum")):
-        return next((arg for arg in items_of(value.args) if type(arg) is str), value.name)
+        return next((arg for arg in items_of(value.args)[:2] if type(arg) is str), value.name)
     return value.name
