@@ -121,7 +121,7 @@ def measure(path: str, request: Request) -> Measurement:
     if found.is_model:
         from .models.measure import measurement
 
-        return measurement(reader.read(path), request)
+        return measurement(lambda: reader.read(path), request)
     result: Measurement = reader.measure(path, request)
     return result
 

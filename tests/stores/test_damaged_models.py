@@ -1,6 +1,7 @@
 """A bad file gets one clear error, in little time and memory."""
 
 import bz2
+import gc
 import io
 import json
 import pickle
@@ -114,6 +115,7 @@ BAD_FILES = {
     "2,147,483,648 bytes once expanded": bz2.compress(bytes_of_length(2**40)),
     "zlib data is damaged": zlib.compress(pickle.dumps(np.ones(999)))[:-4] + bytes(4),
     "5,000 levels of nesting, which": b"\x80\x04" + b"(" * 100_000,
+    "more than 5,000 levels": b"\x80\x04)" + b"\x85" * 100_000,
     "5,000 levels of nesting": b"\x80\x04" + b"]" * 6_000 + b"a" * 5_999 + b".",
 }
 
@@ -124,6 +126,7 @@ def test_a_bad_file_gets_its_cause(cause):
     Path(name).write_bytes(BAD_FILES[cause])
     with pytest.raises(memdig.MemdigError, match=f"^cannot scan '{name}': .*{cause}[^\n]*$"):
         memdig.scan(name)
+    assert gc.isenabled()
 
 
 @pytest.mark.parametrize(

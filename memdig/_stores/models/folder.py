@@ -21,7 +21,7 @@ _OTHER_WEIGHTS = (".onnx", ".gguf", ".h5", ".keras", ".msgpack", ".pb", ".tflite
 
 
 def measure(path: str, request: Request) -> Measurement:
-    return measurement(_Folder(path, request).root(), request)
+    return measurement(_Folder(path, request).root, request)
 
 
 class _Folder:

@@ -1,8 +1,9 @@
 """From the parts of a model file or folder to its measurement."""
 
+import gc
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from ..._model.records import (
     NO_ROLES,
@@ -24,7 +25,18 @@ from .tree import build_tree
 from .values import Values, read_values
 
 
-def measurement(root: Part, request: Request) -> Measurement:
+def measurement(read: Callable[[], Part], request: Request) -> Measurement:
+    # With millions of records, and no garbage among them, the collector would take half the time.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _measure(read(), request)
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+def _measure(root: Part, request: Request) -> Measurement:
     layout = Layout(root, request)
     values = read_values(layout.places, request) if request.analyze or request.sample else {}
     arrays = [(place, place.part.array) for place in layout.places if place.part.array]

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
+from .. import limits
 from ..streams import Cursor
 from .calls import NOT_A_VALUE, plain_value
 from .records import PERSISTENT_ID, Blob, Named, Pickled, is_a, is_object, items_of, name_of
 
 KEPT_BYTES = 1024
 _LONGEST_PLAIN_TUPLE = 8
+_HIGHEST = 4 * limits.NESTING  # a step of a path passes through an object's state or arguments too
 
 
 class Builder:
@@ -53,6 +55,10 @@ class Builder:
         for value in values:
             if type(value) in (Pickled, Blob) and value.holder is None:
                 value.holder = holder
+                if type(value) is Pickled and value.height >= holder.height:
+                    holder.height = value.height + 1
+        if holder.height > _HIGHEST:
+            raise limits.exceeded(limits.NESTING, "levels of nesting")
         return values, [stop - start for start, stop in pairwise(bounds)]
 
     def _fill(self, container: Pickled, first: int, *, paired: bool) -> Pickled:

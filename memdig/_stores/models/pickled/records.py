@@ -32,6 +32,7 @@ class Pickled:
     state: Any = None
     size: int = 0
     holder: "Pickled | None" = None
+    height: int = 0  # how deep the objects that were first put into it are nested
     is_visited: bool = False
     meaning: Any = None  # its dtype, array or storage, once that is worked out
 
