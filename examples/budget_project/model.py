@@ -1,5 +1,8 @@
-"""A small digit classifier, whose memory footprint the tests watch."""
+"""A small digit classifier, whose memory footprint the tests watch. Run it to save the model."""
 
+import sys
+
+import joblib
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from sklearn.neighbors import KNeighborsClassifier
@@ -15,3 +18,7 @@ def build():
         ("classify", KNeighborsClassifier(algorithm="brute")),
     ]
     return Pipeline(steps).fit(images, labels)
+
+
+if __name__ == "__main__":
+    joblib.dump(build(), sys.argv[1])

@@ -39,11 +39,19 @@ def test_the_budget_project_from_recording_to_accepting_growth(tmp_path):
     assert "| ok |" in summary.read_text()
 
     source = project / "model.py"
+    (project / "main").mkdir()
+    shutil.copy(source, project / "main")
     source.write_text(source.read_text().replace("COMPONENTS = 16", "COMPONENTS = 32"))
     assert GUILTY in run(check, 1)
     assert f"| `{GUILTY}` | 224.6 KiB | 449.3 KiB | +224.6 KiB |" in summary.read_text()
     run(draw, 0)
     assert GUILTY in (project / "diff.html").read_text()
+
+    workflow = (project / ".github/workflows/model-file.yml").read_text()
+    _install, save, summarise, check_file = re.findall(r"run: (.+)", workflow)
+    summary.write_text("")
+    assert GUILTY in run(f"{save} && {summarise} && {check_file}", 1)
+    assert f"| `{GUILTY}` | 224.6 KiB | 449.3 KiB | +224.6 KiB |" in summary.read_text()
 
     assert "updated" in run("pytest --memdig-update", 0)
     run(check, 0)
