@@ -6,6 +6,7 @@ from .parts import Part
 
 _OPTIMIZER_STEPS = ({"['state']", "['param_groups']"}, {".state", ".param_groups"})
 _OPTIMIZER = re.compile(r"optimi[sz]er(?![a-z])|exp_avg|momentum_buffer")
+_QUANTISED = re.compile(r"_packed_params|_all_weight_values")
 _WEIGHT = re.compile(r"(weight|bias)\w*('\])?$")
 _MODEL = re.compile(r"model|state_dict|weights|param|\bnet|\bema\b", re.IGNORECASE)
 _GRADIENTS = re.compile(r"grad(ient)?s?('\])?$", re.IGNORECASE)
@@ -35,10 +36,12 @@ def role_of(part: Part, step: str, inherited: str | None) -> str | None:
         if inherited != STATE_DICT:
             return inherited
         return "buffers" if array.dtype in _NEVER_TRAINED or _BUFFER.search(step) else "parameters"
-    if not part.members or inherited in ("optimizer", "gradients"):
+    if not part.members or inherited in ("optimizer", "gradients", "parameters"):
         return inherited
     if is_optimizer(part) or _OPTIMIZER.search(step):
         return "optimizer"
+    if _QUANTISED.search(step):
+        return "parameters"
     names = [name for name, member in part.members if member.array and member.array.is_tensor]
     if names and _GRADIENTS.search(step):
         return "gradients"
