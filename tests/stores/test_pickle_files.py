@@ -1,8 +1,10 @@
 import collections
 import dataclasses
 import datetime
+import functools
 import os
 import pickle
+import re
 import subprocess
 import sys
 import types
@@ -15,11 +17,13 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import scipy.sparse
-from sklearn.ensemble import RandomForestClassifier
+import scipy.spatial
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC
 from stores.model_checks import bytes_under, dump, forms, savings, scan, tree_of
 from stores.stored_checks import assert_stats, findings, rows
 
@@ -118,6 +122,8 @@ def frame():
         "objects": pd.array(words, dtype=object),
         "kind": pd.Categorical(["x", "y", "z"] * 100),
         "when": pd.date_range("2020", periods=count),
+        "utc": pd.date_range("2020", periods=count, tz="UTC"),
+        "local": pd.date_range("2020", periods=count, tz="Europe/Paris"),
         "maybe": pd.array([1, None, 3] * 100, "UInt8"),
     }
     return pd.DataFrame(columns).set_axis(np.arange(count) * 3 % 301)
@@ -174,6 +180,44 @@ def test_arrays_of_other_kinds():
     assert_stats(found["['arrow']"], noise(200))
     assert found["['masked']"].stats is None
     assert found["['labels']"].value_counts == {0: 450, 1: 450}
+
+
+class CountsArrays(pickle.Pickler):
+    def __init__(self, *args):
+        super().__init__(*args)
+        self.sizes = []
+
+    def reducer_override(self, value):
+        if isinstance(value, np.ndarray):
+            self.sizes.append(value.nbytes)
+        return NotImplemented
+
+
+class Tagged(np.ndarray):
+    def __reduce__(self):
+        rebuild, args, state = super().__reduce__()
+        return rebuild, args, (state, {"unit": "m"})
+
+
+Point = collections.namedtuple("Point", "x y")
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("protocol", [2, 5])
+def test_no_array_is_lost_however_its_holder_pickles(protocol, monkeypatch):
+    monkeypatch.setitem(sys.modules, __name__, types.SimpleNamespace(Tagged=Tagged, Point=Point))
+    points, labels = noise(60, 3), np.arange(60) % 2
+    value = [
+        *(kind(max_iter=3).fit(points, labels) for kind in (HistGradientBoostingClassifier, SVC)),
+        *(np.random.default_rng(0), np.random.RandomState(0), scipy.spatial.KDTree(points)),
+        *(functools.partial(np.add, noise(3)), ValueError(noise(4)), Point(noise(5), 1)),
+        *(noise(6).view(Tagged), np.matrix(noise(7)), np.rec.array([(1, 2.5)]), noise(8).sum),
+        *(collections.Counter(a=noise(9)), collections.ChainMap({1: noise(10)}), {frozenset("a")}),
+        *(pd.arrays.SparseArray([0, 1]), pd.interval_range(0, 4), re.compile("a"), range(3)),
+    ]
+    with open("model.pkl", "wb") as stream:
+        (pickler := CountsArrays(stream, protocol)).dump(value)
+    assert sorted(row.nbytes for row in scan("model.pkl").arrays) == sorted(pickler.sizes)
 
 
 def test_classes_that_were_saved_whole():

@@ -1,5 +1,6 @@
 """The calls in a pickle that only make a number or bytes, and those that hide a class's name."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -33,11 +34,11 @@ def plain_value(name: str, args: Any) -> Any:
     return NOT_A_VALUE
 
 
-def made_class(name: str, args: Any) -> str:
+def made_class(name: str, args: Sequence[Any]) -> str:
     """The class of what a call makes. A helper such as `_reconstructor` takes that first."""
     function = name.rpartition(".")[2]
     if function.startswith(("_", "new")) and not function.startswith("_make_"):
-        first = next(iter(items_of(args)), None)
+        first = next(iter(args), None)
         if type(first) is Named and first.name.rpartition(".")[2].lstrip("_")[:1].isupper():
             return first.name
     return name

@@ -16,7 +16,7 @@ def columns(reader: Reader, values: Any, count: int, item_step: str) -> list[Par
     """A part for each of the `count` columns in an array or an extension array."""
     inner, dtype = unwrapped(reader, values)
     arrays = [array for value in inner if (array := reader.array(value))]
-    if not arrays and count == 1:  # another library's kind of column
+    if not arrays and count == 1:  # a kind of column that is shown as it was saved
         return [reader.part(values)]
     whole = arrays[0]
     if len(arrays) > 1:  # such as values and a mask
@@ -51,7 +51,8 @@ def unwrapped(reader: Reader, values: Any) -> tuple[list[Any], Any]:
     if is_a(values, _BACKED) and not values.state.keys:
         first, second, *_ = items_of(values.state)
         return ([first], second) if reader.array(first) else ([second], first)
-    state = entries_of(values.state) if values.name.startswith("pandas.") else {}
+    is_plain = values.name.startswith("pandas.") and not values.name.endswith("SparseArray")
+    state = entries_of(values.state) if is_plain else {}
     return [value for value in state.values() if reader.array(value)], state.get("_dtype")
 
 
@@ -65,11 +66,20 @@ def _dtype_name(values: Pickled, dtype: Any, array: StoredArray) -> str:
         return "category"
     if kind == "StringDtype":
         return "str" if any(type(arg) is float for arg in items_of(dtype.args)) else "string"
+    if kind == "DatetimeTZDtype" and (zone := _zone_name(entries_of(dtype.state).get("tz"))):
+        return f"{array.dtype[:-1]}, {zone}]"
     if kind == "ArrowDtype":
         return f"{array.dtype}[pyarrow]"
     if values.name.endswith(_NULLABLE):
         return array.dtype.capitalize().replace("Uint", "UInt").replace("Bool", "boolean")
     return array.dtype
+
+
+def _zone_name(zone: Any) -> str | None:
+    first: Any = next(iter(items_of(zone.args)), None)
+    if zone.name == "pytz._UTC" or (is_a(first, "datetime.timedelta") and first.args == (0, 0, 0)):
+        return "UTC"
+    return first if type(first) is str else None
 
 
 def _column_of(array: StoredArray, at: int, count: int) -> StoredArray:
