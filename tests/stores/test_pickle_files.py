@@ -164,7 +164,7 @@ def test_arrays_of_other_kinds():
         "bfloat16": noise(900).astype(ml_dtypes.bfloat16),
         "masked": np.ma.masked_less(noise(300), 0),
         "strings": np.array(["a", "b"], "T"),
-        "arrow": pa.array(noise(200)),
+        "arrow": pa.table({"x": noise(200)}),
         "labels": (np.arange(900) % 2).astype(">i8"),
     }
     found = rows(scan(dump(value), analyze=True, sample=True))
@@ -173,11 +173,11 @@ def test_arrays_of_other_kinds():
         "['masked']": ("float64", 2400),
         "['masked']._mask": ("bool", 300),
         "['strings']": ("StringDType()", 32),
-        "['arrow']": ("double", 1600),
+        "['arrow']['x']": ("double", 1600),
         "['labels']": (">i8", 7200),
     }
     assert_stats(found["['bfloat16']"], value["bfloat16"].astype(float))
-    assert_stats(found["['arrow']"], noise(200))
+    assert_stats(found["['arrow']['x']"], noise(200))
     assert found["['masked']"].stats is None
     assert found["['labels']"].value_counts == {0: 450, 1: 450}
 

@@ -12,7 +12,13 @@ from .records import Pickled
 from .unpickler import Unpickler
 
 _ARRAYS = numpy_.ARRAYS | pyarrow_.ARRAYS | torch_.ARRAYS
-_DESCRIBERS = numpy_.DESCRIBERS | pandas_.DESCRIBERS | sklearn_.DESCRIBERS | torch_.DESCRIBERS
+_DESCRIBERS = (
+    numpy_.DESCRIBERS
+    | pandas_.DESCRIBERS
+    | pyarrow_.DESCRIBERS
+    | sklearn_.DESCRIBERS
+    | torch_.DESCRIBERS
+)
 
 
 def parts_of(

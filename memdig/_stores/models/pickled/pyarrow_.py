@@ -1,4 +1,4 @@
-"""Arrow's arrays, which hold the text columns of pandas 3."""
+"""Arrow's tables and arrays. The latter hold the text columns of pandas 3."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..dtypes import TENSOR_TYPES
-from ..parts import Extent, StoredArray, View, checked_counts
-from .reader import ArrayReader, Reader
+from ..parts import Extent, Part, StoredArray, View, checked_counts
+from .plain_objects import key_step
+from .reader import ArrayReader, Describer, Reader
 from .records import Pickled, is_a, items_of
 
 _ARRAY, _CHUNKED = "pyarrow.lib._restore_array", "pyarrow.lib.chunked_array"
@@ -86,6 +87,14 @@ def _chunked(reader: Reader, pickled: Pickled) -> StoredArray | None:
     )
 
 
+def _table(reader: Reader, pickled: Pickled, part: Part) -> None:
+    columns, schema = items_of(pickled.args)
+    names = [items_of(field.args)[0] for field in items_of(items_of(schema.args)[0])]
+    part.type = "pyarrow.lib.Table"
+    for at, (name, column) in enumerate(zip(names, items_of(columns), strict=True)):
+        reader.add(part, key_step(name, at), column)
+
+
 def strings(array: StoredArray, offsets: bytes, text: bytes) -> Sequence[str]:
     """The values of an array of strings that is no slice, from its two buffers."""
     bounds = np.frombuffer(offsets, f"<i{OFFSET_BYTES[array.dtype]}").tolist()
@@ -95,3 +104,4 @@ def strings(array: StoredArray, offsets: bytes, text: bytes) -> Sequence[str]:
 
 
 ARRAYS: dict[str, ArrayReader] = {_ARRAY: _array, _CHUNKED: _chunked}
+DESCRIBERS: dict[str, Describer] = {"pyarrow.lib._reconstruct_table": _table}
