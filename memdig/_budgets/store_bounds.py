@@ -37,6 +37,16 @@ def bounds_in_store(
     nodes: list[Node], arrays: list[ArrayInfo], pattern: PathPattern
 ) -> tuple[bool | None, int, int]:
     """Whether the pattern matches, or None if that is open; the least bytes; and the most."""
+    matched, least, most = _bounds(nodes, arrays, pattern, with_doubtful_links=False)
+    if any(node.link and node.count > 1 for node in nodes):
+        may_match, _, most = _bounds(nodes, arrays, pattern, with_doubtful_links=True)
+        matched = matched or (None if may_match is not False else False)
+    return matched, least, most
+
+
+def _bounds(
+    nodes: list[Node], arrays: list[ArrayInfo], pattern: PathPattern, *, with_doubtful_links: bool
+) -> tuple[bool | None, int, int]:
     parts = [node for node in nodes if not node.link]
     listed = {node.path for node in parts}
     row_paths = _ByPath((path, row) for row in arrays for path in (row.path, *row.aliases))
@@ -44,7 +54,7 @@ def bounds_in_store(
     rows: dict[str, ArrayInfo] = {}
     sure: dict[int, Node] = {}
     doubts: Counter[int] = Counter()
-    for start, way in _ways_in(nodes, pattern):
+    for start, way in _ways_in(nodes, pattern, with_doubtful_links):
         rows |= {row.path: row for path, row in row_paths.under(start, way) if pattern.covers(path)}
         under = list(part_paths.under(start, way))
         sure |= {id(node): node for path, node in under if pattern.covers(path)}
@@ -58,7 +68,9 @@ def bounds_in_store(
     return True if rows or sure else (None if doubt else False), least + other, most + other + doubt
 
 
-def _ways_in(nodes: list[Node], pattern: PathPattern) -> list[tuple[str, str]]:
+def _ways_in(
+    nodes: list[Node], pattern: PathPattern, with_doubtful_links: bool
+) -> list[tuple[str, str]]:
     """The root, and each link's target that the pattern gets to, with the path that led there."""
     links = _ByPath((node.path, node) for node in nodes if node.link)
     roots = [child.path for n in nodes if n.type == COMBINED_TYPE for child in n.children]
@@ -66,6 +78,8 @@ def _ways_in(nodes: list[Node], pattern: PathPattern) -> list[tuple[str, str]]:
     seen: set[tuple[str, State | bool]] = set()
     for start, way in ways:  # grows as links are found
         for path, link in links.under(start, way):
+            if with_doubtful_links and link.count > 1 and _after(pattern, path) != frozenset():
+                path = pattern.text  # one of the fold may match, and then has all of the target
             arrival = (
                 _target(link, roots),
                 pattern.covers(path) or pattern.advance(pattern.start, path),

@@ -52,6 +52,15 @@ def test_a_pattern_that_matches_nothing_fails():
             assert_footprint(report, paths={pattern: "1 GB"})
 
 
+def test_many_ways_to_one_part_are_one_line():
+    source = {"data": np.ones(1000)}
+    report = scan(dump({"source": source, "trees": [{"source": source} for _ in range(9)]}))
+    assert repr(report).count("->") == 1
+    assert bytes_under(report, "['trees'][*]['source']") == bytes_under(report, "['source']")
+    assert 8000 <= bytes_under(report, "['trees'][3]['source']['data']")[1] < 8200
+    assert bytes_under(report, "['trees'][3]['typo']") is None
+
+
 def test_in_a_combined_report():
     report = scan(dump(model()))
     both = memdig.combine({"a": report, "b": report})

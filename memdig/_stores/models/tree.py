@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
 
+from ..._model.places import covering_path
 from ..._model.records import MAX_TREE_DEPTH, FrozenDict, Node
-from ..._model.steps import folded_step
+from ..._model.steps import folded_path, folded_step
 from .dotted import folded_piece, grouped
 from .layout import Layout, Place
 
@@ -42,18 +43,7 @@ class _Draft:
 
 def build_tree(layout: Layout) -> Node:
     """Call this last: it changes the steps of arrays that have dotted names."""
-    links = [
-        (
-            holder,
-            Node(
-                path=layout.path(holder, step),
-                link=layout.path(to),
-                type=to.part.type,
-                retained_bytes=0,
-            ),
-        )
-        for (holder, step), to in layout.links()
-    ]
+    links = list(_links(layout))
     root = _Draft("", layout.root.part.type)
     root.take(layout.root)
     drafts: dict[Place, _Draft] = {}
@@ -72,6 +62,21 @@ def build_tree(layout: Layout) -> Node:
             holder = holder.parent
         drafts[holder].links.append(link)
     return _node(root, layout)
+
+
+def _links(layout: Layout) -> Iterator[tuple[Place, Node]]:
+    """A node for each further way to a shared part, with the place that it starts from."""
+    alike: dict[tuple[str, Place], list[tuple[Place, str]]] = defaultdict(list)
+    for (holder, step), target in layout.links():
+        path = layout.path(holder, step)
+        alike[folded_path(path), target].append((holder, path))
+    for (_, target), ways in alike.items():
+        for group in [ways] if len(ways) >= SMALLEST_FOLD else ([way] for way in ways):
+            path, link = covering_path([path for _, path in group]), layout.path(target)
+            node = Node(
+                path=path, type=target.part.type, retained_bytes=0, count=len(group), link=link
+            )
+            yield group[0][0], node
 
 
 def _add_children(draft: _Draft, most: int) -> None:
