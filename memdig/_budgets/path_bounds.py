@@ -14,6 +14,8 @@ from .path_reach import most_reached
 from .store_bounds import bounds_in_store
 
 _LEAF_TYPES = ("numpy.ndarray", "str", "bytes")
+_AUTOGRAD_STEPS = ("next_functions", "._saved_", ".saved_tensors", ".variable")
+_GRAPHS = PathPattern("*<saved for backward>")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +49,11 @@ def bounds_under(report: Measurement, pattern: PathPattern) -> Bounds:
         may_refer=not _only_leaves(nodes, rows, pattern),
         may_be_array=lambda path: path in array_paths or not lists_all,
     )
+    if any(step in pattern.text for step in _AUTOGRAD_STEPS):
+        # The tree has regrouped these steps, so a match may reach whatever a graph does.
+        in_graphs = most_reached(report.root, _GRAPHS, may_refer=True, may_be_array=bool)
+        if any(_GRAPHS.covers(node.path) for node in nodes):
+            return Bounds(matched=True, least=least, most=max(least, most, in_graphs))
     if rows or any(pattern.covers(path) for n in nodes for path in (n.path, *n.shared_by)):
         return Bounds(matched=True, least=least, most=max(least, most))
     return Bounds(matched=None if most else False, least=0, most=most)
