@@ -54,7 +54,8 @@ class _Layout:
                 self.metadata = [
                     at * WORD
                     for at, (was, now) in enumerate(zip(words, after, strict=True))
-                    if not was and made in (try_words(now, _SAVED_WORDS) or ())
+                    if (not was or torch.is_anomaly_enabled())  # which makes it at once
+                    and made in (try_words(now, _SAVED_WORDS) or ())
                 ]
                 return
 

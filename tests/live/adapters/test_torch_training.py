@@ -5,7 +5,7 @@ import pickle
 import re
 
 import pytest
-from helpers import MB, Box, check_sums, codes, follow, node_at, nodes, paths
+from helpers import MB, Box, check_sums, codes, follow, node_at, nodes, paths, run_python
 
 import memdig
 from memdig.testing import assert_footprint
@@ -122,12 +122,39 @@ def test_budgets_match_both_kinds_of_path(pattern, arrays):
             assert_footprint(subject, paths={pattern: arrays * 250_000})
 
 
+@pytest.mark.parametrize("pattern", ["*.variable", "*.next_functions[2][0]"])
+def test_a_report_alone_bounds_a_path_that_ends_at_no_saved_tensor(pattern):
+    report = memdig.dig(in_training())
+    assert_footprint(report, paths={pattern: "4.5 MB"})
+    with pytest.raises(AssertionError):
+        assert_footprint(report, paths={pattern: "50 kB"})
+
+
 @pytest.mark.parametrize("pattern", ["*._saved_input", "*<NativeBatchNormBackward0>"])
 def test_both_kinds_of_path_can_be_excluded(pattern):
     run = in_training()
     report = memdig.dig(run, exclude=[pattern])
     check_sums(report)
     assert memdig.dig(run).array_bytes - report.array_bytes == pytest.approx(6 * 256_000, rel=0.01)
+
+
+@pytest.mark.parametrize("pattern", [".loss", ".loss.grad_fn", SAVED])
+def test_a_whole_graph_can_be_excluded(pattern):
+    report = memdig.dig(in_training(), exclude=[pattern], analyze=True)
+    assert (report.by_role["activations"], codes(report)) == (0, [])
+
+
+def test_a_snapshot_has_roles_and_finds_stored_losses():
+    program = """
+        import memdig, torch
+        model = torch.nn.Linear(500, 500, bias=False)
+        losses = [model(torch.ones(500, 500)).sum() for _ in range(6)]
+        report = memdig.snapshot()
+        [found] = [each for each in report.findings if each.code == "attached-graph"]
+        assert sum(report.by_role.values()) == report.total_bytes
+        print(found.path, found.saving_bytes // 10**6, report.by_role["parameters"])
+    """
+    assert run_python(program).split() == ["__main__.losses[*]", "6", str(MB)]
 
 
 def held_in_odd_ways(model):
