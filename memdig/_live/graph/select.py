@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from ..._base.progress import Progress
 from ..._model.paths import PathPattern, State
 from .. import kernels
 from ..kernels.codes import Nodes
 from ..kernels.reference.patterns import DEAD
 from ..kernels.vectors import as_nodes
+from ..walk.result import PATIENCE
 from .graph import Graph
 from .reach import Reach
 from .spelling import Spelling
@@ -41,18 +43,19 @@ class Selector:
     def _trail(self, pattern: PathPattern) -> tuple[Nodes, Nodes]:
         """A path never passes through a node twice, or `.child.*` would lead back to everything."""
         graph, spelling, automaton = self._graph, self._spelling, _Automaton(pattern)
-        trail, depths = kernels.active.match_paths(
-            graph.offsets,
-            graph.targets,
-            graph.costs,
-            spelling.forms,
-            spelling.middles,
-            spelling.texts,
-            spelling.spell,
-            automaton.alphabet,
-            automaton.start,
-            automaton.move,
-        )
+        with Progress("memdig: references matched", patience=PATIENCE) as progress:
+            trail, depths = kernels.active.match_paths(
+                graph.offsets,
+                graph.targets,
+                graph.costs,
+                spelling.forms,
+                spelling.middles,
+                spelling.texts,
+                lambda edge: progress.advance(spelling.spell(edge)),
+                automaton.alphabet,
+                automaton.start,
+                automaton.move,
+            )
         return as_nodes(trail), as_nodes(depths)
 
     def matching_edges(self, pattern: PathPattern) -> Nodes:

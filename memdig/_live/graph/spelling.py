@@ -29,7 +29,8 @@ class Spelling:
         self._label_forms: Nodes = np.zeros(0, np.int32)
         self._is_whole = np.zeros(0, bool)
 
-    def spell(self, edge: int) -> None:
+    def spell(self, edge: int) -> int:
+        """Spell the block that this edge is in, and return its length."""
         graph, start = self._graph, edge - edge % _BLOCK
         at = slice(start, min(start + _BLOCK, len(graph.targets)))
         edges, sources = np.arange(at.start, at.stop, dtype=np.int32), self._sources(at)
@@ -55,6 +56,7 @@ class Spelling:
             middles[whole] = ~self._add(texts, unique, packed)
         usable = at if len(edges) == len(is_usable) else edges
         self.forms[usable], self.middles[usable] = forms, middles
+        return len(is_usable)
 
     def _sources(self, edges: slice) -> Nodes:
         offsets = self._graph.offsets

@@ -130,3 +130,13 @@ def test_a_folded_path_from_the_tree_is_a_pattern_that_matches():
     folded = memdig.dig(state).root.children[0].path
     assert folded == "<value *>"
     assert not memdig.dig(state, exclude=folded).arrays
+
+
+@pytest.mark.parametrize("callback", ["spelling.Spelling.spell", "select._Automaton.move"])
+def test_ctrl_c_gets_out_of_a_search(monkeypatch, callback):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(f"memdig._live.graph.{callback}", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        memdig.dig(tangle(0), exclude="*.b")
