@@ -190,16 +190,17 @@ def holders(obj_or_class: object, *, top: int | None = 10) -> Holders:
         top: How many paths to list, or None for all.
 
     Example:
-        >>> import memdig, numpy as np, sys
-        >>> sys.saved = {"best": np.ones(3)}
-        >>> memdig.holders(sys.saved["best"]).paths
-        ("sys.saved['best']",)
+        >>> import memdig, numpy as np
+        >>> saved = {"best": np.ones(3)}
+        >>> memdig.holders(saved["best"]).paths[0]
+        "...saved...['best']"
     """
     from .._live.process.holders import find_holders
 
     _check_count("top", top)
+    if obj_or_class is None:
+        return Holders(type="NoneType", count=0, rows=())
     asked = [obj_or_class]
     del obj_or_class
-    name, count, rows = find_holders(asked)
-    shown = tuple(rows[:top])
-    return Holders(type=name, count=count, rows=shown, more_count=len(rows) - len(shown))
+    name, count, rows, more_count = find_holders(asked, top)
+    return Holders(type=name, count=count, rows=tuple(rows), more_count=more_count)

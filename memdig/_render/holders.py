@@ -14,6 +14,8 @@ _NOTES = {
 
 def holders_text(type_name: str, count: int, rows: Sequence[Holder], more_count: int) -> str:
     name = printable(type_name)
+    if type_name == "NoneType":
+        return "That is None. If it came from a weak reference, the object has been freed."
     if not count:
         return for_terminal(f"No {name} is alive.")
     if not rows and not more_count:

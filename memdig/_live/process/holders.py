@@ -19,7 +19,7 @@ from .heap import of_types, undisturbed, walk_heap
 from .routes import Routes
 
 _STEPS_COMPARED = 40
-_MOST_GROUPS = 1000
+_FEWEST_SPELLED = 1000
 # Other ways to the containers on a path are sought for this many of the nearest paths.
 _PATHS_CLIMBED = 20
 
@@ -34,10 +34,11 @@ class _Found(NamedTuple):
     shared: list[tuple[int, str]]
 
 
-def find_holders(asked: list[Any]) -> tuple[str, int, list[Holder]]:
+def find_holders(asked: list[Any], top: int | None) -> tuple[str, int, list[Holder], int]:
     """`asked` has the object or class, and is the caller's only reference to it.
 
-    Returns the type's name, how many objects are meant, and their holders, the nearest first.
+    Returns the type's name, how many objects are meant, the `top` nearest holders, and how many
+    more there are.
     """
     with undisturbed(), closing(walk_heap({}, asked)) as heap:
         walk, costs = heap.walk, heap.costs
@@ -56,7 +57,9 @@ def find_holders(asked: list[Any]) -> tuple[str, int, list[Holder]]:
             graph = heap.graph(costs)
             edges = _edges_into(graph, _over_same_memory(graph, is_subject))
             edges = edges[walk.edges.costs[edges] != BACKING]
-        direct = _folded(graph, edges)
+        direct, unspelled = _folded(
+            graph, edges, None if top is None else max(top, _FEWEST_SPELLED)
+        )
         ranked = sorted(
             [*direct, *_other_ways(graph, direct[:_PATHS_CLIMBED])],
             key=lambda found: (
@@ -70,7 +73,8 @@ def find_holders(asked: list[Any]) -> tuple[str, int, list[Holder]]:
             for found in ranked
         )
         name = classes.dotted_name(asked[0] if classes.is_a(asked[0], type) else type(asked[0]))
-        return name, int(is_subject.sum()), list({each.path: each for each in holders}.values())
+        rows = list({each.path: each for each in holders}.values())
+        return name, int(is_subject.sum()), rows[:top], unspelled + len(rows) - len(rows[:top])
 
 
 def _edges_into(graph: Graph, is_target: Mask) -> Nodes:
@@ -97,8 +101,8 @@ def _over_same_memory(graph: Graph, is_subject: Mask) -> Mask:
     return found
 
 
-def _folded(graph: Graph, edges: Nodes) -> list[_Found]:
-    """The paths that end in these edges, nearest first."""
+def _folded(graph: Graph, edges: Nodes, most: int | None) -> tuple[list[_Found], int]:
+    """The nearest of the paths that end in these edges, and how many more there are."""
     edges = edges[graph.ranks[graph.sources(edges)].argsort(kind="stable")]
     sources, is_needed = graph.sources(edges), np.arange(graph.count) == 0
     mark_with_ancestors(graph.parents, is_needed, sources)
@@ -114,7 +118,7 @@ def _folded(graph: Graph, edges: Nodes) -> list[_Found]:
     starts = run_starts(prints[order])
     stops = np.append(starts[1:], len(order))
     found: list[_Found] = []
-    for group in order[starts].argsort()[:_MOST_GROUPS].tolist():
+    for group in order[starts].argsort()[:most].tolist():
         alike = ends[order[starts[group] : stops[group]]]
         for members in [alike] if len(alike) >= SMALLEST_FOLD else alike[:, None]:
             first, last = int(members[0]), int(members[-1])
@@ -122,7 +126,8 @@ def _folded(graph: Graph, edges: Nodes) -> list[_Found]:
             shared = list(_shared_nodes(routes, first, last)) if len(found) < _PATHS_CLIMBED else []
             ends_of_edge = int(sources[end]), int(graph.targets[edges[end]])
             found.append(_Found(routes.path(first, last), len(members), *ends_of_edge, shared))
-    return found
+    counts = stops - starts
+    return found, int(np.where(counts < SMALLEST_FOLD, counts, 1).sum()) - len(found)
 
 
 def _shared_nodes(routes: Routes, first: int, last: int) -> Iterator[tuple[int, str]]:
@@ -138,7 +143,7 @@ def _other_ways(graph: Graph, direct: list[_Found]) -> Iterator[_Found]:
     is_on_path[[node for found in direct for node, _ in found.shared]] = True
     edges = _edges_into(graph, is_on_path)
     edges = edges[(graph.costs[edges] != CUT) & (graph.parent_edges[graph.targets[edges]] != edges)]
-    for other in _folded(graph, edges):
+    for other in _folded(graph, edges, _FEWEST_SPELLED)[0]:
         for found in direct:
             path = dict(found.shared).get(other.target)
             if path and found.path.startswith(path) and not _leads_through(other.path, path):

@@ -1,3 +1,5 @@
+import weakref
+
 import pytest
 
 import memdig
@@ -127,3 +129,8 @@ def test_a_very_long_path_loses_its_middle(results):
 def test_a_bad_top_is_refused():
     with pytest.raises(memdig.MemdigError, match="top must be"):
         memdig.holders([], top=-1)
+
+
+def test_a_dead_weak_reference_has_no_holders():
+    found = memdig.holders(weakref.ref(set())())
+    assert found.paths == () and "has been freed" in repr(found)
