@@ -19,6 +19,7 @@ _LOWER_BOUND = "polars does not show whether a column is a slice, so this is a l
 # How an expression prints a series, values that it leaves out, a function and a very long text.
 _HOLDS_DATA = re.compile(r'Series|…|\.\.\.|python_udf|"[^"]{4096}')
 _BYTES_A_CHARACTER = 16
+_HANDLES = ("_pyexpr", "_pyselector", "_then", "_chained_then")
 
 
 def _column(native: Any) -> Contents:
@@ -59,11 +60,15 @@ def _frame(frame: object) -> Contents:
     return Contents(children={**columns, **parts}, estimate=_LOWER_BOUND, sealed=True)
 
 
-def _expression(expression: object) -> int:
+def _expression(expression: Any) -> int:
     """polars has an allocator of its own, so a look cannot show that an expression is small."""
-    text = instances.attributes(expression)["_pyexpr"].to_str()
+    text = expression._pyexpr.to_str()
     return UNKNOWN if _HOLDS_DATA.search(text) else _BYTES_A_CHARACTER * len(text)
 
 
-FORMULAS = {"polars.Expr": Formula(each(_expression), holds=("_pyexpr", "_pyselector"))}
-ADAPTERS = {"polars.DataFrame": _frame, "polars.Series": _series}
+def _categories(categories: object) -> Contents:
+    return Contents(estimate="The texts that polars keeps for it are not counted.", sealed=True)
+
+
+FORMULAS = {"polars.Expr": Formula(each(_expression), holds=_HANDLES)}
+ADAPTERS = {"polars.Categories": _categories, "polars.DataFrame": _frame, "polars.Series": _series}

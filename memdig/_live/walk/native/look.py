@@ -28,16 +28,19 @@ Pointers = dict[int, int]
 _IN_A_DICT = -1
 
 LITTLE = 256 * 1024
+# Memory is reused without being cleared, so a pointer further away than this may be a stale one.
+TRUSTED_DEPTH = 2
+_SHORTEST, _LONGEST = 1024, 1 << 36
 _MOST_BLOCKS = 3_000
 # Once a walk's looks have taken in this many blocks, each further one gets only a few.
 _MOST_BLOCKS_IN_ALL, FEW_BLOCKS = 20_000, 100
-_COST_OF_A_LOOK = 5
+_COST_OF_A_LOOK, _ALIGNMENT = 5, 16
 
 # Fields of a type object, which have not moved since Python 2.
 _BASIC_SIZE, _ITEM_SIZE, _FLAGS = 4 * WORD, 5 * WORD, 21 * WORD
 _IS_DICT, _IS_METACLASS = 1 << 29, 1 << 31
 _IS_TEXT_OR_NUMBER = 1 << 24 | 1 << 27 | 1 << 28  # int, bytes and str
-_MOST_REFERENCES = 1 << 32
+_WIDELY_SHARED, _MOST_REFERENCES = 32, 1 << 32
 _DEEPEST_METACLASS = 3
 # Objects that lead into the program, or to something that they do not own.
 _DEAD_ENDS = frozenset(
@@ -133,7 +136,7 @@ class Looker:
         starts = {at for at, block in blocks.items() if block.start == at} - self._settled
         self._settled |= starts
         self._blocks_left -= _COST_OF_A_LOOK
-        return Sight({at: blocks[at].cost for at in starts}, [len(starts)])
+        return Sight({at: blocks[at].size & -_ALIGNMENT for at in starts}, [len(starts)])
 
     def _search(self, pointers: Pointers, with_objects: bool, allowance: int) -> Sight:
         found: dict[int, int] = {}
@@ -145,9 +148,10 @@ class Looker:
             further: Pointers = {}
             for pointer in compress(fresh, self._find(np.array(fresh, np.int64)) < 0):
                 block, cls = self._target(pointer, pointers[pointer], with_objects)
-                if block is UNKNOWN_BLOCK:
+                is_near = len(levels) <= TRUSTED_DEPTH
+                if block is UNKNOWN_BLOCK and (is_near or _is_extent(pointer, pointers[pointer])):
                     return Sight(found, levels, unknown=pointer)
-                if block is NO_BLOCK or block.start in found or block.start in self._settled:
+                if block.size <= 0 or block.start in found or block.start in self._settled:
                     continue
                 found[block.start] = block.cost
                 size += block.cost
@@ -163,7 +167,7 @@ class Looker:
     def _target(self, pointer: int, following: int, with_objects: bool) -> tuple[Block, int]:
         """The block that a pointer may keep alive, and its class if it is a Python object."""
         if cls := self._type_at(pointer):
-            if not with_objects or self._is_dead_end(cls) or pointer in self._globals:
+            if not with_objects or self._is_programs(pointer, cls):
                 return NO_BLOCK, 0
             block = self.heap.block_at(pointer)
             return (block, cls) if block.size > 0 else (NO_BLOCK, 0)
@@ -233,8 +237,17 @@ class Looker:
     def _makes_classes(self, cls: int) -> bool:
         return bool(self.heap.word(cls + _FLAGS) & _IS_METACLASS)
 
-    def _is_dead_end(self, cls: int) -> bool:
-        return cls in _DEAD_ENDS or self._makes_classes(cls)
+    def _is_programs(self, address: int, cls: int) -> bool:
+        """An array has a reference for each view. Anything else with many is some registry."""
+        is_registry = self.heap.word(address) >= _WIDELY_SHARED and cls != id(np.ndarray)
+        return (
+            is_registry or cls in _DEAD_ENDS or self._makes_classes(cls) or address in self._globals
+        )
+
+
+def _is_extent(pointer: int, following: int) -> bool:
+    """Whether a length or an end follows, as it does a buffer's pointer and seldom a stale one."""
+    return any(_SHORTEST <= length < _LONGEST for length in (following, following - pointer))
 
 
 def _pointers(words: list[int]) -> Pointers:

@@ -7,13 +7,13 @@ from statistics import mode
 
 import numpy as np
 
-from ...._introspect import classes
-from ...kernels.codes import Sizes
+from ...._introspect import classes, instances
+from ...kernels.codes import Nodes, Sizes
 from ...kernels.vectors import as_nodes, as_sizes, sum_by
 from ..result import Doubt
 from . import lineup
 from .groups import Group, spread
-from .look import FEW_BLOCKS, Pointers, Sight
+from .look import FEW_BLOCKS, TRUSTED_DEPTH, Pointers, Sight
 from .probe import Outcome, probe
 from .survey import Survey
 
@@ -21,8 +21,8 @@ _WITNESSES = 16
 # Without a block that is seen to be freed, fewer bytes than this prove nothing.
 _PROOF = 1024
 _NEGLIGIBLE, _NEGLIGIBLE_SHARE = 16 * 1024, 0.05
-# A pointer further away than this may be a stale one, and is overlooked if much was freed.
-_TRUSTED_DEPTH, _AMPLE = 2, 1024 * 1024
+# When this much was freed, a far pointer into another allocator's memory is taken for a stale one.
+_AMPLE = 1024 * 1024
 
 _Verdict = tuple[str | None, str]
 _EXACT: _Verdict = None, ""
@@ -68,8 +68,7 @@ def measure(survey: Survey, groups: list[Group], flagged: Sequence[Doubt]) -> li
         return settled + [_staying(group, outcome) for group in groups]
 
     count = len(survey.sizes)
-    # The objects' own structs went too, and the walk has counted those.
-    freed = sum_by(credited, (outcome.freed - survey.sizes[nodes]).clip(0), count)
+    freed = sum_by(credited, (outcome.freed - _counted(survey, nodes, outcome)).clip(0), count)
     resident = sum_by(credited, outcome.resident, count)
     freed += resident
     _drop_what_is_counted(survey, outcome, freed)
@@ -98,6 +97,18 @@ def _with_witnesses(survey: Survey, group: Group) -> Group:
     return replace(group, sights=sights)
 
 
+def _counted(survey: Survey, nodes: Nodes, outcome: Outcome) -> Sizes:
+    """How much of what each release freed is in the object's size already."""
+    table = survey.state.type_table
+    structs = np.array(
+        [classes.basic_size(cls) + instances.header_bytes(cls) for cls in table.classes]
+    )
+    own = structs[survey.types[nodes]]
+    if survey.inline:
+        own += [survey.inline.get(node, 0) for node in nodes.tolist()]
+    return (survey.sizes[nodes] - outcome.is_kept * own).clip(0)  # type: ignore[no-any-return]
+
+
 def _drop_what_is_counted(survey: Survey, outcome: Outcome, freed: Sizes) -> None:
     """An array over a handle's memory has claimed that memory already."""
     claims = survey.state.claims
@@ -119,10 +130,7 @@ def _library(survey: Survey, group: Group) -> str:
 
 
 def _staying(group: Group, why: str) -> Group:
-    """A guess needs no excuse."""
-    return (
-        group.judged(group.code, f"{group.reason} {why}") if group.code == "unmeasured" else group
-    )
+    return group.judged(group.code, f"{group.reason} {why}")
 
 
 def _judge(released: _Released, group: Group) -> Iterator[Group]:
@@ -165,7 +173,7 @@ def _verdict(released: _Released, node: int, sight: Sight, in_library: int) -> _
     outcome, heap = released.outcome, released.survey.looker.heap
     if released.resident[node]:
         return _BY_RESIDENT
-    if sight.unknown and (len(sight.levels) <= _TRUSTED_DEPTH or in_library < _AMPLE):
+    if sight.unknown and (len(sight.levels) <= TRUSTED_DEPTH or in_library < _AMPLE):
         return _UNSEEN
     # Python's own allocator does not list its free blocks.
     blocks = [start for start in sight.found if not heap.is_pooled(start)]

@@ -34,10 +34,11 @@ _GIVEN_UP = "native=True could not measure it: the destructors of others of its 
 
 @dataclass
 class Outcome:
-    """For each object: the bytes that allocators got back, and the drop in other memory."""
+    """The columns of `Results`, with an entry for each object."""
 
     freed: Sizes
     resident: Sizes
+    is_kept: Sizes
     failures: dict[int, str] = field(default_factory=dict)
     # The addresses that were free in the end, sorted; None if the copy could not list them.
     free: tuple[Sizes, Sizes] | None = None
@@ -54,7 +55,7 @@ def probe(addresses: Sizes, types: Nodes) -> Outcome | str:
     """Release these held objects in order, or say why that cannot be done at all."""
     if not (seal.is_supported() and instances.LAYOUT_KNOWN and malloc_usage()):
         return _UNSUPPORTED
-    outcome = Outcome(*np.zeros((2, len(addresses)), np.int64))
+    outcome = Outcome(*np.zeros((3, len(addresses)), np.int64))
     is_left = np.ones(len(addresses), bool)
     failed: Counter[int] = Counter()
     false_starts, started = 0, time.monotonic()
@@ -68,6 +69,7 @@ def probe(addresses: Sizes, types: Nodes) -> Outcome | str:
         is_late = time.monotonic() - started > _LIMITS_SPENT * TIME_LIMIT
         if results.begun() > len(left):
             outcome.freed[left], outcome.resident[left] = results.freed, results.resident
+            outcome.is_kept[left] = results.is_kept
             if count := results.range_count:
                 order = results.starts[:count].argsort()
                 outcome.free = results.starts[order], results.stops[order]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...._base.malloc import arrow_usage, malloc_usage, pymalloc_usage
-from ...._introspect.memory import WORD
+from ...._introspect.memory import WORD, word_at
 from ...kernels.codes import Sizes
 from . import seal
 from .free_ranges import FreeRanges
@@ -20,6 +20,9 @@ _MOST_RANGES = 1 << 20
 _ALWAYS_SINGLY, _SECONDS_OF_READING = 16, 0.05
 _SMALLEST_DROP_IN_RESIDENT = 256 * 1024
 
+_FREE_SLOT, _PLENTY = 40 * WORD, 1 << 29  # tp_free has not moved since Python 2
+
+_ADD_REFERENCE = ctypes.cast(ctypes.pythonapi.Py_IncRef, ctypes.c_void_p).value
 _drop_reference = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("Py_DecRef", ctypes.pythonapi))
 
 
@@ -27,11 +30,12 @@ class Results:
     """Memory that the copy shares with its parent. What it has written outlasts a crash."""
 
     def __init__(self, count: int) -> None:
-        self.mapping = mmap.mmap(-1, (2 + 2 * count + 2 * _MOST_RANGES) * WORD)
-        ends = np.cumsum([2, count, count, _MOST_RANGES])
+        self.mapping = mmap.mmap(-1, (2 + 3 * count + 2 * _MOST_RANGES) * WORD)
+        ends = np.cumsum([2, count, count, count, _MOST_RANGES])
         parts = np.split(np.frombuffer(self.mapping, np.int64), ends)
-        # For each handle: what the known allocators got back, and what else left the process.
-        self._counts, self.freed, self.resident, self.starts, self.stops = parts
+        # For each handle: what the known allocators got back, what else left the process, and
+        # whether its struct was left in place.
+        self._counts, self.freed, self.resident, self.is_kept, self.starts, self.stops = parts
 
     def begun(self) -> int:
         """How many releases have begun, and one more once the last has ended."""
@@ -68,7 +72,7 @@ def release_all(addresses: Sizes, runs: Sequence[range], results: Results) -> No
             last = min(first + step, run.stop)
             for place in range(first, last):
                 results.begin(place)
-                _destroy(int(addresses[place]))
+                results.is_kept[place] = _destroy(int(addresses[place]))
             after = _read()
             results.freed[first:last] = (before.in_use - after.in_use) // (last - first)
             if (drop := before.elsewhere - after.elsewhere) >= _SMALLEST_DROP_IN_RESIDENT:
@@ -78,10 +82,21 @@ def release_all(addresses: Sizes, runs: Sequence[range], results: Results) -> No
     results.range_count = free_ranges.write(results.starts.data, results.stops.data)
 
 
-def _destroy(address: int) -> None:
-    """Whoever else holds the object is forgotten. All else that the walk reached stays alive."""
-    ctypes.c_uint32.from_address(address).value = 1
+def _destroy(address: int) -> bool:
+    """Run an object's destructor, whoever holds it. All else that the walk reached stays alive.
+
+    Later destructors may still drop their references to it. So its class's last step, which would
+    free its struct, revives it instead. Say whether that worked, as some classes skip that step.
+    """
+    references = ctypes.c_uint32.from_address(address)
+    free = ctypes.c_void_p.from_address(word_at(address + WORD) + _FREE_SLOT)
+    usual, free.value = free.value, _ADD_REFERENCE
+    references.value = 1
     _drop_reference(address)
+    free.value = usual
+    if is_kept := word_at(address) == 1:
+        references.value = _PLENTY
+    return is_kept
 
 
 def _read() -> _Reading:

@@ -1,7 +1,8 @@
 """The seccomp filter that keeps a copy of this process from touching anything but its own memory.
 
-A call that is not listed fails with EPERM, so that a destructor which cannot close its file still
-goes on to free its memory. A wait could never end, as the copy has one thread, so it is fatal.
+A call that is not listed fails with EPERM, and closing or unlocking only seems to succeed, so that
+a destructor goes on to free its memory. A wait could never end, as the copy has one thread, so it
+is fatal.
 """
 
 import ctypes
@@ -24,7 +25,9 @@ _NUMBERS = {
     "clock_gettime": (228, 113),
     "clock_nanosleep": (230, 115),
     "clone": (56, 220),
+    "close": (3, 57),
     "exit_group": (231, 94),
+    "flock": (73, 32),
     "futex": (202, 98),
     "getpid": (39, 172),
     "getrandom": (318, 278),
@@ -83,6 +86,7 @@ def make_filter(*, is_final: bool) -> Filter:
         *_by_argument("read", 0, own_files),
         *_by_argument("pread64", 0, own_files),
         *_by_argument("futex", 1, _FUTEX_WAKES, mask=_FUTEX_COMMAND, then=_PRETEND, other=_KILL),
+        *_always(("close", "flock"), _PRETEND),
         *_always(("nanosleep", "clock_nanosleep"), _KILL),
         *_always(_HARMLESS if is_final else _HARMLESS + _FOR_SEALING, _ALLOW),
         (_RETURN, 0, 0, _REFUSE),

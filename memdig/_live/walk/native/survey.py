@@ -39,6 +39,8 @@ class Survey:
         self.looker = Looker(state.find, partial(_counted_data, state))
         # The nodes that are only a part of some other handle.
         self.covered: set[int] = set()
+        # By node: the bytes after its struct that have been added to its size.
+        self.inline: dict[int, int] = {}
 
     def groups(self, to_look_at: Mask | None = None) -> list[Group]:
         """With `to_look_at`, other nodes are sized only where there is a formula."""
@@ -110,6 +112,7 @@ class Survey:
             return []
         if native is not object and classes.is_standard(native):
             return self._standard(native, nodes)
+        self._add_inline_data(nodes)
         # A class that works with the collector has shown the walk the objects that it owns.
         with_objects = native is not object and not classes.flags(native) & classes.HAS_GC
         sights = self._sample(nodes, lambda at: self.looker.look(at, with_objects=with_objects))
@@ -119,6 +122,19 @@ class Survey:
             code = "unmeasured" if handles.is_binding(native) else "estimate"
             empty = empty.judged(code, _BORROWED)
         return [*others, empty]
+
+    def _add_inline_data(self, nodes: Nodes) -> None:
+        """Some objects, such as cffi's arrays, keep their data after their struct in one block."""
+
+        def beyond(node: int) -> int:
+            block = self.looker.heap.block_at(id(self.state.objects[node]))
+            size = block.size - int(self.sizes[node])
+            return size if size >= _TINY else 0
+
+        if any(map(beyond, nodes[spread(len(nodes), _FEW_CHECKED)].tolist())):
+            for node in nodes.tolist():
+                self.inline[node] = beyond(node)
+                self.sizes[node] += self.inline[node]
 
     def _sample(self, nodes: Nodes, look: Callable[[Pointers], Sight]) -> dict[int, Sight]:
         sights: dict[int, Sight] = {}
