@@ -16,7 +16,7 @@ _SIZE, _NEXT, _PREVIOUS, _FLAGS = WORD, 2 * WORD, 3 * WORD, 7
 # From an arena's first head, which is also where it keeps the top of its heap.
 _HEADS, _NEXT_ARENA = range(0, 254 * WORD, 2 * WORD), 258 * WORD
 _FARTHEST_FIRST_HEAD = 12 * WORD
-_SPAN = re.compile(rb"^(\w+)-(\w+) ", re.MULTILINE)
+_SPAN = re.compile(rb"^(\w+)-(\w+) r", re.MULTILINE)
 
 
 class FreeRanges:
@@ -66,12 +66,16 @@ class FreeRanges:
                     starts[count], stops[count] = chunk, chunk + (word_at(chunk + _SIZE) & ~_FLAGS)
                     count += 1
             arena = _first_head(word_at(arena + _NEXT_ARENA))
-        spans = [(int(a, 16), int(b, 16)) for a, b in _SPAN.findall(own_mappings())]
-        for (_, start), (stop, _) in pairwise(spans):
+        for (_, start), (stop, _) in pairwise(mapped_spans()):
             if start < stop < HIGHEST_POINTER:
                 starts[count], stops[count] = start, stop
                 count += 1
         return count
+
+
+def mapped_spans() -> list[tuple[int, int]]:
+    """The start and stop of each mapping that can be read, in order."""
+    return [(int(start, 16), int(stop, 16)) for start, stop in _SPAN.findall(own_mappings())]
 
 
 def _first_head(arena: int) -> int:

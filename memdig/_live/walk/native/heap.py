@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...._introspect.memory import WORD, library_at, try_read, try_words
+from ...adapters.native import allocated_size
 
 _PAGE = 4096
 _UNREADABLE = (0,) * (_PAGE // WORD)
@@ -25,7 +26,6 @@ _FARTHEST_OWNER, _LARGEST_SLOT, _FARTHEST_MAPPED = 64, 512, 2 * 1024 * 1024
 _ARENA_ALIGNMENT, _FRAME_STACK = 64 * 1024 * 1024, 16 * 1024
 _SMALLEST_FOREIGN_HEAP = 512 * 1024
 _CHUNKS_CHECKED = 3
-_HAS_MALLOC_HEADERS = sys.platform == "linux"
 
 _MAPPING = re.compile(rb"^(\w+)-(\w+) (\S+) \S+ \S+ (\d+) *(.*)$", re.MULTILINE)
 _LARGEST_STACK_GUARD = 64 * 1024
@@ -55,8 +55,9 @@ class Heap:
     """A view of the process's memory for one walk. Each page is read once."""
 
     def __init__(self) -> None:
+        self.knows_malloc = sys.platform == "linux" and _has_headers()
         self._pages: dict[int, Sequence[int]] = {}
-        self._mappings = _readable_mappings()
+        self._mappings = _readable_mappings() if sys.platform == "linux" else []
         self._starts = [mapping.start for mapping in self._mappings]
         self._is_library: dict[int, bool] = {}
         self._page_heads: dict[int, int] = {}
@@ -104,11 +105,12 @@ class Heap:
         if mapping.is_file:
             return NO_BLOCK if self._in_library(mapping.start) else UNKNOWN_BLOCK
         block = self._pooled(pointer)
-        if not block and _HAS_MALLOC_HEADERS:
+        if not block and self.knows_malloc:
             block = self._rust_table(pointer, following) or self._chunk_near(pointer)
         if block:
             return block
-        if mapping.is_mallocs or mapping.stop - mapping.start < _SMALLEST_FOREIGN_HEAP:
+        is_small = mapping.stop - mapping.start < _SMALLEST_FOREIGN_HEAP
+        if self.knows_malloc and (mapping.is_mallocs or is_small):
             return NO_BLOCK
         is_known = self._in_own_mapping(pointer, mapping) or self._in_library(pointer)
         return NO_BLOCK if is_known else UNKNOWN_BLOCK
@@ -161,7 +163,7 @@ class Heap:
     def _in_own_mapping(self, pointer: int, mapping: _Mapping) -> bool:
         """Whether it leads into a large chunk of malloc's, or into Python's stack of frames."""
         page = pointer - pointer % _PAGE
-        if not _HAS_MALLOC_HEADERS:
+        if not self.knows_malloc:
             return False
         for start in range(page, max(page - _FARTHEST_MAPPED, mapping.start - 1), -_PAGE):
             if (size := self._page_heads.get(start)) is None:
@@ -218,6 +220,13 @@ def _is_arena(start: int) -> bool:
     """A thread's part of malloc's heap is aligned, and begins with the address of its arena."""
     first = None if start % _ARENA_ALIGNMENT else try_words(start, 1)
     return first is not None and 0 < first[0] % _ARENA_ALIGNMENT < _PAGE
+
+
+@functools.cache
+def _has_headers() -> bool:
+    """Whether malloc is glibc's, and not one that was loaded in its place."""
+    probe = bytes(2000)
+    return 0 <= (allocated_size(id(probe)) or 0) - sys.getsizeof(probe) + WORD <= 4 * WORD
 
 
 @functools.cache

@@ -8,14 +8,16 @@ from statistics import mode
 import numpy as np
 
 from ...._introspect import classes, instances
+from ...._introspect.memory import WORD
 from ...kernels.codes import Nodes, Sizes
 from ...kernels.vectors import as_nodes, as_sizes, sum_by
 from ..result import Doubt
 from . import lineup
 from .groups import Group, spread
-from .look import FEW_BLOCKS, TRUSTED_DEPTH, Pointers, Sight
+from .look import Sight
 from .probe import Outcome, probe
 from .survey import Survey
+from .targets import Pointers
 
 _WITNESSES = 16
 # Without a block that is seen to be freed, fewer bytes than this prove nothing.
@@ -63,7 +65,7 @@ def measure(survey: Survey, groups: list[Group], flagged: Sequence[Doubt]) -> li
     lineup.add_owners(survey, groups)
     groups = [_with_witnesses(survey, group) for group in groups]
     nodes, credited = lineup.line_up(survey, groups)
-    outcome = probe(survey.state.addresses(nodes), survey.types[nodes])
+    outcome = probe(survey.state.addresses(nodes), survey.types[nodes], _watched(groups))
     if isinstance(outcome, str):
         return settled + [_staying(group, outcome) for group in groups]
 
@@ -91,10 +93,17 @@ def _with_witnesses(survey: Survey, group: Group) -> Group:
             pointers: Pointers = {}
             for part in (node, *group.parts.get(node, ())):
                 pointers |= survey.pointers(part)
-            sight = survey.looker.look(pointers, with_objects=False, most_blocks=FEW_BLOCKS)
+            sight = survey.looker.peek(pointers)
             # A handle can be a mere number, so seeing nothing behind it does not show it is small.
             sights[node] = sight if sight.found else replace(sight, gave_up=True)
     return replace(group, sights=sights)
+
+
+def _watched(groups: list[Group]) -> Sizes:
+    sights = (sight for group in groups for sight in group.sights.values() if not sight.is_little)
+    # The end of a block is also the next one's header.
+    sizes = {start: cost - 2 * WORD for sight in sights for start, cost in sight.found.items()}
+    return np.array([list(sizes), list(sizes.values())], np.int64)
 
 
 def _counted(survey: Survey, nodes: Nodes, outcome: Outcome) -> Sizes:
@@ -173,7 +182,7 @@ def _verdict(released: _Released, node: int, sight: Sight, in_library: int) -> _
     outcome, heap = released.outcome, released.survey.looker.heap
     if released.resident[node]:
         return _BY_RESIDENT
-    if sight.unknown and (len(sight.levels) <= TRUSTED_DEPTH or in_library < _AMPLE):
+    if sight.unknown and (len(sight.levels) == 1 or in_library < _AMPLE):
         return _UNSEEN
     # Python's own allocator does not list its free blocks.
     blocks = [start for start in sight.found if not heap.is_pooled(start)]
@@ -185,6 +194,7 @@ def _verdict(released: _Released, node: int, sight: Sight, in_library: int) -> _
     if outcome.free is None or sight.unknown or not (sight.found or sight.is_little):
         return _IN_PART
     kept = sum(sight.found[start] for start in blocks if not is_free[start])
-    if kept > in_library and not sight.is_little:
+    is_shared = any(not is_free.get(at) and at not in outcome.untouched for at in sight.found)
+    if kept > in_library and is_shared and not sight.is_little:
         return _HELD
     return _IN_PART if kept > max(_NEGLIGIBLE, _NEGLIGIBLE_SHARE * in_library) else _EXACT

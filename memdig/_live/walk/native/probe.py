@@ -40,6 +40,8 @@ class Outcome:
     resident: Sizes
     is_kept: Sizes
     failures: dict[int, str] = field(default_factory=dict)
+    # The watched blocks that were not written to.
+    untouched: set[int] = field(default_factory=set)
     # The addresses that were free in the end, sorted; None if the copy could not list them.
     free: tuple[Sizes, Sizes] | None = None
 
@@ -51,8 +53,11 @@ class Outcome:
         return (places >= 0) & (np.array(addresses, np.int64) < stops[places])
 
 
-def probe(addresses: Sizes, types: Nodes) -> Outcome | str:
-    """Release these held objects in order, or say why that cannot be done at all."""
+def probe(addresses: Sizes, types: Nodes, blocks: Sizes) -> Outcome | str:
+    """Release these held objects in order, or say why that cannot be done at all.
+
+    `blocks` has a row of starts and a row of sizes, of blocks to watch for writes.
+    """
     if not (seal.is_supported() and instances.LAYOUT_KNOWN and malloc_usage()):
         return _UNSUPPORTED
     outcome = Outcome(*np.zeros((3, len(addresses)), np.int64))
@@ -61,7 +66,7 @@ def probe(addresses: Sizes, types: Nodes) -> Outcome | str:
     false_starts, started = 0, time.monotonic()
     while len(left := where(is_left)):
         try:
-            ending, results = _attempt(addresses[left], types[left])
+            ending, results = _attempt(addresses[left], types[left], blocks)
         except OSError as error:
             return f"native=True did not run: the process could not be copied ({error.strerror})."
         if ending is Ending.UNSEALED:
@@ -70,6 +75,7 @@ def probe(addresses: Sizes, types: Nodes) -> Outcome | str:
         if results.begun() > len(left):
             outcome.freed[left], outcome.resident[left] = results.freed, results.resident
             outcome.is_kept[left] = results.is_kept
+            outcome.untouched = set(blocks[0, results.is_untouched != 0].tolist())
             if count := results.range_count:
                 order = results.starts[:count].argsort()
                 outcome.free = results.starts[order], results.stops[order]
@@ -90,9 +96,9 @@ def probe(addresses: Sizes, types: Nodes) -> Outcome | str:
     return outcome
 
 
-def _attempt(addresses: Sizes, types: Nodes) -> tuple[Ending, Results]:
+def _attempt(addresses: Sizes, types: Nodes, blocks: Sizes) -> tuple[Ending, Results]:
     firsts = run_starts(types).tolist()
     runs = list(map(range, firsts, [*firsts[1:], len(types)]))
-    results = Results(len(addresses))
-    work = partial(release_all, addresses, runs, results)
+    results = Results(len(addresses), blocks.shape[1])
+    work = partial(release_all, addresses, runs, blocks, results)
     return sealed_copy.run(work, results.mapping, results.begun, TIME_LIMIT), results

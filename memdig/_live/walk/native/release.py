@@ -14,6 +14,7 @@ from ...._introspect.memory import WORD, word_at
 from ...kernels.codes import Sizes
 from . import seal
 from .free_ranges import FreeRanges
+from .witnesses import Witnesses
 
 _MOST_RANGES = 1 << 20
 # Reading the allocators takes time, so the many handles of one class are measured in batches.
@@ -29,13 +30,14 @@ _drop_reference = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("Py_DecRef", ctypes.
 class Results:
     """Memory that the copy shares with its parent. What it has written outlasts a crash."""
 
-    def __init__(self, count: int) -> None:
-        self.mapping = mmap.mmap(-1, (2 + 3 * count + 2 * _MOST_RANGES) * WORD)
-        ends = np.cumsum([2, count, count, count, _MOST_RANGES])
+    def __init__(self, count: int, witnesses: int) -> None:
+        self.mapping = mmap.mmap(-1, (2 + 3 * count + witnesses + 2 * _MOST_RANGES) * WORD)
+        ends = np.cumsum([2, count, count, count, witnesses, _MOST_RANGES])
         parts = np.split(np.frombuffer(self.mapping, np.int64), ends)
         # For each handle: what the known allocators got back, what else left the process, and
         # whether its struct was left in place.
-        self._counts, self.freed, self.resident, self.is_kept, self.starts, self.stops = parts
+        self._counts, self.freed, self.resident, self.is_kept = parts[:4]
+        self.is_untouched, self.starts, self.stops = parts[4:]
 
     def begun(self) -> int:
         """How many releases have begun, and one more once the last has ended."""
@@ -59,9 +61,9 @@ class _Reading(NamedTuple):
     elsewhere: int
 
 
-def release_all(addresses: Sizes, runs: Sequence[range], results: Results) -> None:
+def release_all(addresses: Sizes, runs: Sequence[range], blocks: Sizes, results: Results) -> None:
     """Release the objects at these addresses. Each run is the places of one class's."""
-    free_ranges = FreeRanges()
+    witnesses, free_ranges = Witnesses(blocks), FreeRanges()
     _read()  # whatever a first call sets up
     started = time.perf_counter()
     before = _read()
@@ -80,6 +82,7 @@ def release_all(addresses: Sizes, runs: Sequence[range], results: Results) -> No
             before = after
     results.begin(len(addresses))
     results.range_count = free_ranges.write(results.starts.data, results.stops.data)
+    results.is_untouched[:] = witnesses.untouched()
 
 
 def _destroy(address: int) -> bool:

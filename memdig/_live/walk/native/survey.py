@@ -16,12 +16,14 @@ from ...kernels.vectors import as_nodes, as_sizes, where
 from .. import handles
 from ..state import WalkState
 from .groups import UNKNOWN, Group, spread, uncounted
-from .look import FEW_BLOCKS, LITTLE, Looker, Pointers, Sight
+from .look import LITTLE, Looker, Sight
+from .targets import Pointers
 
 _MOST_LOOKED_AT, _FEWEST_LOOKED_AT, _LARGE_ONES_LOOKED_AT = 500, 2, 2
 _BLOCKS_OF_A_CLASS, _FEW_CHECKED = 3_000, 8
 # Handles larger than this add up to a doubt, unless they are a small share of the whole.
-_TINY, _SMALL_SHARE = 1024, 0.05
+_TINY, _SMALL_SHARE = 1024, 0.04
+_MOST_READ = 4 * 1024 * 1024
 # The rest of the standard library keeps what it has in the blocks that its structs point to.
 _STANDARD_WRAPPERS = frozenset(
     "bz2 curses dbm gdbm hashlib lzma pyexpat sqlite3 ssl tkinter xml zlib zstd".split()  # noqa: SIM905
@@ -36,7 +38,9 @@ _BY_FORMULA = "Its native memory is worked out from what its library says of it.
 class Survey:
     def __init__(self, state: WalkState, sizes: Sizes, types: Nodes) -> None:
         self.state, self.sizes, self.types = state, sizes, types
-        self.looker = Looker(state.find, partial(_counted_data, state))
+        self._share = int(_SMALL_SHARE * (sizes.sum() + as_sizes(state.claims.sizes).sum()))
+        little = LITTLE if state.scope.native else min(max(self._share, LITTLE), _MOST_READ)
+        self.looker = Looker(state.find, partial(_counted_data, state), little)
         # The nodes that are only a part of some other handle.
         self.covered: set[int] = set()
         # By node: the bytes after its struct that have been added to its size.
@@ -95,7 +99,7 @@ class Survey:
         obj, heap = self.state.objects[node], self.looker.heap
         native = classes.native_base(type(obj))
         if native is not object:
-            return self.looker.pointers_of(native, id(obj))
+            return self.looker.targets.of_struct(native, id(obj))
         return {at: 0 for at in _addresses_among(obj) if heap.block_at(at).start == at}
 
     def _by_looking(self, cls: type, nodes: Nodes) -> list[Group]:
@@ -152,9 +156,8 @@ class Survey:
         little = {node: sight.size for node, sight in sights.items() if sight.is_little}
         typical = median_low(little.values()) if len(little) == len(sights) else -1
         sizes = _sizes(nodes, typical, dict.fromkeys(sights, -1) | little)
-        if (total := int(sizes[sizes > 0].sum())) > max(_TINY * len(nodes), 2 * LITTLE):
-            whole = self.sizes.sum() + as_sizes(self.state.claims.sizes).sum()
-            sizes[(sizes > 0) & (total > _SMALL_SHARE * whole)] = -1
+        if sizes[sizes > 0].sum() > max(_TINY * len(nodes), 2 * LITTLE, self._share):
+            sizes[sizes > 0] = -1
         group = Group(nodes=nodes, sizes=sizes.clip(0), sights=sights)
         return [
             group.only(sizes < 0).judged("unmeasured", UNKNOWN),
@@ -169,9 +172,7 @@ class Survey:
             seen = {node: sight.size for node, sight in sights.items()}
             sizes = _sizes(nodes, median_low(seen.values()), seen)
             return [Group(nodes=nodes, sizes=sizes).only(sizes > 0)]
-        sights = self._sample(
-            nodes, lambda at: self.looker.look(at, with_objects=False, most_blocks=FEW_BLOCKS)
-        )
+        sights = self._sample(nodes, self.looker.peek)
         group = replace(uncounted(nodes), sights=sights)
         large = [node for node, sight in sights.items() if sight.size > 2 * LITTLE]
         is_large = np.isin(nodes, large)

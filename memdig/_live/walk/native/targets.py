@@ -1,0 +1,173 @@
+"""Tells what a pointer in native memory leads to: a block, a Python object, or nothing to count.
+
+Python objects are recognised by their headers and only ever read, since a lookalike must not be
+given a reference.
+"""
+
+import logging
+import sys
+import types
+import weakref
+from collections.abc import Callable
+from functools import cached_property
+from itertools import zip_longest
+
+import numpy as np
+
+from ...._introspect import classes, instances
+from ...._introspect.memory import OBJECT_HEADER, WORD
+from .. import handles
+from ..handles import HIGHEST_POINTER, LOWEST_POINTER
+from .heap import NO_BLOCK, UNKNOWN_BLOCK, Block, Heap
+
+# Addresses, each with the word that is stored after it.
+Pointers = dict[int, int]
+# In place of that word. Any other pointer to a dict's table is a stale one.
+_IN_A_DICT = -1
+_LENGTHS = range(1024, 1 << 36)
+_MOST_INLINE = 64 * 1024
+
+# Fields of a type object, which have not moved since Python 2.
+_BASIC_SIZE, _ITEM_SIZE, _FLAGS = 4 * WORD, 5 * WORD, 21 * WORD
+_METHODS, _PROPERTIES = 29 * WORD, 31 * WORD
+_IS_DICT, _IS_METACLASS = 1 << 29, 1 << 31
+_IS_TEXT_OR_NUMBER = 1 << 24 | 1 << 27 | 1 << 28  # int, bytes and str
+_WIDELY_SHARED, _MOST_REFERENCES = 32, 1 << 32
+_DEEPEST_METACLASS = 3
+# Objects that lead into the program, or to something that they do not own.
+_DEAD_ENDS = {
+    *map(id, (types.ModuleType, types.FunctionType, types.BuiltinFunctionType, types.CodeType)),
+    *map(id, (types.FrameType, weakref.ReferenceType, logging.Logger)),
+}
+
+
+class Targets:
+    def __init__(self, counted: Callable[[], set[int]]) -> None:
+        """`counted` lists the addresses of the data that the walk has counted."""
+        self.heap, self._counted = Heap(), counted
+        self._is_type: dict[int, bool] = {id(type): True}
+
+    def of_struct(self, native: type, address: int) -> Pointers:
+        """The words of a held object's struct that resemble pointers."""
+        heap, end = self.heap, address + classes.basic_size(native)
+        words = [heap.word(address + offset) for offset in handles.field_offsets(native)]
+        is_nanobind = handles.is_nanobind(native)
+        if is_nanobind or handles.has_inline_storage(native):
+            if (own := heap.block_at(address)).size > 0:
+                end = own.start + own.size
+                words = heap.words(address + OBJECT_HEADER, min(end, address + _MOST_INLINE))
+            if is_nanobind:
+                distance = np.uint64(heap.word(address + OBJECT_HEADER)).astype(np.int32)
+                words.append(address + int(distance))
+        return {
+            at: following
+            for at, following in _pointers(words).items()
+            if not address <= at <= end and not self._is_stray(native, at, following)
+        }
+
+    def _is_stray(self, native: type, pointer: int, following: int) -> bool:
+        """A Rust library has one allocator, and its classes' tables of methods show which."""
+        tables = (self.heap.word(id(native) + field) for field in (_METHODS, _PROPERTIES))
+        return (
+            self.heap.block_at(pointer, following) is UNKNOWN_BLOCK
+            and not self.is_buffer(pointer, following)
+            and any(self.heap.block_at(table).start == table != 0 for table in tables)
+        )
+
+    def is_buffer(self, pointer: int, following: int) -> bool:
+        """For memory that is not malloc's: a length follows its pointer, and seldom a stale one."""
+        return following in _LENGTHS or not (self.heap.knows_malloc and self.heap.is_heap(pointer))
+
+    def at(self, pointer: int, following: int, *, with_objects: bool) -> tuple[Block, int]:
+        """The block that a pointer may keep alive, and its class if it is a Python object."""
+        if cls := self.type_at(pointer):
+            is_wanted = with_objects or self._is_lone_data(pointer, cls)
+            if not is_wanted or self._is_programs(pointer, cls):
+                return NO_BLOCK, 0
+            block = self.heap.block_at(pointer)
+            return (block, cls) if block.size > 0 else (NO_BLOCK, 0)
+        block = self.heap.block_at(pointer, following)
+        if block.size <= 0 or following == _IN_A_DICT:
+            return block, 0
+        return (NO_BLOCK if self._is_counted(block) or self._is_dict_table(block) else block), 0
+
+    def inside(self, block: Block, pointer: int, cls: int) -> Pointers:
+        heap, end = self.heap, block.start + block.size
+        if not cls:
+            return _pointers(heap.words(block.start, end))
+        flags = heap.word(cls + _FLAGS)
+        if flags & _IS_TEXT_OR_NUMBER:
+            return {}
+        if not heap.word(cls + _ITEM_SIZE):
+            end = min(end, pointer + heap.word(cls + _BASIC_SIZE))
+        words = heap.words(pointer + OBJECT_HEADER, end)
+        if flags & classes.MANAGED_DICT and instances.LAYOUT_KNOWN:
+            words += [word + (word & 1) for word in heap.words(block.start, block.start + 2 * WORD)]
+        found = _pointers(words)
+        return dict.fromkeys(found, _IN_A_DICT) if flags & _IS_DICT else found
+
+    def type_at(self, address: int) -> int:
+        """The address of the class of what resembles a Python object, or 0."""
+        heap = self.heap
+        if not heap.is_heap(address) or heap.word(address) > _MOST_REFERENCES:
+            return 0
+        cls = heap.word(address + WORD)
+        return cls if self._is_class(cls) else 0
+
+    def _is_lone_data(self, address: int, cls: int) -> bool:
+        """Such an object is in no cycle, so its holder need not show it to the collector."""
+        is_data = cls == id(np.ndarray) or self.heap.word(cls + _FLAGS) & _IS_TEXT_OR_NUMBER
+        return bool(is_data) and self.heap.word(address) == 1
+
+    def _is_programs(self, address: int, cls: int) -> bool:
+        """An array has a reference for each view. Anything else with many is some registry."""
+        is_registry = self.heap.word(address) >= _WIDELY_SHARED and cls != id(np.ndarray)
+        is_code = cls in _DEAD_ENDS or self._makes_classes(cls)
+        return is_registry or is_code or address in self._globals
+
+    @cached_property
+    def _globals(self) -> set[int]:
+        modules = (m for m in list(sys.modules.values()) if classes.is_a(m, types.ModuleType))
+        return {id(instances.instance_dict(module)) for module in modules}
+
+    @cached_property
+    def _counted_data(self) -> set[int]:
+        return self._counted()
+
+    def _is_counted(self, block: Block) -> bool:
+        """Whether it is an array's data, or a Python object that a pointer leads into."""
+        places = block.start, block.start + 2 * WORD, block.start + 4 * WORD
+        return block.start in self._counted_data or any(
+            map(self.type_at, places[: block.size // 24])
+        )
+
+    def _is_dict_table(self, block: Block) -> bool:
+        """It starts with one reference, and the logarithms of its slots and its index's bytes."""
+        slots, index, kind = self.heap.word(block.start + WORD).to_bytes(WORD, sys.byteorder)[:3]
+        is_like = 3 <= slots <= index <= slots + 3 and kind <= 2 and 1 << index < block.size
+        return is_like and self.heap.word(block.start) == 1
+
+    def _is_class(self, address: int) -> bool:
+        """A class's class is a metaclass, and a few such steps end at `type`."""
+        if address not in self._is_type:
+            cls = address
+            for _ in range(_DEEPEST_METACLASS):
+                cls = self.heap.word(cls + WORD) if self._is_readable(cls) else 0
+                if not (self._is_readable(cls) and self._makes_classes(cls)):
+                    break
+            self._is_type[address] = cls == id(type)
+        return self._is_type[address]
+
+    def _is_readable(self, address: int) -> bool:
+        return not address % WORD and self.heap.is_safe(address)
+
+    def _makes_classes(self, cls: int) -> bool:
+        return bool(self.heap.word(cls + _FLAGS) & _IS_METACLASS)
+
+
+def _pointers(words: list[int]) -> Pointers:
+    return {
+        word: following
+        for word, following in zip_longest(words, words[1:], fillvalue=0)
+        if LOWEST_POINTER <= word < HIGHEST_POINTER and not word % WORD
+    }
