@@ -1,4 +1,4 @@
-"""The accuracy benchmark, as a test: memdig is right, or says that it is not."""
+"""The accuracy benchmark, as a test: memdig's sizes are what the allocator frees."""
 
 import platform
 import subprocess
@@ -9,22 +9,24 @@ import pytest
 
 BENCHMARK = Path(__file__).parents[3] / "benchmarks" / "accuracy.py"
 LIGHT = "python numpy sklearn scipy pandas arrow polars xarray pillow"
+FORMULAS = "xgboost lightgbm faiss hnswlib shapely igraph onnx"
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it asks glibc's malloc")
 @pytest.mark.parametrize(
-    ("library", "prefixes", "flagged"),
+    ("library", "tool", "prefixes"),
     [
-        ("sklearn", LIGHT, 0),
-        ("xgboost", "xgboost lightgbm", 2),
-        ("torch", "torch", 0),
-        ("jax", "jax", 0),
+        ("sklearn", "memdig", LIGHT),
+        ("xgboost", "memdig", FORMULAS),
+        ("tokenizers", "native", "faiss_flat shapely_shapes unseen_xml unseen_binary unseen_pers"),
+        ("torch", "memdig", "torch"),
+        ("jax", "memdig", "jax"),
     ],
 )
-def test_no_size_is_silently_wrong(library, prefixes, flagged):
+def test_each_size_is_right(library, tool, prefixes):
     pytest.importorskip(library)
-    command = [sys.executable, BENCHMARK, "--tools", "memdig", *prefixes.split()]
+    command = [sys.executable, BENCHMARK, "--tools", tool, *prefixes.split()]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert done.stdout.count(", flagged") == flagged
+    assert ", flagged" not in done.stdout, done.stdout
     assert done.stdout.count(" MB ") >= len(prefixes.split())

@@ -1,11 +1,9 @@
 import io
 
 import h5py
-import lightgbm
 import numpy as np
 import pytest
 import xarray as xr
-import xgboost
 from helpers import MB, allocated, check_sums, codes, follow, paths, row
 from PIL import Image
 
@@ -59,7 +57,8 @@ def test_h5py_objects_hold_no_data_unless_the_file_is_in_memory(tmp_path):
         file["x"] = np.ones(MB)
         handles = [file, file["/"], file["x"], file["x"].attrs, file["x"].ref]
         assert file["x"][0] == 1
-        assert memdig.sizeof(handles) < 10_000
+        report = memdig.dig(handles)
+        assert (report.total_bytes < 10_000, set(codes(report))) == (True, {"estimate"})
     assert memdig.sizeof(handles) < 10_000
     with h5py.File("memory", "w", driver="core", backing_store=False) as file:
         assert not memdig.dig(file).complete
@@ -67,24 +66,13 @@ def test_h5py_objects_hold_no_data_unless_the_file_is_in_memory(tmp_path):
         assert not memdig.dig(file).exact
 
 
-@pytest.mark.parametrize(
-    "model",
-    [xgboost.XGBRegressor(n_estimators=2), lightgbm.LGBMRegressor(n_estimators=2, verbose=-1)],
-)
-def test_boosters_are_behind_a_handle(model):
-    data = np.random.default_rng(0).normal(size=(100, 3))
-    report = memdig.dig(model.fit(data, data[:, 0]))
-    assert (codes(report), report.complete) == (["unmeasured"], False)
-    assert report.findings[0].path.endswith("handle")
-
-
 def test_a_native_class_with_no_adapter_is_caught_by_its_pointers():
     import pyarrow.csv
     import scipy.spatial
 
-    reader = pyarrow.csv.open_csv(io.BytesIO(b"a\n1\n"))
-    hull = scipy.spatial.ConvexHull(np.random.default_rng(0).normal(size=(9, 2)), incremental=True)
-    for obj in (reader, hull):
+    reader = pyarrow.csv.open_csv(io.BytesIO(b"a\n" + b"1\n" * MB))
+    mesh = scipy.spatial.Delaunay(np.random.default_rng(0).random((3000, 3)), incremental=True)
+    for obj in (reader, mesh):
         assert "unmeasured" in codes(memdig.dig(obj))
 
 
