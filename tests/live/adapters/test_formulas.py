@@ -12,6 +12,7 @@ LABELS = np.random.default_rng(1).integers(0, 2, 400)
 VECTORS = np.random.default_rng(2).random((2000, 64), "f4")
 
 
+@pytest.mark.filterwarnings("ignore::memdig.InexactWarning")
 @pytest.mark.parametrize(
     ("library", "name", "options", "path"),
     [

@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+from array import array
 from itertools import pairwise
 
 from ...._introspect.memory import WORD, word_at
@@ -38,7 +39,10 @@ class FreeRanges:
 
     def _find_head(self) -> int:
         """A chunk that is freed between two in use goes first in a list, and points to its head."""
-        baits = sorted(self._malloc(_BAIT_SIZE) for _ in range(_BAITS))
+        taken = array("q", bytes(_BAITS * WORD))  # ints that were kept would come between them
+        for place in range(_BAITS):
+            taken[place] = self._malloc(_BAIT_SIZE)
+        baits = sorted(taken)
         for before, bait, after in zip(baits, baits[1:], baits[2:], strict=False):
             if bait - before == after - bait == _BAIT_SIZE + 2 * WORD:
                 field = ctypes.c_size_t.from_address(bait - 2 * WORD + _PREVIOUS)

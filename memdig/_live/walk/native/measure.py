@@ -191,7 +191,8 @@ def _verdict(released: _Released, node: int, sight: Sight, in_library: int) -> _
     proof = min(sight.size // 2, _PROOF) if sight.is_little else _PROOF
     if not any(nearest) and released.freed[node] < proof:
         return _NOTHING
-    if outcome.free is None or sight.unknown or not (sight.found or sight.is_little):
+    is_checked = outcome.free is not None if sight.found else sight.is_little
+    if sight.unknown or not is_checked:
         return _IN_PART
     kept = sum(sight.found[start] for start in blocks if not is_free[start])
     is_shared = any(not is_free.get(at) and at not in outcome.untouched for at in sight.found)
