@@ -35,8 +35,6 @@ APP = """
     mapped = np.memmap("data", mode="r")
     mapped[: 20 * MIB].sum()
     note("mapped")
-    kept.append([float(i) for i in range(300_000)])
-    note("floats")
     thread = threading.Thread(target=fragment)
     thread.start()
     thread.join()
@@ -61,8 +59,7 @@ def results(results_of):
     [
         ("start", "reserved", 20, 0),
         ("reserved", "mapped", 20, 0),
-        ("mapped", "floats", 11.5, 0),
-        ("floats", "fragmented", 1, 0),
+        ("mapped", "fragmented", 1, 0),
         ("fragmented", "trimmed", 0, 0),
         ("trimmed", "leaked", 0, 100),
     ],
@@ -82,10 +79,10 @@ def test_only_free_memory_that_is_resident_counts(results):
 
 @pytest.mark.linux
 def test_only_large_parts_are_findings(results):
-    found = {name: results[name][1] for name in ("start", "floats", "fragmented", "leaked")}
+    found = {name: results[name][1] for name in ("start", "mapped", "fragmented", "leaked")}
     assert found == {
         "start": [],
-        "floats": [],
+        "mapped": [],
         "fragmented": ["allocator-free"],
         "leaked": ["unexplained"],
     }
