@@ -6,6 +6,8 @@ import re
 import sys
 from typing import NamedTuple
 
+from .modules import imported
+
 _STATISTICS_ROOM = 16 * 1024
 _FIELDS = "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost"
 
@@ -59,7 +61,7 @@ def pymalloc_usage() -> Usage | None:
 
 def arrow_usage() -> Usage | None:
     """`free` is the most that the pool can be keeping. None if it only passes on to malloc."""
-    default_pool = getattr(sys.modules.get("pyarrow.lib"), "default_memory_pool", None)
+    default_pool = imported("pyarrow.lib", "default_memory_pool")
     if default_pool is None or (pool := default_pool()).backend_name == "system":
         return None
     in_use = pool.bytes_allocated()

@@ -3,6 +3,7 @@
 import sys
 
 from ..._base.malloc import Usage, arrow_usage, malloc_usage, pymalloc_usage
+from ..._base.modules import imported
 
 
 def bytes_in_use() -> int | None:
@@ -14,8 +15,9 @@ def bytes_in_use() -> int | None:
 
 def cuda_usage() -> Usage | None:
     """Over all devices. None unless torch has started CUDA, which asking would otherwise do."""
-    cuda = sys.modules.get("torch.cuda")
-    if cuda is None or not hasattr(cuda, "memory_reserved") or not cuda.is_initialized():
+    if not imported("torch.cuda", "memory_reserved"):
+        return None
+    if not (cuda := sys.modules["torch.cuda"]).is_initialized():
         return None
     devices = range(cuda.device_count())
     in_use = sum(map(cuda.memory_allocated, devices))

@@ -1,11 +1,11 @@
 """What IPython keeps alive without being asked: the cells' results, and the last traceback."""
 
 import re
-import sys
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
+from ..._base.modules import imported
 from ..._introspect import classes
 from ..._model.records import Finding
 from ..kernels.codes import CUT, FREE, LATE, Costs, Nodes
@@ -27,7 +27,7 @@ _TRACEBACK = (
 
 
 def running_shell() -> Any:
-    get_ipython = getattr(sys.modules.get("IPython.core.getipython"), "get_ipython", None)
+    get_ipython = imported("IPython.core.getipython", "get_ipython")
     return get_ipython() if get_ipython else None
 
 

@@ -1,5 +1,6 @@
 import sys
-from types import SimpleNamespace
+from types import ModuleType
+from unittest.mock import MagicMock
 
 import pytest
 
@@ -102,7 +103,8 @@ def test_a_system_without_mappings_gives_fewer_parts(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("is_started", [False, True])
 def test_cuda_is_asked_only_once_it_has_started(monkeypatch, is_started):
-    cuda = SimpleNamespace(
+    cuda = ModuleType("torch.cuda")
+    vars(cuda).update(
         is_initialized=lambda: is_started,
         device_count=lambda: 2,
         memory_allocated=lambda device: (1 + device) * MIB,
@@ -119,3 +121,11 @@ def test_cuda_is_asked_only_once_it_has_started(monkeypatch, is_started):
         "CUDA +3.0 MiB allocated, +8.0 MiB reserved",
     ]
     assert lines == (expected if is_started else [])
+
+
+def test_libraries_that_a_test_has_mocked_are_not_asked(monkeypatch):
+    stand_in = MagicMock()
+    for name in ("torch.cuda", "pyarrow.lib"):
+        monkeypatch.setitem(sys.modules, name, stand_in)
+    assert resident.read_figures().cuda is None
+    assert stand_in.mock_calls == []
