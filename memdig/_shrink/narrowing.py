@@ -25,10 +25,9 @@ class Narrowing:
 
 def choose_narrowing(dataset: Dataset, target: str | None) -> Narrowing:
     """The narrowest type, from `target` up, in which no value overflows or vanishes."""
-    wide = types.value_type(dataset.type)
-    if target is None or wide is None or dataset.type.get_class() != h5t.FLOAT:
+    if target is None or dataset.type.get_class() != h5t.FLOAT:
         return Narrowing()
-    refusal = ""
+    wide, refusal = np.dtype(types.value_type(dataset.type)), ""
     for dtype in _FLOATS:
         if np.dtype(target).itemsize <= dtype.itemsize < dataset.item_bytes:
             error, problem = _try(dataset, wide, dtype)

@@ -68,7 +68,7 @@ def value_type(type_id: Any) -> np.dtype[Any] | None:
 
 def raw_type(type_id: Any) -> np.dtype[Any]:
     """A dtype that holds an element's bytes without reading anything into them."""
-    return np.dtype((np.void, type_id.get_size()))
+    return np.dtype(f"V{type_id.get_size()}")
 
 
 def is_variable_text(type_id: Any) -> bool:
