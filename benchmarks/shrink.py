@@ -177,7 +177,9 @@ def main():
             verdicts[growth] = many / few <= MOST_GROWTH
     print(f"{options.data} data, {os.cpu_count()} cores\n")
     headers = ["source", "h5repack", "memdig", "times as fast", "output", "memdig's peak"]
-    print(tabulate(rows, headers, "github", disable_numparse=True), "", *notes, sep="\n")
+    if rows:
+        print(tabulate(rows, headers, "github", disable_numparse=True), end="\n\n")
+    print(*notes, sep="\n")
     missed = [f"MISSED {text}" for text, met in verdicts.items() if not met]
     print(*missed or ["Every target is met."], sep="\n")
     return bool(missed)
