@@ -78,7 +78,8 @@ def _tiny_chunks(dataset: Dataset, index: int) -> tuple[int, str]:
 def _padding(dataset: Dataset) -> tuple[int, str]:
     """Compression leaves next to nothing of padding, so only what is stored whole can have it."""
     chunks = dataset.chunks or ()
-    if not dataset.is_uncompressed:
+    is_lean = dataset.stored_bytes <= dataset.size * dataset.item_bytes
+    if is_lean or not dataset.is_uncompressed:
         return 0, ""
     share = 1 - dataset.size / max(1, dataset.id.get_num_chunks() * math.prod(chunks))
     if share < _LEAST_PADDING_SHARE:
