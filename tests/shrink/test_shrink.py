@@ -167,17 +167,18 @@ def test_any_layout_keeps_its_values_and_extends_with_the_fill_value(tmp_path_fa
     shape = data.draw(st.lists(st.integers(10, 40), min_size=2, max_size=3).map(tuple))
     chunks = tuple(data.draw(st.integers(3, side)) for side in shape)
     maxshape = tuple(data.draw(st.sampled_from([None, 50])) for _ in shape)
+    filters = data.draw(st.sampled_from([{"fletcher32": True}, {"compression": 1}]))
     expected = np.full((50,) * len(shape), 5.0)
     with h5py.File(folder / "a", "w", libver=data.draw(st.sampled_from([None, "v110"]))) as file:
         x = file.create_dataset(
-            "x", shape, "f8", chunks=chunks, maxshape=maxshape, fillvalue=5, fletcher32=True
+            "x", shape, "f8", chunks=chunks, maxshape=maxshape, fillvalue=5, **filters
         )
         for value in range(data.draw(st.integers(1, 3))):
             box = tuple(slice(data.draw(st.integers(0, side - 1)), side) for side in shape)
             x[box] = expected[box] = value
     memdig.shrink(folder / "a", folder / "b", convert=data.draw(st.sampled_from([None, "float16"])))
     with h5py.File(folder / "b", "r+") as file:
-        assert (file["x"].maxshape, file["x"].fletcher32) == (maxshape, True)
+        assert (file["x"].maxshape, file["x"].fletcher32) == (maxshape, "fletcher32" in filters)
         file["x"].resize(expected.shape)
         assert np.array_equal(file["x"], expected)
 
