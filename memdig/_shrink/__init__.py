@@ -88,8 +88,9 @@ def _options(convert: object, exclude: str | Iterable[str], level: object) -> Op
 
 def _scan_source(source: str) -> Report:
     try:
-        if (found := formats.file_format(source)) != "hdf5":
-            raise InputError(f"its format is {found}, and only HDF5 files can be shrunk")
+        if formats.file_format(source) != "hdf5":
+            what = formats.identify(source).what
+            raise InputError(f"it is {what}, and only HDF5 files can be shrunk")
     except (InputError, OSError) as error:
         raise InputError(f"cannot shrink {source!r}: {formats.cause(error)}") from None
     return scan(Path(source))
