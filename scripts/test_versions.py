@@ -26,19 +26,26 @@ ADAPTERS = "tests/live/adapters"
 OLDEST_TESTS = [
     *CORE_TESTS,
     *TABLE_TESTS,
-    *(f"{ADAPTERS}/test_{name}.py" for name in ("jax", "other_libraries", "sklearn_scipy")),
+    *(
+        f"{ADAPTERS}/test_{name}.py"
+        for name in ("formulas", "jax", "other_libraries", "sklearn_scipy")
+    ),
     "tests/stores/test_hdf5.py",
     "tests/stores/test_hdf5_bloat.py",
     "tests/shrink/test_shrink.py",
 ]
 # These make objects that the oldest releases do not have, or rely on their newer internals.
 NEED_NEWER = [
-    "test_jax.py::test_keys_and_settings_raise_no_alarm",
-    "test_other_libraries.py::test_a_string_dtype_s_text_is_counted_as_an_estimate",
-    "test_tables.py::test_arrow_against_its_own_pool[batch]",
-    "test_tables.py::test_arrow_against_its_own_pool[runs]",
-    "test_tables.py::test_arrow_against_its_own_pool[views]",
-    "test_tables.py::test_polars_columns_are_lower_bounds_and_are_not_rechunked",
+    "adapters/test_jax.py::test_keys_and_settings_raise_no_alarm",
+    "adapters/test_other_libraries.py::test_a_string_dtype_s_text_is_counted_as_an_estimate",
+    "adapters/test_tables.py::test_arrow_against_its_own_pool[batch]",
+    "adapters/test_tables.py::test_arrow_against_its_own_pool[runs]",
+    "adapters/test_tables.py::test_arrow_against_its_own_pool[views]",
+    "adapters/test_tables.py::test_polars_columns_are_lower_bounds_and_are_not_rechunked",
+    "adapters/test_torch.py::test_looking_does_not_copy_freeze_or_call_a_subclass",
+    "adapters/test_torch.py::test_meta_shared_and_mapped_tensors",
+    "adapters/test_torch.py::test_saved_activations_fire_no_hooks_and_go_with_backward",
+    "graph/test_rows.py::test_no_column_can_be_written_to[<lambda>2]",
 ]
 
 
@@ -80,13 +87,13 @@ def passes(name, python, requirements, tests):
 def environments(torch):
     """The name, Python version, further requirements and tests of each."""
     yield from ((version, version, [], CORE_TESTS) for version in VERSIONS)
-    left_out = [f"--deselect={ADAPTERS}/{test}" for test in NEED_NEWER]
+    left_out = [f"--deselect=tests/live/{test}" for test in NEED_NEWER]
     yield "oldest", "3.11", ["--requirement", "scripts/oldest.txt"], OLDEST_TESTS + left_out
     # The oldest polars comes again, since the test of its rows needs a newer Arrow.
     yield "pandas-2", "3.11", ["pandas==2.*", "pyarrow", "polars==1.3.0"], TABLE_TESTS
     if torch:
-        tests = sorted(ROOT.glob(f"{ADAPTERS}/test_torch*.py"))
-        yield f"torch-{torch}", "3.11", [f"torch=={torch}", "numpy<2", "ml_dtypes"], tests
+        tests = [f"{ADAPTERS}/test_torch.py", *left_out]
+        yield f"torch-{torch}", "3.11", [f"torch=={torch}", "numpy<2"], tests
 
 
 def main():
