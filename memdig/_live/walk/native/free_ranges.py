@@ -11,7 +11,7 @@ from .sealed_copy import own_mappings
 
 _LARGEST_FAST_CHUNK, _USUAL_FAST_CHUNK = 1, 128  # M_MXFAST, and its default
 _CACHED_SIZES, _CACHED_OF_EACH = range(24, 1033, 16), 16
-_BAIT_SIZE, _BAITS = 4000, 200
+_BAIT_SIZE, _BAITS = 48_000, 5_000
 # Fields of a chunk. The heads of an arena's lists are laid out as if they were chunks.
 _SIZE, _NEXT, _PREVIOUS, _FLAGS = WORD, 2 * WORD, 3 * WORD, 7
 # From an arena's first head, which is also where it keeps the top of its heap.
@@ -42,9 +42,9 @@ class FreeRanges:
         taken = array("q", bytes(_BAITS * WORD))  # ints that were kept would come between them
         for place in range(_BAITS):
             taken[place] = self._malloc(_BAIT_SIZE)
-        baits = sorted(taken)
-        for before, bait, after in zip(baits, baits[1:], baits[2:], strict=False):
-            if bait - before == after - bait == _BAIT_SIZE + 2 * WORD:
+            gaps = taken[place] - taken[place - 1], taken[place - 1] - taken[place - 2]
+            if gaps == (_BAIT_SIZE + 2 * WORD,) * 2:
+                bait = taken[place - 1]
                 field = ctypes.c_size_t.from_address(bait - 2 * WORD + _PREVIOUS)
                 # The interpreter's own chunks must come from the cache, or they would go first.
                 for chunk in self._take(_CACHED_SIZES[:7]):

@@ -22,7 +22,9 @@ _UNREADABLE = (0,) * (_PAGE // WORD)
 _POOL, _POOL_HEADER, _LARGEST_POOLED = 16 * 1024, 48, 512
 _ALIGNMENT, _SMALLEST_CHUNK = 16, 32
 _PREVIOUS_IN_USE, _MAPPED, _FLAGS = 1, 2, 7
-_FARTHEST_OWNER, _LARGEST_SLOT, _FARTHEST_MAPPED = 64, 512, 2 * 1024 * 1024
+_FARTHEST_OWNER, _FARTHEST_MAPPED = 64, 2 * 1024 * 1024
+# A slot of a Rust table has a byte that says it is empty or deleted, or has 7 bits of its hash.
+_SLOT_SIZES, _CONTROL_BYTES = (1, 2, *range(4, 513, 4)), {0xFF, *range(0x81)}
 _ARENA_ALIGNMENT, _FRAME_STACK = 64 * 1024 * 1024, 16 * 1024
 _SMALLEST_FOREIGN_HEAP = 512 * 1024
 _CHUNKS_CHECKED = 3
@@ -153,7 +155,9 @@ class Heap:
         """Rust's hash tables point just past their slots, whose number is a power of two."""
         if not 0 < mask < 1 << 32 or mask & (mask + 1) or mask == 1 or self._chunk(pointer):
             return None
-        for slot in range(1, _LARGEST_SLOT + 1):
+        if not set(self.word(pointer).to_bytes(WORD, sys.byteorder)) <= _CONTROL_BYTES:
+            return None
+        for slot in _SLOT_SIZES:
             length = -(-slot * (mask + 1) // _ALIGNMENT) * _ALIGNMENT
             block = self._chunk(pointer - length) if self.is_heap(pointer - length) else None
             if block and block.size > length + mask:

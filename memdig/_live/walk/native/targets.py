@@ -123,7 +123,7 @@ class Targets:
         """An array has a reference for each view. Anything else with many is some registry."""
         is_registry = self.heap.word(address) >= _WIDELY_SHARED and cls != id(np.ndarray)
         is_code = cls in _DEAD_ENDS or self._makes_classes(cls)
-        return is_registry or is_code or address in self._globals
+        return is_registry or is_code or (cls == id(dict) and address in self._globals)
 
     @cached_property
     def _globals(self) -> set[int]:
