@@ -37,7 +37,7 @@ class Names:
     ) -> None:
         self._steps = steps
         sources = graph.sources(edges)
-        needed = graph.in_order(_with_ancestors(graph, np.concatenate([nodes, sources])))
+        needed = graph.in_order(with_ancestors(graph, np.concatenate([nodes, sources])))
         self._entries = np.zeros(graph.count, np.int32)
         self._entries[needed] = np.arange(len(needed), dtype=np.int32)
         parents = self._entries.take(graph.parents.take(needed))
@@ -91,7 +91,8 @@ class Names:
         return "".join(reversed(steps))
 
 
-def _with_ancestors(graph: Graph, nodes: Ints) -> Ints:
+def with_ancestors(graph: Graph, nodes: Ints) -> Ints:
+    """These nodes, and all those on their shortest paths, each once."""
     marked = np.zeros(graph.count, bool)
     marked[0] = True
     while len(nodes) > _CLIMB_TOGETHER:
