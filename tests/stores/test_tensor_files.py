@@ -280,6 +280,7 @@ FAULTS = {
     r"model-00002-of.*: it is truncated": lambda shard: os.truncate(shard, 9000),
     r"model-00002-of.*: it is a Git LFS pointer": lambda shard: shard.write_text(LFS_POINTER),
     r"model-00002-of.*: it is a link to a file that is missing": dangle,
+    r"pytorch_model.bin: it is empty": lambda shard: shard.with_name("pytorch_model.bin").touch(),
     r"index.json: it is damaged": edit_index(lambda text: text[:99]),
     r"puts 'transformer.typo.weight' in": edit_index(lambda text: text.replace("wte", "typo")),
     r"is in two shards": lambda shard: shutil.copy(str(shard).replace("00002-", "00001-"), shard),

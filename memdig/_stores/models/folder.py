@@ -16,6 +16,7 @@ from .parts import Part
 
 # In the order in which transformers looks for them.
 _MAIN_NAMES = ("model.safetensors", "pytorch_model.bin")
+_WEIGHTS = (".safetensors", "pytorch_model.bin")
 _LONGEST_POINTER = 1024
 _OTHER_WEIGHTS = (".onnx", ".gguf", ".h5", ".keras", ".msgpack", ".pb", ".tflite", ".npy", ".npz")
 
@@ -105,7 +106,7 @@ class _Folder:
         found = formats.identify(file.path)
         if found.is_model:
             return formats.reader_of(found).read(file.path)  # type: ignore[no-any-return]
-        if file.name.endswith(".safetensors"):
+        if file.name.endswith(_WEIGHTS):
             raise InputError(found.refusal)
         return None
 

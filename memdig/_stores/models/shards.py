@@ -32,7 +32,7 @@ def tensors_by_shard(index: File) -> dict[str, list[str]]:
         raise InputError('it is damaged: it is not JSON with a valid "weight_map"') from None
     if not shards:
         raise InputError("it is an index that names no shard")
-    return shards
+    return dict(sorted(shards.items()))
 
 
 def numbered_sets(names: Iterable[str]) -> dict[str, dict[str, list[str]]]:
