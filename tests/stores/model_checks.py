@@ -1,6 +1,5 @@
 """What must be true of every report on a model file."""
 
-import json
 import os
 import pickle
 
@@ -8,6 +7,7 @@ import memdig
 from memdig._budgets.path_bounds import bounds_under
 from memdig._model.paths import PathPattern
 from memdig._model.records import MAX_TREE_DEPTH
+from memdig._saved.reader import parse_saved
 
 
 def nodes(node, depth=1):
@@ -38,7 +38,7 @@ def scan(source, **options):
     report = memdig.scan(source, **options)
     check_sums(report)
     assert os.path.isdir(source) or report.total_bytes == os.path.getsize(source)
-    assert json.loads(report.to_json())["total_bytes"] == report.total_bytes
+    assert parse_saved(report.to_json(), "it").root == report.root
     assert pickle.loads(pickle.dumps(report)).tree() == report.tree()
     return report
 

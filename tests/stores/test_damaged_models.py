@@ -141,7 +141,7 @@ def test_too_many_objects(monkeypatch, limit, content):
 
 
 def test_many_objects_made_from_one_long_list(monkeypatch):
-    monkeypatch.setattr("memdig._stores.models.pickled.reader._MOST_REFERENCES", 50_000)
+    monkeypatch.setattr(limits, "REFERENCES", 50_000)
     long_list = b"cbuiltins\nset\nq\0](" + b"N" * 20_000 + b"e\x85q\1"
     Path("model.pkl").write_bytes(b"\x80\x04(" + long_list + b"h\0h\1R" * 20_000 + b"l.")
     with pytest.raises(memdig.MemdigError, match="references between objects"):

@@ -5,8 +5,10 @@ from ..._base.errors import InputError
 HEADER_BYTES = 100_000_000  # the safetensors library's own limit
 NESTING = 5_000
 OBJECTS = 5_000_000
+REFERENCES = 10_000_000
 INSTRUCTIONS = 50_000_000
 PATH_CHARACTERS = 200_000_000
+DTYPE_FIELDS = 1_000_000
 FILES = 200_000
 
 

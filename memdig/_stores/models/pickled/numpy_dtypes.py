@@ -12,7 +12,6 @@ from ..parts import checked_counts
 from .records import Named, Pickled, entries_of, is_a, items_of
 
 _TYPE_CODE = re.compile(r"[biufcmMOSUV][0-9]{1,10}")
-_MOST_FIELDS = 1_000_000
 _STRING_BYTES = 16
 
 
@@ -77,8 +76,8 @@ def _record(names: Any, fields: dict[str, Any], itemsize: int) -> Dtype:
     pairs = [items_of(fields[name])[:2] for name in names]
     inner = [dtype_of(dtype) for dtype, _ in pairs]
     count = sum(dtype.field_count + 1 for dtype in inner)
-    if count > _MOST_FIELDS:
-        raise limits.exceeded(_MOST_FIELDS, "fields in a dtype")
+    if count > limits.DTYPE_FIELDS:
+        raise limits.exceeded(limits.DTYPE_FIELDS, "fields in a dtype")
     size, *offsets = (checked_counts([n])[0] for n in (itemsize, *(at for _, at in pairs)))
     if max([size, *offsets]) >= 1 << 31:
         raise ValueError("a record is too large")

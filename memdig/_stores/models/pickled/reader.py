@@ -14,7 +14,6 @@ from .unpickler import Unpickler
 
 # What a library's way of pickling raises here if it is not as expected.
 UNFAMILIAR = (TypeError, ValueError, LookupError, AttributeError, OverflowError, RecursionError)
-_MOST_REFERENCES = 2 * limits.OBJECTS
 
 ArrayReader = Callable[["Reader", Pickled], StoredArray | None]
 Describer = Callable[["Reader", Pickled, Part], None]
@@ -76,8 +75,8 @@ class Reader:
     def count(self, references: int) -> None:
         """Objects that share their contents could make for far more work than the file's size."""
         self._references += references
-        if self._references > _MOST_REFERENCES:
-            raise limits.exceeded(_MOST_REFERENCES, "references between objects")
+        if self._references > limits.REFERENCES:
+            raise limits.exceeded(limits.REFERENCES, "references between objects")
 
     def visit(self, container: Pickled) -> None:
         """Call this before going through a container, which many objects may be made from."""

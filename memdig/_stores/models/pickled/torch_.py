@@ -29,7 +29,7 @@ def _storage(reader: Reader, pickled: Pickled) -> StoredArray | None:
     else:
         dtype, extent = declared[1], reader.storages[declared[0]]
     shape = (extent.nbytes // dtype.numpy.itemsize,)
-    return replace(_over(reader, extent, dtype, 0, shape, (1,)), type="torch.storage.TypedStorage")
+    return replace(_over(extent, dtype, 0, shape, (1,)), type="torch.storage.TypedStorage")
 
 
 def _embedded(reader: Reader, pickled: Pickled) -> tuple[TensorType, Extent]:
@@ -49,9 +49,7 @@ def _embedded(reader: Reader, pickled: Pickled) -> tuple[TensorType, Extent]:
     return dtype, reader.data(file, pickled, nbytes)
 
 
-def _over(
-    reader: Reader, extent: Extent, dtype: TensorType, offset: int, shape: Any, strides: Any
-) -> StoredArray:
+def _over(extent: Extent, dtype: TensorType, offset: int, shape: Any, strides: Any) -> StoredArray:
     size, shape = dtype.numpy.itemsize, checked_counts(shape)
     if len(strides) != len(shape):
         raise ValueError("its shape and its strides differ in length")
@@ -95,7 +93,7 @@ def _tensor(reader: Reader, pickled: Pickled) -> StoredArray:
     storage, offset, shape, strides, *rest = items_of(pickled.args)
     whole = _required(reader, storage)
     dtype = _dtype(rest[2]) if pickled.name.endswith("v3") else TENSOR_TYPES[whole.dtype]
-    return _over(reader, whole.extents[0], dtype, offset, items_of(shape), items_of(strides))
+    return _over(whole.extents[0], dtype, offset, items_of(shape), items_of(strides))
 
 
 def _parameter(reader: Reader, pickled: Pickled) -> StoredArray | None:
@@ -114,8 +112,8 @@ def _from_device(reader: Reader, pickled: Pickled) -> StoredArray:
     return replace(data, type="torch.Tensor", is_tensor=True)
 
 
-def _meta(_: Reader, pickled: Pickled) -> StoredArray:
-    named, sides, *_rest = items_of(pickled.args)
+def _meta(reader: Reader, pickled: Pickled) -> StoredArray:
+    named, sides, *_ = items_of(pickled.args)
     dtype, shape = _dtype(named), checked_counts(items_of(sides))
     nbytes = math.prod(shape) * dtype.numpy.itemsize
     return StoredArray(
