@@ -294,6 +294,16 @@ def test_a_faulty_folder(sharded, message):
         memdig.scan(sharded)
 
 
+def test_an_index_without_its_shards(sharded):
+    index = json.dumps({"weight_map": {"w": "absent.bin"}})
+    (sharded / "pytorch_model.bin.index.json").write_text(index)
+    assert scan(sharded).exact  # the same model in a format that was not downloaded
+    (sharded / "encoder").mkdir()
+    (sharded / "encoder/pytorch_model.bin.index.json").write_text(index)
+    with pytest.raises(memdig.MemdigError, match=r"encoder/absent\.bin of .* is missing"):
+        memdig.scan(sharded)
+
+
 def test_a_folder_whose_files_did_not_all_arrive(sharded):
     (sharded / "tf_model.h5").write_text(LFS_POINTER)
     assert "Git LFS" in findings(scan(sharded), "unmeasured")["tf_model.h5"]

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import posixpath
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -60,9 +61,12 @@ class _Folder:
                     raise InputError(why)
                 sets[index.name] = shards.tensors_by_shard(index)
         # A download of one format's weights often brings the other format's index along.
-        present = {name: each for name, each in sets.items() if each.keys() & self._files.keys()}
-        if present or self._files.keys() & set(_MAIN_NAMES):
-            sets = present
+        present = {name for name, tensors in sets.items() if tensors.keys() & self._files.keys()}
+        whole_models = (name for name in self._files if name.endswith(_WEIGHTS))
+        with_weights = set(map(posixpath.dirname, [*present, *whole_models]))
+        for name in sets.keys() - present:
+            if posixpath.dirname(name) in with_weights:
+                del sets[name]
         for name in sets:
             self._part(self._files[name])
         listed = {name for tensors in sets.values() for name in tensors}
