@@ -1,6 +1,14 @@
 /* Follows every path that a pattern could still match. */
 #include "graphs.h"
 
+#define READINGS 256
+
+#if defined(__GNUC__)
+#define FETCH(address) __builtin_prefetch(address)
+#else
+#define FETCH(address) ((void)0)
+#endif
+
 enum { DEAD = 0, UNSPELLED = -1, NO_MIDDLE = -1, UNKNOWN = -1 };
 enum { OFFSETS, TARGETS, COSTS, FORMS, MIDDLES, INPUTS };
 enum { TRAIL, DEPTHS, OUTPUTS };
@@ -14,12 +22,19 @@ typedef struct {
     uint8_t *seen;  /* a bit for each node; NULL until one is entered in this state */
 } State;
 
+/* A step that was read lately. Most graphs have the same few again and again. */
+typedef struct {
+    int32_t state, form, middle, after;
+    Py_ssize_t length;
+} Reading;
+
 typedef struct {
     Py_buffer in[INPUTS];
     PyObject *texts, *spell, *alphabet, *move;
     int32_t ascii_letters[128];
     Py_ssize_t node_count, state_count;
     State *states;
+    Reading readings[READINGS];
     uint8_t *on_path;
     Column stack, out[OUTPUTS];
 } Search;
@@ -122,6 +137,12 @@ read_step(Search *search, int32_t state, int32_t edge, Py_ssize_t *length)
         Py_DECREF(answer);
     }
     int32_t form = IN(int32_t, FORMS)[edge], middle = IN(int32_t, MIDDLES)[edge];
+    Reading *known = &search->readings[((uint32_t)form * 31 + (uint32_t)middle * 7 + (uint32_t)state) % READINGS];
+    if (known->state == state && known->form == form && known->middle == middle) {
+        *length = known->length;
+        return known->after;
+    }
+    *known = (Reading){state, form, middle, 0, 0};
     state = read_text(search, state, form, length);
     if (middle >= 0) {
         state = read_number(search, state, middle, length);
@@ -129,7 +150,9 @@ read_step(Search *search, int32_t state, int32_t edge, Py_ssize_t *length)
     else if (middle != NO_MIDDLE) {
         state = read_text(search, state, ~middle, length);
     }
-    return read_text(search, state, form + 1, length);
+    known->after = read_text(search, state, form + 1, length);
+    known->length = *length;
+    return known->after;
 }
 
 /* Puts a node on the path, unless it has been there in this state or leads nowhere. */
@@ -146,6 +169,13 @@ enter(Search *search, int32_t node, int32_t state)
     }
     FLIP_BIT(*seen, node);
     FLIP_BIT(search->on_path, node);
+    /* In a tangled graph each of these is a wait for memory, so they are asked for together. */
+    FETCH(IN(int32_t, FORMS) + offsets[node]);
+    FETCH(IN(int32_t, MIDDLES) + offsets[node]);
+    FETCH(IN(uint8_t, COSTS) + offsets[node]);
+    for (int32_t edge = offsets[node]; edge < offsets[node + 1] && edge - offsets[node] < 4; edge++) {
+        FETCH(offsets + IN(int32_t, TARGETS)[edge]);
+    }
     Visit visit = {node, state, offsets[node], offsets[node + 1]};
     return append(&search->stack, &visit, sizeof visit);
 }
