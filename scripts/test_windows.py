@@ -3,7 +3,8 @@
     python scripts/test_windows.py [PYTEST ARGUMENT ...]
 
 It needs micromamba, and Debian's wine, wine64 and gcc-mingw-w64-x86-64-win32. What it installs
-stays in .venv-windows.
+stays in .venv-windows. One test reads freed memory on purpose, and pytest prints the access
+violation that memdig then catches.
 """
 
 import configparser
