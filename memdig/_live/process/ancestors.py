@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..graph.graph import Graph
-from ..kernels.codes import Ints, Mask, Nodes, Sizes
-from ..kernels.vectors import CHUNK, distinct, sum_by
+from ..kernels.codes import Mask, Nodes, Sizes
+from ..kernels.vectors import CHUNK, sum_by
 
 
 def nearest_marked(parents: Nodes, is_marked: Mask) -> Nodes:
@@ -22,17 +22,6 @@ def nearest_marked(parents: Nodes, is_marked: Mask) -> Nodes:
             if not np.array_equal(above, piece):
                 piece[:], is_finished = above, False
     return nearest
-
-
-def mark_with_ancestors(parents: Nodes, is_marked: Mask, nodes: Ints) -> None:
-    """Mark these nodes, and those above them as far as a node that is marked already."""
-    while len(nodes := distinct(nodes[~is_marked[nodes]])) > 1:
-        is_marked[nodes] = True
-        nodes = parents[nodes]
-    marks, above = is_marked.data, parents.data
-    for node in nodes.tolist():  # one long chain is climbed quicker without numpy
-        while not marks[node]:
-            marks[node], node = True, above[node]
 
 
 def subtree_bytes(graph: Graph) -> Sizes:

@@ -11,10 +11,11 @@ from ..._model.paths import STEP_STARTS
 from ..._model.process import GARBAGE, Holder
 from ..._model.steps import split_steps
 from ..graph.graph import Graph
+from ..graph.names import with_ancestors
 from ..graph.steps import SMALLEST_FOLD
 from ..kernels.codes import BACKING, CUT, LATE, Mask, Nodes
 from ..kernels.vectors import chunked, mix, rows_of, run_starts, where
-from .ancestors import mark_with_ancestors, nearest_marked
+from .ancestors import nearest_marked
 from .heap import of_types, undisturbed, walk_heap
 from .routes import Routes
 
@@ -104,9 +105,8 @@ def _over_same_memory(graph: Graph, is_subject: Mask) -> Mask:
 def _folded(graph: Graph, edges: Nodes, most: int | None) -> tuple[list[_Found], int]:
     """The nearest of the paths that end in these edges, and how many more there are."""
     edges = edges[graph.ranks[graph.sources(edges)].argsort(kind="stable")]
-    sources, is_needed = graph.sources(edges), np.arange(graph.count) == 0
-    mark_with_ancestors(graph.parents, is_needed, sources)
-    routes = Routes(graph, where(is_needed), edges)
+    sources = graph.sources(edges)
+    routes = Routes(graph, with_ancestors(graph, sources).astype(np.int32), edges)
     ends = routes.ends[routes.are_new_names(routes.ends)]
     prints, climbing = np.zeros(len(ends), np.uint64), ends.copy()
     for _ in range(_STEPS_COMPARED):

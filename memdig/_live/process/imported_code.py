@@ -12,9 +12,10 @@ import numpy as np
 
 from ..._introspect.published import globals_of
 from ..graph.graph import Graph
+from ..graph.names import with_ancestors
 from ..kernels.codes import CUT, FREE, LATE, Mask, Nodes
 from ..kernels.vectors import chunked, sum_by, where
-from .ancestors import mark_with_ancestors, nearest_marked
+from .ancestors import nearest_marked
 from .code_types import is_code_type
 from .heap import Heap, of_types
 from .roots import is_own, is_users_code
@@ -104,7 +105,7 @@ class Entries:
         code_node = self._heap.node(self._heap.imported_code)
         on_the_way = np.concatenate([graph.parents[kept], self._co_owners(is_kept), [code_node]])
         has_own_bytes = is_kept | self._is_users_namespace
-        mark_with_ancestors(graph.parents, is_kept, on_the_way)
+        is_kept[with_ancestors(graph, on_the_way)] = True
 
         sizes = graph.sizes * (has_own_bytes & is_kept)
         sizes[code_node] += graph.sizes.sum(where=graph.ranks >= 0) - sizes.sum()
