@@ -16,7 +16,7 @@ import warnings
 from tabulate import tabulate
 
 RUNS = 3
-OURS, RIVAL = "memdig.snapshot()", "guppy3 hpy().heap()"
+OURS, RIVAL = "`memdig.snapshot()`", "guppy3 `hpy().heap()`"
 TIMES_AS_FAST, MOST_BYTES_AN_OBJECT = 3, 150
 
 
@@ -57,11 +57,11 @@ def muppy():
 
 TOOLS = {
     OURS: snapshot,
-    "memdig.holders(x)": holders,
-    "memdig.watch(), both ends": watch,
+    "`memdig.holders(x)`": holders,
+    "`memdig.watch()`, both ends": watch,
     RIVAL: guppy,
     "pympler muppy, summarised": muppy,
-    "gc.collect()": lambda: gc.collect,
+    "`gc.collect()`": lambda: gc.collect,
 }
 
 
@@ -92,7 +92,7 @@ def main():
     results = {name: best_of_runs(name) for name in TOOLS}
     objects = results[RIVAL][2]
     rows = [
-        [f"`{name}`", f"{seconds:.2f} s", f"{peak / objects:.0f}"]
+        [name, f"{seconds:.2f} s", f"{peak / objects:.0f}"]
         for name, (seconds, peak, _) in results.items()
     ]
     print(f"{objects:,} objects, as guppy3 counts them\n")
