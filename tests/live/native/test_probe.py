@@ -12,7 +12,7 @@ from helpers import MB, Box, check_sums, codes, row, run_python
 from native_handles import LIBC, Handle, allocate
 
 import memdig
-from memdig._live.walk.native import probe, seal
+from memdig._live.walk.native import probe, release, seal
 
 linux = pytest.mark.linux
 
@@ -64,6 +64,17 @@ def test_other_ways_of_owning_an_address(make):
     handle = make(2 * MB)
     assert not memdig.dig(handle).complete
     assert memdig.sizeof(handle, native=True) == about(2 * MB)
+
+
+@linux
+@pytest.mark.parametrize("quick", [0, 1000])
+def test_python_objects_that_only_a_handle_holds_count(quick, monkeypatch):
+    monkeypatch.setattr(release, "_QUICK", quick)
+    texts = [f"{n:0111}" for n in range(10_000)]
+    handles = [Handle(MB), Handle(MB, texts.clear)]
+    report = memdig.dig(handles, native=True)
+    assert row(report, "[0].pointer").held_bytes == about(MB)
+    assert row(report, "[1].pointer").held_bytes == pytest.approx(MB + 170 * 10_000, rel=0.1)
 
 
 @linux

@@ -62,6 +62,7 @@ class Heap:
         self._mappings = _readable_mappings() if sys.platform == "linux" else []
         self._starts = [mapping.start for mapping in self._mappings]
         self._is_library: dict[int, bool] = {}
+        self._page_mappings: dict[int, _Mapping | None] = {}
         self._page_heads: dict[int, int] = {}
 
     def word(self, address: int) -> int:
@@ -122,6 +123,11 @@ class Heap:
         return self._pooled(address) is not None
 
     def _mapping_at(self, address: int) -> _Mapping | None:
+        if (page := address // _PAGE) not in self._page_mappings:
+            self._page_mappings[page] = self._find_mapping(address)
+        return self._page_mappings[page]
+
+    def _find_mapping(self, address: int) -> _Mapping | None:
         if not self._mappings:  # the system does not list them
             is_unreadable = try_read(address, 1) is None
             is_nothing = is_unreadable and sys.platform != "win32"

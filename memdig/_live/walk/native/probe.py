@@ -63,15 +63,18 @@ def probe(addresses: Sizes, types: Nodes, blocks: Sizes) -> Outcome | str:
     outcome = Outcome(*np.zeros((3, len(addresses)), np.int64))
     is_left = np.ones(len(addresses), bool)
     failed: Counter[int] = Counter()
-    false_starts, started = 0, time.monotonic()
+    false_starts, is_thorough, started = 0, False, time.monotonic()
     while len(left := where(is_left)):
         try:
-            ending, results = _attempt(addresses[left], types[left], blocks)
+            ending, results = _attempt(addresses[left], types[left], blocks, is_thorough)
         except OSError as error:
             return f"native=True did not run: the process could not be copied ({error.strerror})."
         if ending is Ending.UNSEALED:
             return _UNSEALED
         is_late = time.monotonic() - started > _LIMITS_SPENT * TIME_LIMIT
+        if results.has_missed_objects:
+            is_thorough = True
+            continue
         if results.begun() > len(left):
             outcome.freed[left], outcome.resident[left] = results.freed, results.resident
             outcome.is_kept[left] = results.is_kept
@@ -96,9 +99,11 @@ def probe(addresses: Sizes, types: Nodes, blocks: Sizes) -> Outcome | str:
     return outcome
 
 
-def _attempt(addresses: Sizes, types: Nodes, blocks: Sizes) -> tuple[Ending, Results]:
+def _attempt(
+    addresses: Sizes, types: Nodes, blocks: Sizes, is_thorough: bool
+) -> tuple[Ending, Results]:
     firsts = run_starts(types).tolist()
     runs = list(map(range, firsts, [*firsts[1:], len(types)]))
     results = Results(len(addresses), blocks.shape[1])
-    work = partial(release_all, addresses, runs, blocks, results)
+    work = partial(release_all, addresses, runs, blocks, results, is_thorough=is_thorough)
     return sealed_copy.run(work, results.mapping, results.begun, TIME_LIMIT), results
