@@ -177,7 +177,14 @@ def test_bad_limits(limits, cause):
 
 def test_a_stand_in_is_not_measured_in_place_of_the_thing(tmp_path):
     nothing_changed = memdig.diff(memdig.dig([]), memdig.dig([]))
-    for stand_in in (None, tmp_path / "model.h5", __file__, "shm:cache", nothing_changed):
+    for stand_in in (
+        None,
+        tmp_path / "model.h5",
+        __file__,
+        str(tmp_path),
+        "shm:cache",
+        nothing_changed,
+    ):
         with pytest.raises(TypeError):
             assert_footprint(stand_in, "1 GB")
 
