@@ -36,6 +36,8 @@ def has(page, language):
 def test_a_page_s_python_runs_and_prints_what_the_page_shows(page, tmp_path):
     program = ["import sys; sys.stdout.reconfigure(encoding='utf-8')"]
     for _, language, text in blocks(page):
+        for heavy in re.findall(r"^(?:import|from) .*\b(torch|transformers|jax)\b", text, re.M):
+            pytest.importorskip(heavy)
         program.append({"python": text, "text": f"print({END_OF_BLOCK!r})"}.get(language, ""))
     printed = run_python("\n".join(program), cwd=tmp_path, encoding="utf-8").split(END_OF_BLOCK)
     shown = [(note, text) for note, language, text in blocks(page) if language == "text"]

@@ -15,7 +15,7 @@ def test_the_demo(capsys):
     report = run_example("demo.py")["report"]
     printed = capsys.readouterr().out
     assert report.exact and report.array_bytes > 4_000_000
-    assert ".estimators_[*].tree_  ×100" in printed and "pympler" in printed
+    assert ".estimators_[*].tree_ ×100" in printed and "pympler" in printed
 
 
 def test_the_walk_through_applies_the_findings_that_it_shows(capsys):
