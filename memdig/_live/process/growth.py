@@ -70,12 +70,9 @@ def _main_way(before: Place, after: Place) -> Iterator[str]:
 def _paired_children(before: Place, after: Place) -> list[tuple[str, Place, Place]]:
     """Many text keys that come or go are a collection's items, though the dict is still small."""
     old, new = before.children, after.children
-    loose = [
-        step
-        for step in old.keys() ^ new.keys()
-        if step.startswith(("['", '["')) and (old.get(step) or new[step]).size >= SMALLEST_PLACE
-    ]
-    if loose and (len(loose) >= SMALLEST_FOLD or ANY_ITEM in old or ANY_ITEM in new):
+    loose = [step for step in old.keys() ^ new.keys() if step.startswith(("['", '["'))]
+    large = [step for step in loose if (old.get(step) or new[step]).size >= SMALLEST_PLACE]
+    if loose and (len(large) >= SMALLEST_FOLD or ANY_ITEM in old or ANY_ITEM in new):
         old, new = _with_folded(before, loose), _with_folded(after, loose)
     return [(step, old.get(step, _NOTHING), new.get(step, _NOTHING)) for step in old | new]
 

@@ -67,11 +67,12 @@ APP = """
     for thread in threading.enumerate()[1:]:
         thread.join()
 
-    logging.seen = ["first"]
+    logging.seen, notes = ["first"], {f"note {i}": bytes(3000) for i in range(45)}
     with memdig.watch() as outer:
         with memdig.watch() as watch:
             block(40)
         logging.seen += [f"{i:1000}" for i in range(100)]
+        notes |= {f"note {i}": bytes(3000) for i in range(45, 55)}
     note("idle", watch)
     note("small", outer)
 
@@ -151,6 +152,12 @@ def test_temporaries_that_take_up_the_same_room_again_are_no_growth(results):
 def test_a_small_growth_in_a_library_is_named(results):
     row = results["small"].grown[0]
     assert (row.path, row.delta_bytes) == ("logging.seen[*]", pytest.approx(105_000, rel=0.05))
+
+
+def test_a_dict_that_has_just_become_a_collection_shows_only_its_new_items(results):
+    [row] = results["small"].grown[1:]
+    assert (row.path, row.count) == ("app.notes[*]", 10)
+    assert row.delta_bytes == pytest.approx(31_000, rel=0.05)
 
 
 def test_a_block_that_raises_is_measured_with_what_its_exception_holds(results):
