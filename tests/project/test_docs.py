@@ -2,13 +2,15 @@
 
 A comment on the line before a block changes that: `<!-- not run -->` is for a fragment that needs
 the reader's own files, and `<!-- within 30% -->` for figures that depend on the machine. In a
-`text` block, a last line of `...` stands for the rest of the output.
+`text` block, a first or last line of `...` stands for the output before or after.
 """
 
 import doctest
+import importlib.util
 import inspect
 import re
 import shlex
+from itertools import dropwhile
 from pathlib import Path
 
 import pytest
@@ -37,7 +39,8 @@ def test_a_page_s_python_runs_and_prints_what_the_page_shows(page, tmp_path):
     program = ["import sys; sys.stdout.reconfigure(encoding='utf-8')"]
     for _, language, text in blocks(page):
         for heavy in re.findall(r"^(?:import|from) .*\b(torch|transformers|jax)\b", text, re.M):
-            pytest.importorskip(heavy)
+            if importlib.util.find_spec(heavy) is None:
+                pytest.skip(f"{heavy} is not installed")
         program.append({"python": text, "text": f"print({END_OF_BLOCK!r})"}.get(language, ""))
     printed = run_python("\n".join(program), cwd=tmp_path, encoding="utf-8").split(END_OF_BLOCK)
     shown = [(note, text) for note, language, text in blocks(page) if language == "text"]
@@ -49,6 +52,10 @@ def test_a_page_s_python_runs_and_prints_what_the_page_shows(page, tmp_path):
 
 def difference(shown, printed, share):
     """The first way in which a page's output is wrong. Sizes vary with the libraries' versions."""
+    if shown.startswith("...\n"):
+        shown = shown.removeprefix("...\n")
+        first = wording(shown.partition("\n")[0])
+        printed = "\n".join(dropwhile(lambda line: wording(line) != first, printed.splitlines()))
     if shown.rstrip().endswith("\n..."):
         shown = shown.rstrip().removesuffix("...").rstrip()
         printed = "\n".join(printed.strip("\n").splitlines()[: len(shown.splitlines())])
