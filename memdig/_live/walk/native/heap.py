@@ -5,16 +5,15 @@ kernel, so a stale or made-up pointer gives a useless answer, but never a crash.
 """
 
 import bisect
-import contextlib
 import ctypes
 import functools
-import re
 import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...._introspect.memory import WORD, library_at, try_read, try_words
 from ...adapters.native import allocated_size
+from .mappings import Mapping, readable_mappings
 
 _PAGE = 4096
 _UNREADABLE = (0,) * (_PAGE // WORD)
@@ -25,12 +24,9 @@ _PREVIOUS_IN_USE, _MAPPED, _FLAGS = 1, 2, 7
 _FARTHEST_OWNER, _FARTHEST_MAPPED = 64, 2 * 1024 * 1024
 # A slot of a Rust table has a byte that says it is empty or deleted, or has 7 bits of its hash.
 _SLOT_SIZES, _CONTROL_BYTES = (1, 2, *range(4, 513, 4)), {0xFF, *range(0x81)}
-_ARENA_ALIGNMENT, _FRAME_STACK = 64 * 1024 * 1024, 16 * 1024
+_FRAME_STACK = 16 * 1024
 _SMALLEST_FOREIGN_HEAP = 512 * 1024
 _CHUNKS_CHECKED = 3
-
-_MAPPING = re.compile(rb"^(\w+)-(\w+) (\S+) \S+ \S+ (\d+) *(.*)$", re.MULTILINE)
-_LARGEST_STACK_GUARD = 64 * 1024
 
 
 class Block(NamedTuple):
@@ -45,24 +41,16 @@ class Block(NamedTuple):
 NO_BLOCK, UNKNOWN_BLOCK = Block(0, 0, 0), Block(0, -1, 0)
 
 
-class _Mapping(NamedTuple):
-    start: int
-    stop: int
-    is_file: bool
-    is_stack: bool
-    is_mallocs: bool
-
-
 class Heap:
     """A view of the process's memory for one walk. Each page is read once."""
 
     def __init__(self) -> None:
         self.knows_malloc = sys.platform == "linux" and _has_headers()
         self._pages: dict[int, Sequence[int]] = {}
-        self._mappings = _readable_mappings() if sys.platform == "linux" else []
+        self._mappings = readable_mappings()
         self._starts = [mapping.start for mapping in self._mappings]
         self._is_library: dict[int, bool] = {}
-        self._page_mappings: dict[int, _Mapping | None] = {}
+        self._page_mappings: dict[int, Mapping | None] = {}
         self._page_heads: dict[int, int] = {}
 
     def word(self, address: int) -> int:
@@ -122,16 +110,16 @@ class Heap:
         """Whether it came from Python's allocator of small objects."""
         return self._pooled(address) is not None
 
-    def _mapping_at(self, address: int) -> _Mapping | None:
+    def _mapping_at(self, address: int) -> Mapping | None:
         if (page := address // _PAGE) not in self._page_mappings:
             self._page_mappings[page] = self._find_mapping(address)
         return self._page_mappings[page]
 
-    def _find_mapping(self, address: int) -> _Mapping | None:
+    def _find_mapping(self, address: int) -> Mapping | None:
         if not self._mappings:  # the system does not list them
             is_unreadable = try_read(address, 1) is None
             is_nothing = is_unreadable and sys.platform != "win32"
-            return None if is_nothing else _Mapping(0, sys.maxsize, False, False, False)
+            return None if is_nothing else Mapping(0, sys.maxsize, False, False, False)
         mapping = self._mappings[bisect.bisect(self._starts, address) - 1]
         return mapping if mapping.start <= address < mapping.stop else None
 
@@ -170,7 +158,7 @@ class Heap:
                 return block
         return None
 
-    def _in_own_mapping(self, pointer: int, mapping: _Mapping) -> bool:
+    def _in_own_mapping(self, pointer: int, mapping: Mapping) -> bool:
         """Whether it leads into a large chunk of malloc's, or into Python's stack of frames."""
         page = pointer - pointer % _PAGE
         if not self.knows_malloc:
@@ -207,29 +195,6 @@ class Heap:
             is_cached = self.word(start + WORD) == _freed_mark()
             return NO_BLOCK if is_cached else Block(start, cost - WORD, cost)
         return NO_BLOCK if self.word(start + cost - 2 * WORD) == cost else None
-
-
-def _readable_mappings() -> list[_Mapping]:
-    listing = b""
-    with contextlib.suppress(OSError), open("/proc/self/maps", "rb") as file:
-        listing = file.read()
-    mappings, guard_end = [], 0
-    for first, last, permissions, inode, name in _MAPPING.findall(listing):
-        start, stop = int(first, 16), int(last, 16)
-        if permissions.startswith(b"r"):
-            # A thread's stack lies just above a few pages that cannot be touched.
-            is_stack = name == b"[stack]" or (start == guard_end and inode == b"0")
-            is_mallocs = name == b"[heap]" or _is_arena(start)
-            mappings.append(_Mapping(start, stop, inode != b"0", is_stack, is_mallocs))
-        elif stop - start <= _LARGEST_STACK_GUARD and inode == b"0":
-            guard_end = stop
-    return mappings
-
-
-def _is_arena(start: int) -> bool:
-    """A thread's part of malloc's heap is aligned, and begins with the address of its arena."""
-    first = None if start % _ARENA_ALIGNMENT else try_words(start, 1)
-    return first is not None and 0 < first[0] % _ARENA_ALIGNMENT < _PAGE
 
 
 @functools.cache
