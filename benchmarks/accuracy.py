@@ -21,7 +21,7 @@ import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import accuracy_handles  # noqa: F401 - adds its cases
+import accuracy_handles
 from accuracy_cases import CASES
 from tabulate import tabulate
 
@@ -113,15 +113,10 @@ def judge(name, tool, truth):
     return "flagged", f"{size / truth:.2f}, flagged"
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("prefixes", nargs="*", default=[""])
-    parser.add_argument("--tools", default="memdig,native,pympler,objsize,guppy,pickle")
-    options = parser.parse_args()
-    tools = options.tools.split(",")
-    warnings.simplefilter("ignore")
+def compare(names, tools):
+    """Print one table, and say whether memdig was wrong without saying so."""
     rows, verdicts = [], {tool: [] for tool in tools}
-    for name in (name for name in CASES if name.startswith(tuple(options.prefixes))):
+    for name in names:
         for module in CASES[name].imports:
             importlib.import_module(module)
         gc.collect()
@@ -134,8 +129,24 @@ def main():
             rows[-1].append(cell)
     for verdict in ("right", "flagged", "silently wrong", "error"):
         rows.append([f"**{verdict}**", "", *(verdicts[tool].count(verdict) for tool in tools)])
-    print(tabulate(rows, ["object", "freed", *tools], "github", disable_numparse=True))
+    print(tabulate(rows, ["object", "freed", *tools], "github", disable_numparse=True), end="\n\n")
     return any({"silently wrong", "error"} & set(verdicts.get(tool, ())) for tool in OURS)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prefixes", nargs="*", default=[""])
+    parser.add_argument("--tools", default="memdig,native,pympler,objsize,guppy,pickle")
+    options = parser.parse_args()
+    tools = options.tools.split(",")
+    warnings.simplefilter("ignore")
+    names = [name for name in CASES if name.startswith(tuple(options.prefixes))]
+    handles = [name for name in names if CASES[name].__module__ == accuracy_handles.__name__]
+    tables = [
+        ([name for name in names if name not in handles], [t for t in tools if t != "native"]),
+        (handles, tools),
+    ]
+    return any([compare(*table) for table in tables if all(table)])  # noqa: C419 - print both
 
 
 if __name__ == "__main__":
