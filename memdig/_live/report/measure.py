@@ -44,6 +44,7 @@ def measure(graph: Graph, *, analyze: bool) -> Measurement:
         noted = np.array([notice.node for notice in noticed], np.int32)
         mentioned = np.concatenate([ownership.nodes, in_tree, noted])
         names = Names(graph, steps, last_steps, mentioned, references)
+        del last_steps, mentioned  # the rows are made next, at the peak of memory
         progress.advance()
 
     roles, total = Roles(graph, ownership), parts[0].retained
