@@ -1,3 +1,4 @@
+import gc
 import importlib
 import os
 import sys
@@ -22,6 +23,12 @@ def pytest_collection_modifyitems(config, items):
     if sys.platform != "linux":
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("linux")])
         items[:] = [item for item in items if not item.get_closest_marker("linux")]
+
+
+def pytest_collection_finish():
+    # Many tests collect garbage, and going through all the imported libraries takes a second.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)
