@@ -1,6 +1,7 @@
 """Measuring what a budget is about: a live object, or a report."""
 
 import os
+from itertools import islice, product
 from pathlib import PurePath
 
 from .._api.report import Report, is_report
@@ -10,6 +11,8 @@ from .._model.paths import PathPattern
 from .path_bounds import Bounds, bounds_under
 from .verdicts import Limits
 
+_MOST_SPELLINGS = 16
+
 
 def measure(
     subject: object, limits: Limits, *, native: bool, exclude: tuple[PathPattern, ...]
@@ -17,7 +20,7 @@ def measure(
     """A report of an object or the report given, and the bytes under each limited path."""
     patterns = list(map(PathPattern, limits.paths))
     if is_report(subject):
-        return subject, {pattern.text: bounds_under(subject, pattern) for pattern in patterns}
+        return subject, {pattern.text: _in_a_report(subject, pattern) for pattern in patterns}
     _refuse_stand_in(subject)
     # Checking a saved report needs none of the walk.
     from .._api.objects import graph_of
@@ -28,6 +31,19 @@ def measure(
     graph = excluding(graph_of(subject, Scope(native=native)), exclude)
     under = {text: Bounds.exactly(size) for text, size in bytes_under(graph, patterns).items()}
     return Report._of(measure_graph(graph, analyze=False)), under
+
+
+def _in_a_report(report: Report, pattern: PathPattern) -> Bounds:
+    """Version 0.1.0's trees wrote `[*]` for `<value *>`, and budgets on reports may say so."""
+    bounds = bounds_under(report, pattern)
+    if bounds.matched or "[*]" not in pattern.text:
+        return bounds
+    first, *rest = pattern.text.split("[*]")
+    for folds in islice(product(("[*]", "<value *>"), repeat=len(rest)), 1, _MOST_SPELLINGS):
+        text = first + "".join(fold + piece for fold, piece in zip(folds, rest, strict=True))
+        if (found := bounds_under(report, PathPattern(text))).matched:
+            return found
+    return bounds
 
 
 def _refuse_stand_in(subject: object) -> None:

@@ -236,3 +236,10 @@ def test_a_key_never_starts_a_line_of_a_failure(tmp_path):
     with pytest.raises(BudgetError, match="::error::x") as caught:
         assert_footprint(memdig.scan(tmp_path / "a.npz"), paths={"::error::x": 1})
     assert not any(line.lstrip().startswith("::") for line in str(caught.value).splitlines())
+
+
+def test_a_pattern_from_a_released_tree_still_matches_values_under_unspellable_keys():
+    report = memdig.dig([{object(): {"m": np.zeros(1000)} for _ in range(6)} for _ in range(6)])
+    assert_footprint(report, paths={"[*][*]['m']": "310 kB"})
+    with pytest.raises(BudgetError, match="over the limit"):
+        assert_footprint(report, paths={"[*][*]['m']": "280 kB"})
