@@ -93,7 +93,7 @@ def _size(index: Any, counted: set[Any]) -> int:
     if (address := int(index.this)) in counted:
         return 0
     # A wrapper can outlive the index that it does not own.
-    if b"faiss" not in cpp_class((try_words(address, 1) or [0])[0]):
+    if type(index).__name__.encode() not in cpp_class((try_words(address, 1) or [0])[0]):
         raise _Unknown
     index = faiss.downcast_index(index) if type(index) is faiss.Index else index
     if (kind := _KINDS.get(type(index).__name__.removeprefix("Index"))) is None:
