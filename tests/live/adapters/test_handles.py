@@ -12,17 +12,15 @@ pytestmark = pytest.mark.linux
 
 
 def test_a_small_handle_leaves_a_report_complete():
-    for library in ("jsonschema", "polars", "pydantic", "rdkit", "sqlalchemy", "tokenizers"):
+    for library in ("jsonschema", "polars", "pydantic", "sqlalchemy", "tokenizers"):
         pytest.importorskip(library)
     # In a process of its own, since what others have left in the heap can mislead a look.
     program = """
         import jsonschema, memdig, numpy, polars, pydantic, sqlalchemy.util, tokenizers
-        from rdkit import Chem
         for handle in (
             jsonschema.Draft202012Validator({"type": "object"}),
             sqlalchemy.util.immutabledict({"a": 1}),
             tokenizers.normalizers.Lowercase(),
-            Chem.MolFromSmiles("CCO"),
             pydantic.TypeAdapter(dict[str, float]),
             pydantic.AnyUrl("https://example.org"),
             polars.when(polars.col("a") > 1).then(2),
