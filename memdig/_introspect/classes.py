@@ -13,7 +13,7 @@ from .memory import library_at
 
 _OF_TYPE = vars(type)
 
-mro: Callable[[type], tuple[type, ...]] = _OF_TYPE["__mro__"].__get__
+_mro: Callable[[type], tuple[type, ...]] = _OF_TYPE["__mro__"].__get__
 namespace: Callable[[type], Mapping[str, Any]] = _OF_TYPE["__dict__"].__get__
 flags: Callable[[type], int] = _OF_TYPE["__flags__"].__get__
 basic_size: Callable[[type], int] = _OF_TYPE["__basicsize__"].__get__
@@ -61,6 +61,11 @@ def module_name(cls: type) -> str:
 
 def library(cls: type) -> str:
     return module_name(cls).partition(".")[0]
+
+
+def mro(cls: type) -> tuple[type, ...]:
+    """An extension may leave a class unfinished. Python finishes it on the first look-up."""
+    return _mro(cls) or type.__getattribute__(cls, "__mro__")
 
 
 def dotted_name(cls: type) -> str:
