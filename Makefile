@@ -39,7 +39,7 @@ sanitize: $(call installed,test-core)
 		$(BIN)/python -m pytest -n $(JOBS) -m "not linux" $(addprefix $(CURDIR)/,$(CORE_TESTS)) $(ARGS)
 
 bench: $(call installed,test test-heavy bench)
-	set -e; for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py; done
+	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || missed=1; done; exit $$missed
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
