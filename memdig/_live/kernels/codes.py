@@ -21,6 +21,7 @@ DESCRIBED = 16  # handed back to Python, for its adapter
 VALUES = 32  # a dict's values alone
 READ_ONCE = 64  # a hint: the walk reaches these referents' slots by no other route
 FIELDS = 128  # what the plan's descriptors give, after any other referents
+ABSORBS = 256  # a hint: constants that only its fields hold may count as its own bytes
 
 # The type number of things that are met but are no part of the object.
 OUTSIDE = 0

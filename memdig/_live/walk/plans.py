@@ -4,7 +4,7 @@ import io
 import sys
 import weakref
 from dataclasses import replace
-from types import BuiltinFunctionType, FunctionType, MethodDescriptorType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodDescriptorType
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..._introspect import classes, fields, instances, published
 from .. import adapters
 from ..adapters.contents import Contents
 from ..kernels.codes import (
+    ABSORBS,
     ARRAY,
     DESCRIBED,
     DICT,
@@ -119,6 +120,8 @@ def _as_part_of_program(cls: type, facts: TypeFacts) -> TypeFacts:
     if issubclass(cls, FunctionType | BuiltinFunctionType):
         # Their adapters leave out what is the program's. The collector shows it all, and faster.
         return replace(facts, mode=TRAVERSE, describe=None)
+    if cls is CodeType:  # a third of a program's objects are such parts, which no report names
+        return replace(facts, mode=facts.mode | ABSORBS, may_hide_memory=False)
     if facts.may_hide_memory and not PROGRAM_TYPES.isdisjoint(facts.lineage):
         return replace(facts, may_hide_memory=False)  # it points to its library's code
     return facts

@@ -33,12 +33,21 @@ def walked(module, **options):
 
 def test_modules_classes_functions_and_code_are_walked(module):
     found = walked(module)
-    assert id(module.predict.__code__.co_consts[-1]) in set(map(id, found.objects))
     assert set(live_arrays(Graph(found))) == {
         "train.table",
         "train.Loader.cache",
         "train.predict.__defaults__[0]",
     }
+
+
+def test_the_constants_of_code_are_counted_to_the_byte(module):
+    totals = []
+    for length in (1000, 3000):
+        constants = (None, "-" * length, (bytes(length),))
+        module.predict.__code__ = module.predict.__code__.replace(co_consts=constants)
+        del constants
+        totals.append(int(walked(module).sizes.sum()))
+    assert totals[1] - totals[0] == 4000
 
 
 def test_strays_are_asked_for_once_the_roots_are_walked(module):

@@ -18,7 +18,7 @@
 
 /* These mirror codes.py and labels.py. */
 enum { SEQUENCE = 1, DICT = 2, TRAVERSE = 4, ARRAY = 8, DESCRIBED = 16, VALUES = 32, READ_ONCE = 64,
-       FIELDS = 128 };
+       FIELDS = 128, ABSORBS = 256 };
 enum { OUTSIDE = 0, EMPTY = 0 };
 enum { FREE = 0, STEP = 1, LATE = 2, BACKING = 3, CUT = 4 };
 

@@ -10,6 +10,7 @@
 #define FIRST_SLOTS 256
 #define FIRST_PLANS 64
 #define LOOK_AHEAD 8
+#define DEEPEST_ABSORBED 4
 #define PROGRESS_STEP 65536
 #define SLOTS_IN_CACHE (1 << 16)
 
@@ -347,8 +348,9 @@ plan_of(Walker *self, Py_ssize_t node, PyObject *object)
     return verdict == 0 ? plan : verdict < 0 ? NULL : &STOP;
 }
 
-static inline int
-record_size(Walker *self, const Plan *plan, PyObject *object)
+/* -1 with an error set. */
+static inline int64_t
+own_size(const Plan *plan, PyObject *object)
 {
     int64_t size = plan->fixed_bytes;
     if (plan->measure == NULL) {
@@ -377,7 +379,14 @@ record_size(Walker *self, const Plan *plan, PyObject *object)
         }
         size += value;
     }
-    if (append(&self->found[SIZES], &size, sizeof size) < 0) {
+    return size;
+}
+
+static inline int
+record_size(Walker *self, const Plan *plan, PyObject *object)
+{
+    int64_t size = own_size(plan, object);
+    if (size < 0 || append(&self->found[SIZES], &size, sizeof size) < 0) {
         return -1;
     }
     return append(&self->found[TYPES], &plan->number, sizeof plan->number);
@@ -422,8 +431,34 @@ follow_children(Walker *self, int mode, PyObject *object)
     return 0;
 }
 
+/* A constant with no references but the `known` ones counts as bytes of the node being expanded. */
 static int
-follow_fields(Walker *self, PyObject *fields, PyObject *object)
+absorb(Walker *self, PyObject *item, Py_ssize_t known, int depth)
+{
+    int is_tuple = PyTuple_CheckExact(item);
+    const Plan *plan = plan_slot(self->plans, self->plan_mask, Py_TYPE(item));
+    if (Py_REFCNT(item) != known || plan->type == NULL || depth == DEEPEST_ABSORBED
+        || !(is_tuple || PyBytes_CheckExact(item) || PyUnicode_CheckExact(item))) {
+        return record_edge(self, node_of(self, item));
+    }
+    int64_t size = own_size(plan, item);
+    if (size < 0) {
+        return -1;
+    }
+    INT64S(self->found[SIZES].bytes)[self->expanded] += size;
+    for (Py_ssize_t at = 0; is_tuple && at < PyTuple_GET_SIZE(item); at++) {
+        (void)prefetch_referent(PyTuple_GET_ITEM(item, at), self);
+    }
+    for (Py_ssize_t at = 0; is_tuple && at < PyTuple_GET_SIZE(item); at++) {
+        if (absorb(self, PyTuple_GET_ITEM(item, at), 1, depth + 1) < 0) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+static int
+follow_fields(Walker *self, PyObject *fields, PyObject *object, int absorbs)
 {
     for (Py_ssize_t at = 0; at < PyTuple_GET_SIZE(fields); at++) {
         PyObject *field = PyTuple_GET_ITEM(fields, at);
@@ -435,7 +470,7 @@ follow_fields(Walker *self, PyObject *fields, PyObject *object)
             PyErr_Clear(); /* it is not set */
             continue;
         }
-        int status = record_edge(self, node_of(self, value));
+        int status = absorbs ? absorb(self, value, 2, 0) : record_edge(self, node_of(self, value));
         Py_DECREF(value);
         if (status < 0) {
             return -1;
@@ -472,7 +507,7 @@ expand(Walker *self, Py_ssize_t node, PyObject *arrays, PyObject *described)
         if (((mode & ARRAY) && append_node(arrays, node) < 0)
             || ((mode & DESCRIBED) && append_node(described, node) < 0)
             || follow_children(self, mode, object) < 0
-            || ((mode & FIELDS) && follow_fields(self, plan->fields, object) < 0)) {
+            || ((mode & FIELDS) && follow_fields(self, plan->fields, object, mode & ABSORBS) < 0)) {
             return -1;
         }
     }
