@@ -27,7 +27,9 @@ _SMALLEST_DROP_IN_RESIDENT = 256 * 1024
 
 _FREE_SLOT, _PLENTY = 40 * WORD, 1 << 29  # tp_free has not moved since Python 2
 
-_ADD_REFERENCE = ctypes.cast(ctypes.pythonapi.Py_IncRef, ctypes.c_void_p).value
+_kept: list[int] = []
+_keep = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(_kept.append)
+_KEEP = ctypes.cast(_keep, ctypes.c_void_p).value
 _drop_reference = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("Py_DecRef", ctypes.pythonapi))
 
 
@@ -111,15 +113,16 @@ def _destroy(address: int) -> bool:
     """Run an object's destructor, whoever holds it. All else that the walk reached stays alive.
 
     Later destructors may still drop their references to it. So its class's last step, which would
-    free its struct, revives it instead. Say whether that worked, as some classes skip that step.
+    free its struct, only notes it. Say whether that worked, as some classes skip that step.
     """
     references = ctypes.c_uint32.from_address(address)
     free = ctypes.c_void_p.from_address(word_at(address + WORD) + _FREE_SLOT)
-    usual, free.value = free.value, _ADD_REFERENCE
+    usual, free.value = free.value, _KEEP
     references.value = 1
+    _kept.clear()
     _drop_reference(address)
     free.value = usual
-    if is_kept := word_at(address) == 1:
+    if is_kept := address in _kept:
         references.value = _PLENTY
     return is_kept
 
