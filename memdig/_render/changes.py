@@ -70,9 +70,12 @@ def _split_line(
 
 def doubts_by_side(diff: Comparison) -> Iterator[tuple[str, Finding]]:
     """The first few reasons why each side is not exact."""
-    for name, side in (("before", diff.before), ("after", diff.after)):
-        for finding in worst_doubts_first(side.findings)[:_SHOWN_DOUBTS]:
-            yield name, finding
+    before, after = (worst_doubts_first(side.findings) for side in (diff.before, diff.after))
+    for finding in dict.fromkeys([*before[:_SHOWN_DOUBTS], *after[:_SHOWN_DOUBTS]]):
+        yield (
+            "after" if finding not in before else "both" if finding in after else "before",
+            finding,
+        )
 
 
 def new_advice(diff: Comparison) -> list[Finding]:

@@ -2,6 +2,8 @@
 
 import textwrap
 from collections.abc import Sequence
+from itertools import groupby
+from operator import attrgetter
 
 from .._model.records import Finding, Measurement, doubts
 from .._model.units import format_size
@@ -96,11 +98,12 @@ def saving_clause(finding: Finding, *, si: bool) -> str:
 
 def finding_lines(findings: Sequence[Finding], *, top: int | None, si: bool) -> list[str]:
     shown, lines = shown_findings(findings, top), []
-    for finding in shown:
-        place = f" at {show_path(finding.path, 60)}" if finding.path else ""
-        lines.append(f"{printable(finding.code)}{place}{saving_clause(finding, si=si)}:")
+    for message, alike in groupby(shown, attrgetter("message")):
+        for finding in alike:
+            place = f" at {show_path(finding.path, 60)}" if finding.path else ""
+            lines.append(f"{printable(finding.code)}{place}{saving_clause(finding, si=si)}:")
         lines += textwrap.wrap(
-            printable(finding.message),
+            printable(message),
             _LINE_WIDTH,
             initial_indent="  ",
             subsequent_indent="  ",

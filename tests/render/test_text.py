@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from helpers import Box
@@ -112,3 +114,10 @@ def test_an_object_without_arrays_shows_its_largest_parts_and_types():
     lines = repr(memdig.dig({n: "x" * 1000 + str(n) for n in range(100)})).splitlines()
     assert lines[2].split() == ["[*]", "×100", "str", *lines[-1].split()[3:4], "KiB"]
     assert lines[-2].endswith("no arrays") and lines[-1].startswith("By type: str ")
+
+
+def test_findings_with_one_message_say_it_once():
+    doubts = [memdig.Finding(code="unmeasured", path=path, message="A handle.") for path in "ab"]
+    report = dataclasses.replace(memdig.dig([]), findings=tuple(doubts))
+    assert repr(report).endswith("unmeasured at a:\nunmeasured at b:\n  A handle.")
+    assert repr(memdig.diff(report, report)).count("both: unmeasured at") == 2
