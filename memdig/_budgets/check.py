@@ -59,7 +59,7 @@ def check(
     """Judge an object or a report. `to_renew` tells the user how to write the baseline again."""
     report, under = measure(subject, budget.limits, native=budget.native, exclude=budget.exclude)
     verdicts = judge_limits(report, budget.limits, under)
-    verdicts += judge_completeness(report, budget.allow_incomplete, flags, probed=budget.native)
+    verdicts += judge_completeness(report, budget.allow_incomplete, flags)
     details = [] if all(v.passed for v in verdicts) else [explanations.contributors(report)]
     doubts = inexactness(report, name)
     if budget.baseline is not None:

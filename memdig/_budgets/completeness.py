@@ -50,10 +50,7 @@ def parse_allowed(given: object) -> Allowed:
     return tuple(PathPattern(text) for text in texts if text)
 
 
-def judge_completeness(
-    report: Measurement, allowed: Allowed, flags: Flags, *, probed: bool
-) -> list[Verdict]:
-    """`probed` says that the user has already asked for native memory to be measured."""
+def judge_completeness(report: Measurement, allowed: Allowed, flags: Flags) -> list[Verdict]:
     if allowed is True:
         return []
     patterns = allowed or ()
@@ -64,11 +61,9 @@ def judge_completeness(
     ]
     if not missing:
         return []
-    where = " outside the paths that may be" if patterns else ""
+    where = " outside the allowed paths" if patterns else ""
     sentences = [f"The report is incomplete{where}, so the true size may be larger."]
-    sentences.append(first_doubt(missing))
-    if not probed and "disk" not in report.by_kind:
-        sentences.append(f"On Linux, {flags.native} measures what lies behind a live handle.")
+    sentences.append(first_doubt(missing).replace(IN_PYTHON.native, flags.native))
     places = list(dict.fromkeys(map(_place, missing)))
     ways = flags.allow_all
     if len(places) <= _SUGGESTED_PATHS and all(places):

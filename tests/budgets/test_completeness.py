@@ -42,7 +42,7 @@ def test_a_pattern_is_text(allowed):
 def test_the_failure_names_each_way_out():
     with pytest.raises(BudgetError) as caught:
         assert_footprint(unmeasured_at(".a", ".b"), "1 MB", allow_incomplete=[".a"])
-    for way in ("native=True", "allow_incomplete=['.a', '.b']", "allow_incomplete=True"):
+    for way in ("allow_incomplete=['.a', '.b']", "allow_incomplete=True"):
         assert way in str(caught.value)
 
 
@@ -79,3 +79,22 @@ def test_growth_over_an_incomplete_baseline_says_how_to_upgrade(tmp_path, capsys
     assert main(["check", str(new), "--baseline", str(old)]) == 1
     said = capsys.readouterr().out
     assert "The baseline left out memory" in said and f"memdig show TARGET -o {old}" in said
+
+
+SERVICE = """
+import sqlite3
+def connections(count):
+    return [sqlite3.connect(":memory:") for _ in range(count)]
+service = {"known": connections(10), "new": connections(1)}
+"""
+
+
+def test_a_live_handle_is_not_hidden_behind_its_like(tmp_path, capsys):
+    exec(SERVICE, names := {})
+    for subject in (names["service"], memdig.dig(names["service"])):
+        assert_footprint(subject, "1 GB", allow_incomplete=["['known']", "['new'][0]"])
+        with pytest.raises(BudgetError, match=r"At \['new'\]\[0\]: .* native=True"):
+            assert_footprint(subject, "1 GB", allow_incomplete=["['known']"])
+    (script := tmp_path / "service.py").write_text(SERVICE)
+    assert main(["check", f"{script}:service", "--max", "1GB"]) == 1
+    assert "--native" in capsys.readouterr().out.splitlines()[1]
