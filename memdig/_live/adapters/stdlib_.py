@@ -14,6 +14,7 @@ from ..._introspect.references import attribute_references
 from . import openssl
 from .batch import Batch, Batched
 from .contents import BORROWED, MAPPING, Buffer, Contents
+from .formula import Measurable
 from .native import arrow_allocation, capsule_name, capsule_pointer
 
 _POINTER_TAGS = 3
@@ -160,7 +161,7 @@ def _database(connection: object) -> Contents:
 
 
 def _working_state(obj: object) -> Contents:
-    return Contents(estimate="Its native library's working state is not counted.")
+    return Contents(estimate=Measurable("Its native library's working state is not counted."))
 
 
 ADAPTERS = {

@@ -1,5 +1,6 @@
 """What native=True measures, and what it says when it cannot."""
 
+import bz2
 import ctypes
 import sqlite3
 import threading
@@ -224,3 +225,10 @@ def test_the_program_sees_no_child_no_hook_and_no_second_output():
             print("childless", end=" ")
     """
     assert run_python(program) == "buffered True True set() childless exit\n"
+
+
+@linux
+def test_a_compressor_s_working_state_is_measured():
+    report = memdig.dig([bz2.BZ2Compressor(9)], native=True)
+    # bzip2's manual gives 400 kB plus eight times the block size.
+    assert (report.exact, report.total_bytes) == (True, pytest.approx(7.6 * MB, rel=0.02))
