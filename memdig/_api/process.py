@@ -155,8 +155,8 @@ def watch() -> Watch:
         >>> kept = []
         >>> with memdig.watch() as block:
         ...     kept += [np.ones(100_000) for _ in range(10)]
-        >>> block.grown[0].path, block.grown[0].count
-        ('...kept...[*]', 10)
+        >>> print(block.grown[0].count, "at", block.grown[0].path)
+        10 at ...kept...[*]
     """
     return Watch()
 
