@@ -7,10 +7,12 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from .memory import WORD, library_at, try_read, word_at, words_at
+from .memory import WORD, library_at, try_read, try_words, word_at, words_at
 
 Sizes = NDArray[np.int64]
 S = TypeVar("S", int, Sizes)
+
+THREAD_HEAP = 64 * 1024 * 1024
 
 _ALIGNMENT = 2 * WORD
 _SMALLEST_CHUNK = 4 * WORD
@@ -89,3 +91,10 @@ def _are_static(addresses: Sizes) -> NDArray[np.bool_]:
     """The word before an object in a library's own data is its neighbour's."""
     _, firsts, which = np.unique(addresses // _PAGE, return_index=True, return_inverse=True)
     return np.array([library_at(at) is not None for at in addresses[firsts].tolist()], bool)[which]
+
+
+def is_thread_heap(start: int) -> bool:
+    """Whether glibc's heap for a further thread starts here: aligned, and with its header."""
+    header = None if start % THREAD_HEAP else try_words(start, 4)
+    arena, _, size, usable = header or (0, 0, 0, 0)
+    return 0 < arena % THREAD_HEAP < _PAGE and 0 < size <= usable <= THREAD_HEAP

@@ -7,11 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._introspect.memory import try_words
+from ..._introspect.allocator import THREAD_HEAP, is_thread_heap
 
 _LISTING = "/proc/self/smaps"
-# glibc gives further threads heaps that are aligned to this, and start with a header.
-_THREAD_HEAP = 64 * 1024 * 1024
 _PAGES_AT_ONCE = 1 << 18
 
 
@@ -57,10 +55,8 @@ def _anonymous_kind(start: int, stop: int, name: list[bytes], is_reserved: bool)
     if not is_reserved:
         return "other"
     # numpy asks for huge pages, which splits a heap into several mappings.
-    base = start - start % _THREAD_HEAP
-    arena, _, size, usable = try_words(base, 4) or (0, 0, 0, 0)
-    is_heap = 0 < arena % _THREAD_HEAP < mmap.PAGESIZE and 0 < size <= usable <= _THREAD_HEAP
-    return "malloc" if is_heap and stop <= base + _THREAD_HEAP else "reserved"
+    base = start - start % THREAD_HEAP
+    return "malloc" if is_thread_heap(base) and stop <= base + THREAD_HEAP else "reserved"
 
 
 def absent_bytes(start: int, stop: int) -> int:

@@ -5,11 +5,10 @@ import re
 import sys
 from typing import NamedTuple
 
-from ...._introspect.memory import try_words
+from ...._introspect.allocator import is_thread_heap
 
 _MAPPING = re.compile(rb"^(\w+)-(\w+) (\S+) \S+ \S+ (\d+) *(.*)$", re.MULTILINE)
 _LARGEST_STACK_GUARD = 64 * 1024
-_ARENA_ALIGNMENT, _FARTHEST_ARENA = 64 * 1024 * 1024, 4096
 
 
 class Mapping(NamedTuple):
@@ -33,14 +32,8 @@ def readable_mappings() -> list[Mapping]:
         if permissions.startswith(b"r"):
             # A thread's stack lies just above a few pages that cannot be touched.
             is_stack = name == b"[stack]" or (start == guard_end and inode == b"0")
-            is_mallocs = name == b"[heap]" or _is_arena(start)
+            is_mallocs = name == b"[heap]" or is_thread_heap(start)
             mappings.append(Mapping(start, stop, inode != b"0", is_stack, is_mallocs))
         elif stop - start <= _LARGEST_STACK_GUARD and inode == b"0":
             guard_end = stop
     return mappings
-
-
-def _is_arena(start: int) -> bool:
-    """A thread's part of malloc's heap is aligned, and begins with the address of its arena."""
-    first = None if start % _ARENA_ALIGNMENT else try_words(start, 1)
-    return first is not None and 0 < first[0] % _ARENA_ALIGNMENT < _FARTHEST_ARENA
