@@ -95,6 +95,6 @@ def _are_static(addresses: Sizes) -> NDArray[np.bool_]:
 
 def is_thread_heap(start: int) -> bool:
     """Whether glibc's heap for a further thread starts here: aligned, and with its header."""
-    header = None if start % THREAD_HEAP else try_words(start, 4)
+    header = try_words(start, 4) if _HAS_CHUNK_HEADERS and not start % THREAD_HEAP else None
     arena, _, size, usable = header or (0, 0, 0, 0)
     return 0 < arena % THREAD_HEAP < _PAGE and 0 < size <= usable <= THREAD_HEAP
