@@ -113,7 +113,7 @@ def _unwalked_references(
 
 def _notes_of(function: FunctionType) -> Iterator[tuple[str, object]]:
     """Its names, documentation and annotations. Asking for the last would build them."""
-    known = (function.__globals__, function.__code__, function.__builtins__)  # type: ignore[attr-defined]
+    known = (function.__globals__, function.__code__, function.__builtins__)
     walked = (function.__closure__, function.__defaults__, function.__kwdefaults__)
     skipped = {id(instances.instance_dict(function)), *map(id, known + walked)}
     notes = [part for part in gc.get_referents(function) if id(part) not in skipped]
