@@ -33,10 +33,10 @@ test-windows:
 sanitize: $(call installed,test-core)
 	CFLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all -O1 -g" \
 		$(BIN)/python setup.py --quiet build --force --build-base build/asan --build-lib build/asan/lib
-	cd build/asan/lib && PYTHONMALLOC=malloc \
+	cd build/asan/lib && PYTHONPATH="$$PWD" PYTHONMALLOC=malloc \
 		ASAN_OPTIONS="detect_leaks=0:suppressions=$(CURDIR)/tests/asan-suppressions.txt" \
 		LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
-		$(BIN)/python -m pytest -n $(JOBS) -m "not linux" $(addprefix $(CURDIR)/,$(CORE_TESTS)) $(ARGS)
+		$(BIN)/python -m pytest -n $(JOBS) -m "not (linux or no_sanitizer)" $(addprefix $(CURDIR)/,$(CORE_TESTS)) $(ARGS)
 
 bench: $(call installed,test test-heavy bench)
 	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || missed=1; done; exit $$missed

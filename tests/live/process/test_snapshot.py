@@ -133,8 +133,12 @@ def test_imported_code_is_one_line_without_findings(results):
 def test_garbage_is_reported_and_not_collected(results):
     report = results["first"]
     assert report.process.parts["garbage"] == pytest.approx(9 * MIB, abs=MIB)
-    assert "garbage" in [finding.code for finding in report.findings]
     assert not results["is_collected"] and results["gc"]
+
+
+@pytest.mark.no_sanitizer
+def test_much_garbage_is_a_finding(results):
+    assert "garbage" in [finding.code for finding in results["first"].findings]
 
 
 def test_no_code_runs_no_thread_is_upset_and_no_local_is_kept(results):

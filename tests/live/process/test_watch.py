@@ -136,8 +136,13 @@ def test_watching_keeps_nothing_alive(results):
 
 def test_an_idle_block_has_no_growth(results):
     idle = results["idle"]
-    assert (idle.grown, idle.findings) == ((), ())
+    assert idle.grown == ()
     assert abs(idle.delta) < 8000
+
+
+@pytest.mark.no_sanitizer
+def test_an_idle_block_has_no_findings(results):
+    assert results["idle"].findings == ()
 
 
 @pytest.mark.linux
