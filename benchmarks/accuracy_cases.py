@@ -232,6 +232,18 @@ def arrow_from_parquet():
 
 
 @uses("pyarrow", "pandas")
+def arrow_small_tables():
+    pa = sys.modules["pyarrow"]
+    return [pa.table({"id": [n], "tags": [["a", "b"]]}, metadata={"n": str(n)}) for n in range(900)]
+
+
+@uses("pyarrow", "pandas")
+def arrow_wide_from_pandas():
+    frame = sys.modules["pandas"].DataFrame(noise(4, 2000), columns=names(2000))
+    return sys.modules["pyarrow"].Table.from_pandas(frame)
+
+
+@uses("pyarrow", "pandas")
 def arrow_over_numpy_slice():
     return sys.modules["pyarrow"].array(noise(600_000)[100:110])
 

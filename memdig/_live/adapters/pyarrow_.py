@@ -1,8 +1,10 @@
 """Arrow arrays and tables, charged the whole buffers that they keep alive."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,13 +13,16 @@ import pyarrow as pa
 from ..._introspect import classes
 from ..._introspect.memory import OBJECT_HEADER, WORD, try_words, word_at
 from ..._introspect.ndarrays import Array
+from .arrow_schemas import field_part, metadata_part, schema_part, type_part
 from .contents import BORROWED, Buffer, Contents
 from .native import arrow_allocation, cpp_class, held_ndarray, ndarray_over
 
-SMALL = ("pyarrow.lib.Field", "pyarrow.lib.KeyValueMetadata", "pyarrow.lib.MemoryPool")
+SMALL = ("pyarrow.lib.MemoryPool",)
 
 # What Arrow's C++ objects take besides their data, as measured with glibc's malloc.
-_CHUNK_BYTES, _BUFFER_BYTES = 200, 110
+_CHUNK_BYTES, _BUFFER_BYTES, _COLUMN_BYTES, _TABLE_BYTES, _SCALAR_BYTES = 300, 144, 150, 100, 80
+_CHILD_BYTES = 260  # each level of a nested array below the first
+_FORMAT_BYTES = 35  # a numeric type's wrapper keeps a `bytes` for the buffer protocol
 _BUFFER_WORDS = 14
 _NUMPY_NAMES = {"double": "float64", "float": "float32", "halffloat": "float16"}
 
@@ -68,16 +73,36 @@ def _dictionaries(array: Any) -> Iterator[Any]:
         # `array.dictionary` would keep its wrapper in the array; a slice is ours to fill.
         yield array.slice(0).dictionary
     elif isinstance(array, pa.StructArray | pa.UnionArray):
+        array = array.slice(0)
         for at in range(array.type.num_fields):
             yield from _dictionaries(array.field(at))
     elif array.type.num_fields:
         yield from _dictionaries(array.values)
 
 
+def _levels(data_type: Any) -> int:
+    """How many C++ arrays one array of this type is made of."""
+    if isinstance(data_type, pa.BaseExtensionType):
+        return _levels(data_type.storage_type)
+    if isinstance(data_type, pa.DictionaryType):
+        return 1 + _levels(data_type.value_type)
+    return 1 + sum(_levels(data_type.field(at).type) for at in range(data_type.num_fields))
+
+
+def _types_of(chunks: list[Any]) -> dict[str, object]:
+    """Chunks that were made apart have equal types, but each its own."""
+    parts = {id(part): part for chunk in chunks if (part := type_part(chunk.type))}
+    return {f"<type {at}>": part for at, part in enumerate(parts.values())}
+
+
 def _column(column: Any, type_name: str | None = None) -> Contents:
-    chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
-    buffers = [buffer for chunk in chunks for buffer in _buffers_of(chunk)]
-    claims, lenders = _memory(buffers)
+    is_chunked = isinstance(column, pa.ChunkedArray)
+    chunks = column.chunks if is_chunked else [column]
+    buffers = [list(_buffers_of(chunk)) for chunk in chunks]
+    claims, lenders = _memory(list(chain.from_iterable(buffers)))
+    # Slices share their buffers' C++ objects, and the one that starts at the start pays for them.
+    own = sum(len(some) for chunk, some in zip(chunks, buffers, strict=True) if not chunk.offset)
+    overhead = (_CHUNK_BYTES + _CHILD_BYTES * (_levels(column.type) - 1)) * len(chunks)
     try:
         nbytes = column.nbytes
     except (pa.ArrowException, NotImplementedError):  # some types and devices have no such count
@@ -86,7 +111,8 @@ def _column(column: Any, type_name: str | None = None) -> Contents:
     return Contents(
         buffers=claims,
         backing=lenders,
-        overhead=_CHUNK_BYTES * len(chunks) + _BUFFER_BYTES * len(buffers),
+        internals=_types_of(chunks) if is_chunked or type_name else {".type": column.type},
+        overhead=overhead + _BUFFER_BYTES * own + _COLUMN_BYTES * is_chunked,
         sealed=True,
         type=type_name,
         shape=(len(column),),
@@ -107,6 +133,8 @@ def _numbers(array: Any) -> Array | None:
 
 
 def _table(table: Any) -> Contents:
+    if isinstance(table, pa.RecordBatch):
+        table = table.slice(0)  # the batch would keep what is made to show its schema and columns
     names = table.column_names
     uses = Counter(names)
     children = []
@@ -114,7 +142,8 @@ def _table(table: Any) -> Contents:
         column = table.column(at)
         step = f"[{name!r}]" if uses[name] == 1 else f".column({at})"
         children.append((step, _column(column, classes.dotted_name(type(column)))))
-    return Contents(children=children, sealed=True)
+    internals = {".schema": schema_part(table.schema)}
+    return Contents(children=children, internals=internals, overhead=_TABLE_BYTES, sealed=True)
 
 
 def _buffer(buffer: Any) -> Contents:
@@ -122,24 +151,32 @@ def _buffer(buffer: Any) -> Contents:
     return Contents(buffers=claims, backing=lenders, overhead=_BUFFER_BYTES, sealed=True)
 
 
-def _description(obj: object) -> Contents:
-    return Contents(sealed=True)
+def _wrapper(part_of: Callable[[Any], Contents | None], wrapper: object) -> Contents:
+    return Contents(children=[("", part)] if (part := part_of(wrapper)) else ())
+
+
+def _data_type(data_type: Any) -> Contents:
+    is_number = pa.types.is_integer(data_type) or pa.types.is_floating(data_type)
+    return Contents(overhead=_FORMAT_BYTES) if is_number else _wrapper(type_part, data_type)
 
 
 def _scalar(scalar: Any) -> Contents:
     if scalar.type.num_fields or pa.types.is_dictionary(scalar.type):
         return Contents(unmeasured="A nested scalar can keep a whole array alive.", sealed=True)
     data = scalar.as_buffer() if isinstance(scalar, pa.BinaryScalar) else None
-    return Contents(sealed=True) if data is None else _buffer(data)
+    contents = Contents(sealed=True) if data is None else _buffer(data)
+    return replace(contents, overhead=contents.overhead + _SCALAR_BYTES)
 
 
 ADAPTERS = {
     "pyarrow.Array": _column,
     "pyarrow.Buffer": _buffer,
     "pyarrow.ChunkedArray": _column,
-    "pyarrow.DataType": _description,
+    "pyarrow.DataType": _data_type,
+    "pyarrow.Field": partial(_wrapper, field_part),
+    "pyarrow.KeyValueMetadata": partial(_wrapper, metadata_part),
     "pyarrow.RecordBatch": _table,
     "pyarrow.Scalar": _scalar,
-    "pyarrow.Schema": _description,
+    "pyarrow.Schema": partial(_wrapper, schema_part),
     "pyarrow.Table": _table,
 }

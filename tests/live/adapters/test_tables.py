@@ -9,6 +9,7 @@ import pytest
 from helpers import allocated, check_sums, codes, follow, node_at, paths, row, run_python
 
 import memdig
+from memdig._live.adapters import arrow_schemas
 
 ROWS = 50_000
 
@@ -146,6 +147,54 @@ def test_arrow_against_its_own_pool(name):
     assert report.total_bytes == pytest.approx(truth, abs=8000)
     assert report.exact
     check_sums(report)
+
+
+def notes():
+    return {"notes": "x" * 1_000_000}
+
+
+def with_notes():
+    return pa.table({"a": range(50), "b": range(50)}, metadata=notes())
+
+
+def noted_field():
+    return pa.field("a", pa.int8(), metadata=notes())
+
+
+NOTED = {
+    "table": (with_notes, 1),
+    "schema": (lambda: with_notes().schema, 1),
+    "field": (noted_field, 1),
+    "metadata": (lambda: pa.KeyValueMetadata(notes()), 1),
+    "nested type": (lambda: pa.list_(pa.struct([noted_field()])), 1),
+    "array": (lambda: pa.array([{"a": 1}], pa.struct([noted_field()])), 1),
+    "chunks": (lambda: pa.chunked_array([[{"a": 1}]] * 3, pa.struct([noted_field()])), 1),
+    "batches of one table": (lambda: with_notes().to_batches(10), 1),
+    "selections": (lambda: [t := with_notes(), t.select(["a"]), t.select(["b"]), t.schema], 1),
+    "tables made apart": (lambda: [with_notes() for _ in range(3)], 3),
+}
+
+
+@pytest.mark.parametrize("name", NOTED)
+def test_arrow_metadata_counts_once_for_each_copy(name):
+    make, copies = NOTED[name]
+    report = memdig.dig(make())
+    assert report.total_bytes == pytest.approx(copies * 1_000_000, abs=12_000)
+    assert report.exact
+    check_sums(report)
+
+
+def test_arrow_metadata_that_cannot_be_told_apart_is_an_estimate(monkeypatch):
+    monkeypatch.setattr(arrow_schemas, "_route_to_metadata", lambda in_schema: None)
+    report = memdig.dig(with_notes())
+    assert (report.total_bytes > 1_000_000, codes(report)) == (True, ["estimate"])
+
+
+def test_a_batch_keeps_nothing_from_being_looked_at():
+    batch = pa.record_batch({"a": [1]})
+    before = gc.get_referents(batch)
+    memdig.dig(batch)
+    assert gc.get_referents(batch) == before
 
 
 def test_arrow_shares_with_numpy_and_pandas():
