@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import sys
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from .stdlib_ import mapping_buffers
 SMALL = ("numpy.",)
 
 _NOTHING_MORE = Contents(sealed=True)
+_EXPORT_BYTES = 72  # what an array keeps once it has lent its buffer
 
 
 def _memmap(values: ndarrays.Array) -> Contents:
@@ -40,7 +42,18 @@ def _nditer(iterator: Any) -> Contents:
         operands = iterator.operands
     except ValueError:  # closed
         operands = ()
-    return Contents(children={f".operands[{at}]": item for at, item in enumerate(operands)})
+    return Contents(
+        children={f".operands[{at}]": item for at, item in enumerate(operands)},
+        estimate="Its buffers are not counted." if operands and _is_buffered(iterator) else None,
+    )
+
+
+def _is_buffered(iterator: Any) -> bool:
+    """numpy tells this only by refusing to make views."""
+    try:
+        return not iterator.itviews
+    except ValueError:
+        return True
 
 
 def _broadcast(iterator: Any) -> Contents:
@@ -60,11 +73,14 @@ def _calendar(calendar: object) -> Contents:
 def _dtype(dtype: np.dtype[Any]) -> Contents:
     if dtype.kind == "T":
         return _string_arena(dtype)
-    if dtype.names is None and dtype.metadata is None:
+    if dtype.names is None and dtype.metadata is None and dtype.subdtype is None:
         return _NOTHING_MORE
     proxies = {".fields": dtype.fields, ".metadata": dtype.metadata}
     parts = {name: gc.get_referents(proxy)[0] for name, proxy in proxies.items() if proxy}
-    return Contents(internals={**parts, ".names": dtype.names})
+    parts |= zip((".base", ".shape"), dtype.subdtype or (), strict=False)
+    return Contents(
+        internals={**parts, ".names": dtype.names}, overhead=2 * WORD * bool(dtype.subdtype)
+    )
 
 
 def _string_arena(dtype: np.dtype[Any]) -> Contents:
@@ -82,9 +98,16 @@ def _string_arena(dtype: np.dtype[Any]) -> Contents:
 
 def _bit_generator(generator: object) -> Contents:
     """Its capsule and ctypes interface only point back into the object itself."""
-    parts = [item for item in gc.get_referents(generator) if not classes.is_a(item, type)]
-    size = sum(instances.own_bytes(item) for item in parts if item is not None)
-    return Contents(overhead=size, sealed=True)
+    native = classes.namespace(np.random.BitGenerator)
+    named = {f".{name}": native[name].__get__(generator) for name in ("_seed_seq", "lock")}
+    known = {id(None), id(type(generator)), *map(id, named.values())}
+    rest = [item for item in gc.get_referents(generator) if id(item) not in known]
+    size = sum(map(instances.own_bytes, rest))
+    if type(seeds := named["._seed_seq"]) is np.random.SeedSequence:
+        # Its pool of a few words would be a row in every report that has a generator.
+        size += sys.getsizeof(named.pop("._seed_seq")) + sys.getsizeof(seeds.pool) + _EXPORT_BYTES
+        named |= {"._seed_seq.entropy": seeds.entropy, "._seed_seq.spawn_key": seeds.spawn_key}
+    return Contents(internals=named, overhead=size, sealed=True)
 
 
 def _ufunc(ufunc: np.ufunc) -> Contents:

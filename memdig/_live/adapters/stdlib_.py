@@ -3,6 +3,7 @@
 import gc
 import io
 import mmap
+import sys
 from operator import attrgetter
 from types import CodeType, FrameType
 from typing import Any
@@ -107,7 +108,14 @@ def _memoryview(view: memoryview) -> Contents:
     buffers: list[Buffer] = []
     if lender is None and view.nbytes and view.c_contiguous:
         buffers = [(ndarrays.address_of(view), view.nbytes, BORROWED)]
-    return Contents(backing=[lender], buffers=buffers, sealed=True)
+    return Contents(backing=[lender], buffers=buffers, overhead=_export_share(view), sealed=True)
+
+
+def _export_share(view: memoryview) -> int:
+    """A view and its slices share one record of the memory that they borrow."""
+    held = gc.get_referents(view)
+    # Two of its references are the list's and the argument's.
+    return sys.getsizeof(held[0]) // max(sys.getrefcount(held[0]) - 2, 1) if held else 0
 
 
 def mapping_buffers(mapping: Any, kind: str) -> list[Buffer]:

@@ -29,6 +29,9 @@ UNTRACKED = {
     "range": lambda n: range(10**6 + n, 10**7 + n),
     "struct sequence": lambda n: time.struct_time((0,) * 9),
     "str subclass": lambda n: Text(f"text {n}"),
+    "memoryview": lambda n: memoryview(b"%50d" % n),
+    "memoryviews of one export": lambda n: (view := memoryview(b"%50d" % n), view[1:], view[2:]),
+    "dtype of subarrays": lambda n: np.dtype(([(f"field {n}", "f8"), (f"other {n}", "i4")], 3)),
 }
 
 
@@ -38,6 +41,17 @@ def test_they_cost_what_the_allocator_says(name):
     report = memdig.dig(objects)
     assert report.total_bytes == pytest.approx(truth, rel=0.03)
     assert report.exact
+
+
+def test_a_generator_s_own_state_is_counted_and_is_no_row():
+    generators, truth = allocated(lambda: list(map(np.random.default_rng, range(1000, 2000))))
+    report = memdig.dig(generators)
+    assert report.total_bytes == pytest.approx(truth, rel=0.05)
+    assert (len(report.arrays), report.exact) == (0, True)
+
+
+def test_a_buffered_iterator_is_an_estimate():
+    assert not memdig.dig(np.nditer(np.ones(9, "u1"), ["buffered"], op_dtypes="f8")).exact
 
 
 def test_a_path_leads_through_a_field():

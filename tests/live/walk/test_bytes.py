@@ -46,6 +46,7 @@ HOLDERS = {
     "record of its own": lambda: np.void(bytes(MB)),
     "flat iterator": lambda: np.ones(MB // 8).flat,
     "nditer": lambda: np.nditer(np.ones(MB // 8)),
+    "a generator's seed": lambda: np.random.default_rng(np.arange(MB // 8)),
     "object view": lambda: np.array([np.ones(MB // 8), None], object)[1:],
     "BytesIO that shares": lambda: io.BytesIO(bytes(MB)),
     "BytesIO": lambda: written(io.BytesIO(), bytes(MB)),
