@@ -268,6 +268,11 @@ def pillow_images():
     return image.new("I;16", (900, 700)), image.fromarray(np.ones((800, 800), np.uint8))
 
 
+@uses("PIL.Image")
+def pillow_icons():
+    return [sys.modules["PIL.Image"].new("RGB", (16, 16)).convert("P") for _ in range(500)]
+
+
 @uses("torch", "torch._dynamo")
 def torch_training_step():
     torch = sys.modules["torch"]

@@ -10,6 +10,7 @@ from .contents import BORROWED, Contents
 from .native import capsule_name, capsule_pointer
 
 _STRUCT_WORDS = 10
+_STRUCT_BYTES, _PALETTE_BYTES = 220, 1070  # as measured with glibc's malloc
 
 
 def _row_bytes(pixels: Any) -> int:
@@ -20,8 +21,13 @@ def _row_bytes(pixels: Any) -> int:
 
 
 def describe_pixels(pixels: Any) -> Contents:
-    height = pixels.size[1]
-    return Contents(buffers=[(None, height * _row_bytes(pixels), "heap")], overhead=height * WORD)
+    size = pixels.size[1] * _row_bytes(pixels)
+    return Contents(buffers=[(None, size, "heap")], overhead=_overhead(pixels))
+
+
+def _overhead(pixels: Any) -> int:
+    """Its C struct, a pointer to each row, and any palette."""
+    return int(_STRUCT_BYTES + pixels.size[1] * WORD + _PALETTE_BYTES * (pixels.mode[0] == "P"))
 
 
 def _first_row(pixels: Any, row_bytes: int) -> int | None:
@@ -52,7 +58,7 @@ def _image(image: object) -> Contents:
         children=attribute_references(image, without=["_im", "im"]),
         backing=[],
         buffers=[(_first_row(pixels, _row_bytes(pixels)), size, BORROWED)],
-        overhead=height * WORD,
+        overhead=_overhead(pixels),
         is_view=True,
         sealed=True,
     )

@@ -11,7 +11,7 @@ from .native import allocated_size
 
 SMALL = ("scipy.spatial._ckdtree.cKDTreeNode",)
 
-_KD_NODE_BYTES = 72
+_KD_TREE_BYTES, _KD_NODE_BYTES = 160, 72
 _LOW_HALF = 0xFFFFFFFF
 
 
@@ -27,7 +27,7 @@ def _kd_tree(tree: Any) -> Contents:
     reserved = _node_room(tree, used)
     return Contents(
         children={name: native[name].__get__(tree) for name in names},
-        overhead=reserved or used,
+        overhead=_KD_TREE_BYTES + (reserved or used),
         estimate=None if reserved or not used else "Spare room for its nodes is not counted.",
     )
 
