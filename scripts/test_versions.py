@@ -36,8 +36,10 @@ OLDEST_TESTS = [
 ]
 # These make objects that the oldest releases do not have, or rely on their newer internals.
 NEED_NEWER = [
+    "adapters/test_jax.py::test_a_tree_s_structure_keeps_its_static_fields",
     "adapters/test_jax.py::test_keys_and_settings_raise_no_alarm",
     "adapters/test_other_libraries.py::test_a_string_dtype_s_text_is_counted_as_an_estimate",
+    "adapters/test_tables.py::test_a_scalar_of_an_extension_type_is_judged_by_its_storage",
     "adapters/test_tables.py::test_arrow_against_its_own_pool[batch]",
     "adapters/test_tables.py::test_arrow_against_its_own_pool[runs]",
     "adapters/test_tables.py::test_arrow_against_its_own_pool[views]",

@@ -135,7 +135,7 @@ def _numbers(array: Any) -> Array | None:
 def _table(table: Any) -> Contents:
     if isinstance(table, pa.RecordBatch):
         table = table.slice(0)  # the batch would keep what is made to show its schema and columns
-    names = table.column_names
+    names = table.schema.names
     uses = Counter(names)
     children = []
     for at, name in enumerate(names):
@@ -161,7 +161,9 @@ def _data_type(data_type: Any) -> Contents:
 
 
 def _scalar(scalar: Any) -> Contents:
-    if scalar.type.num_fields or pa.types.is_dictionary(scalar.type):
+    if isinstance(scalar, pa.ExtensionScalar) and scalar.is_valid:
+        return _scalar(scalar.value)
+    if _levels(scalar.type) > 1:
         return Contents(unmeasured="A nested scalar can keep a whole array alive.", sealed=True)
     data = scalar.as_buffer() if isinstance(scalar, pa.BinaryScalar) else None
     contents = Contents(sealed=True) if data is None else _buffer(data)

@@ -190,8 +190,13 @@ def test_arrow_metadata_that_cannot_be_told_apart_is_an_estimate(monkeypatch):
     assert (report.total_bytes > 1_000_000, codes(report)) == (True, ["estimate"])
 
 
+def test_a_scalar_of_an_extension_type_is_judged_by_its_storage():
+    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(np.ones((100, 100)))
+    assert not memdig.dig(tensors[0]).complete
+
+
 def test_a_batch_keeps_nothing_from_being_looked_at():
-    batch = pa.record_batch({"a": [1]})
+    batch = pa.record_batch([pa.array([1])], ["a"])
     before = gc.get_referents(batch)
     memdig.dig(batch)
     assert gc.get_referents(batch) == before
