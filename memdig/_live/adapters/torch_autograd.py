@@ -15,6 +15,7 @@ from .torch_threads import read_saved
 
 # What an operation's C++ object takes, and each saved tensor in it, on average with glibc's malloc.
 _OPERATION_BYTES, _SAVED_BYTES = 530, 110
+_SPLITTING_OPERATIONS, _OUTPUT_BYTES, _INLINE_OUTPUTS = ("Split", "Unbind", "UnsafeSplit"), 96, 2
 _OPAQUE_OPERATIONS = ("CopySlices", "CppFunction")
 _FREED_BY_BACKWARD = ("already been freed", "second time")
 # An older torch gives a saved tensor only by unpacking it, which runs any hooks of the user's.
@@ -56,11 +57,21 @@ def _operation(saved_names: list[str], node: Any) -> Contents:
     return Contents(
         children=[*children, *attribute_references(node)],
         internals=attached_to(node),
-        overhead=_OPERATION_BYTES + len(saved_names) * _SAVED_BYTES,
+        overhead=_OPERATION_BYTES + len(saved_names) * _SAVED_BYTES + _outputs_bytes(node),
         sealed=True,
         estimate="It does not show the tensors that it saved for backward." if is_opaque else None,
         unmeasured=unmeasured,
     )
+
+
+def _outputs_bytes(node: Any) -> int:
+    """An operation describes each of its outputs, and one that splits can have thousands."""
+    if not classes.qualname(type(node)).startswith(_SPLITTING_OPERATIONS):
+        return 0
+    room, count = _INLINE_OUTPUTS, len(getattr(node, "_input_metadata", ()))
+    while room < count:
+        room = 2 * room + 1
+    return room * _OUTPUT_BYTES
 
 
 def _saved_as(name: str, node: Any, native: Mapping[str, Any]) -> Iterator[tuple[str, object]]:

@@ -239,6 +239,17 @@ def test_many_small_tensors_agree_with_malloc(make):
     assert 0.93 * freed < report.total_bytes < 1.07 * (freed + wrappers)
 
 
+@pytest.mark.skipif(not malloc_usage(), reason="it asks glibc's malloc")
+@pytest.mark.parametrize("count", [10_000, 14_000])
+def test_an_operation_with_many_outputs_agrees_with_malloc(count):
+    first = torch.ones(count, requires_grad=True).unbind()[0]
+    size = memdig.sizeof(first)
+    gc.collect()
+    before = malloc_usage().in_use
+    del first
+    assert size == pytest.approx(before - malloc_usage().in_use, rel=0.05)
+
+
 def test_looking_leaves_no_storage_object_behind():
     def storages():
         return sum(type(obj) is torch.UntypedStorage for obj in gc.get_objects())
