@@ -57,7 +57,8 @@ def _holds_pointer(cls: type, address: int) -> bool:
 
 
 def _function(function: object) -> Contents:
-    return Contents(internals={"._objects": _DATA["_objects"].__get__(function)}, sealed=True)
+    kept = ("._objects", _DATA["_objects"].__get__(function))
+    return Contents(internals=[kept, *attribute_references(function)], sealed=True)
 
 
 ADAPTERS = {"_ctypes._CData": _describe, "_ctypes.CFuncPtr": _function}

@@ -1,26 +1,26 @@
 """JAX arrays, shard by shard."""
 
-from functools import partial
+from functools import WRAPPER_ASSIGNMENTS, partial
 from typing import Any
 
 from ..._introspect import instances
 from ..._introspect.ndarrays import Array
+from ..._introspect.references import attribute_references
 from .contents import Buffer, Contents
 from .native import ndarray_over
 
 # Descriptions of where and how to compute, which belong to the program.
-_SETTINGS = (
-    "Client",
-    "Device",
-    "DeviceList",
-    "PartitionSpec",
-    "PyTreeDef",
-    "Sharding",
-)
+_SETTINGS = ("Client", "Device", "DeviceList", "PartitionSpec", "PyTreeRegistry", "Sharding")
 _FUNCTIONS = ("PjitFunction", "PmapFunction")
 _MODULES = ("jaxlib._jax", "jaxlib._jax.pytree", "jaxlib.xla_extension")
 
-_ARRAY_BYTES = 900  # the C++ objects behind one array, as measured with glibc's malloc
+# The C++ objects behind an array, and behind a node of a tree, as measured with glibc's malloc.
+_ARRAY_BYTES, _NODE_BYTES = 900, 56
+# What JAX copies from a function to its jitted one, and what it adds.
+_JIT_ATTRIBUTES = (
+    *WRAPPER_ASSIGNMENTS,
+    *("__wrapped__", "_fun", "_jit_info", "clear_cache", "eval_shape", "lower", "trace"),
+)
 _COMPILED_REASON = "Its compiled programs, and the constants copied into them, are not counted."
 
 
@@ -62,9 +62,16 @@ def _compiled(function: Any) -> Contents:
         return Contents(sealed=True)
     return Contents(
         children={".__wrapped__": attributes.get("__wrapped__")},
+        internals=attribute_references(function, without=_JIT_ATTRIBUTES),
         estimate=_COMPILED_REASON if function._cache_size() else None,
         sealed=True,
     )
+
+
+def _structure(tree: Any) -> Contents:
+    """It keeps the keys of a tree's dicts, and the static fields of its other nodes."""
+    room = 1 << (tree.num_nodes - 1).bit_length()  # its list of nodes grows by doubling
+    return Contents(overhead=_NODE_BYTES * room)
 
 
 def _setting(obj: object) -> Contents:
@@ -75,6 +82,7 @@ ADAPTERS = {
     **{f"{module}.{name}": _setting for module in _MODULES for name in _SETTINGS},
     **{f"{module}.{name}": _compiled for module in _MODULES for name in _FUNCTIONS},
     **{f"{module}.ArrayImpl": _array for module in _MODULES},
+    **{f"{module}.PyTreeDef": _structure for module in _MODULES},
     "jax._src.prng.PRNGKeyArray": _random_keys,
     "jax._src.random.prng.PRNGKeyArray": _random_keys,
 }

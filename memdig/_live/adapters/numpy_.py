@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._introspect import classes, instances, ndarrays
 from ..._introspect.memory import OBJECT_HEADER, WORD, try_words, word_at
+from ..._introspect.references import attribute_references
 from .contents import Contents
 from .stdlib_ import mapping_buffers
 
@@ -99,9 +100,10 @@ def _string_arena(dtype: np.dtype[Any]) -> Contents:
 def _bit_generator(generator: object) -> Contents:
     """Its capsule and ctypes interface only point back into the object itself."""
     native = classes.namespace(np.random.BitGenerator)
-    named = {f".{name}": native[name].__get__(generator) for name in ("_seed_seq", "lock")}
-    known = {id(None), id(type(generator)), *map(id, named.values())}
-    rest = [item for item in gc.get_referents(generator) if id(item) not in known]
+    named = dict(attribute_references(generator))
+    named |= {f".{name}": native[name].__get__(generator) for name in ("_seed_seq", "lock")}
+    known = (None, type(generator), instances.instance_dict(generator), *named.values())
+    rest = [item for item in gc.get_referents(generator) if id(item) not in map(id, known)]
     size = sum(map(instances.own_bytes, rest))
     if type(seeds := named["._seed_seq"]) is np.random.SeedSequence:
         # Its pool of a few words would be a row in every report that has a generator.

@@ -185,6 +185,8 @@ ADAPTERS = {
     "io.BytesIO": _bytes_io,
     "io.StringIO": _string_io,
     "mmap.mmap": _mmap,
+    # It points only into what it wraps, where a look for native memory could mistake a shape.
+    "pickle.PickleBuffer": lambda _: Contents(),
     "sqlite3.Connection": _database,
     "_bz2.BZ2Compressor": _working_state,
     "_bz2.BZ2Decompressor": _working_state,

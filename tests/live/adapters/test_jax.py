@@ -30,6 +30,19 @@ def test_a_deleted_array_holds_nothing():
     assert (report.array_bytes, report.exact) == (0, True)
 
 
+def test_a_tree_s_structure_keeps_its_static_fields():
+    table = np.ones(125_000)
+    structure = jax.tree_util.tree_structure(jax.tree_util.Partial(lambda at: table[at], 1))
+    report = memdig.dig(structure)
+    assert (report.array_bytes, report.exact) == (10**6, True)
+
+
+def test_a_jitted_function_keeps_its_attributes():
+    function = jax.jit(lambda x: x)
+    function.table = np.ones(125_000)
+    assert row(memdig.dig(function), ".table").held_bytes == 10**6
+
+
 def test_keys_and_settings_raise_no_alarm():
     array = jax.numpy.ones(2, "bfloat16")
     things = [jax.random.key(0), array, array.sharding, jax.devices(), jax.jit(abs), jax.nn.relu]

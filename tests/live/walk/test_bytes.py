@@ -16,6 +16,15 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 import memdig
 
 
+class Bits(np.random.PCG64):
+    pass
+
+
+def with_a_table(obj):
+    obj.table = np.ones(MB // 8)
+    return obj
+
+
 def overlapping():
     data = np.ones(MB // 8)
     return [data[start:] for start in range(50)]
@@ -47,6 +56,9 @@ HOLDERS = {
     "flat iterator": lambda: np.ones(MB // 8).flat,
     "nditer": lambda: np.nditer(np.ones(MB // 8)),
     "a generator's seed": lambda: np.random.default_rng(np.arange(MB // 8)),
+    "a bit generator's attribute": lambda: with_a_table(Bits(0)),
+    "a callback's attribute": lambda: with_a_table(ctypes.CFUNCTYPE(None)(print)),
+    "PickleBuffer": lambda: pickle.PickleBuffer(np.ones(MB // 8)),
     "object view": lambda: np.array([np.ones(MB // 8), None], object)[1:],
     "BytesIO that shares": lambda: io.BytesIO(bytes(MB)),
     "BytesIO": lambda: written(io.BytesIO(), bytes(MB)),
