@@ -16,7 +16,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import safetensors.numpy
-import torch
 from sklearn.tree import DecisionTreeClassifier
 from stores.model_checks import dump, scan
 
@@ -29,26 +28,36 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def samples():
+def plain_samples():
     arrays = {"a.0.w": np.arange(300.0), "a.1.w": np.ones((2, 3), "i1")}
     frame = pd.DataFrame({"x": [1.5, 2], "s": ["a", "b"], "c": pd.Categorical([1, 2]), "y": 2.5})
     tree = DecisionTreeClassifier().fit([[0], [1]], [0, 1])
     value = [arrays, frame, tree, np.array([{1}, None]), np.zeros(1, "M8[s],2i1"), np.int8(1)]
-    tensors = [torch.nn.Linear(2, 300), torch.ones(9)[2:], torch.eye(2).to_sparse()]
-    Path("samples").mkdir()
     dump(value, "samples/5.pkl")
-    dump([value, tensors], "samples/2.pkl", protocol=2)
+    dump(value, "samples/2.pkl", protocol=2)
     joblib.dump(value, "samples/plain.joblib")
     for codec in ("zlib", "gzip", "bz2", "xz", "lz4"):
         joblib.dump(arrays, f"samples/{codec}.joblib", compress=codec)
+    safetensors.numpy.save_file(arrays, "samples/model.safetensors")
+
+
+def torch_samples():
+    torch = pytest.importorskip("torch")
+    tensors = [torch.nn.Linear(2, 300), torch.ones(9)[2:], torch.eye(2).to_sparse()]
+    dump(tensors, "samples/2.pkl", protocol=2)
     torch.save(tensors, "samples/zip.pt")
     torch.save(tensors, "samples/legacy.pt", _use_new_zipfile_serialization=False)
-    safetensors.numpy.save_file(arrays, "samples/model.safetensors")
+
+
+@pytest.fixture(params=[plain_samples, torch_samples])
+def samples(request):
+    Path("samples").mkdir()
+    request.param()
     return sorted(Path("samples").iterdir())
 
 
-def test_every_cut_is_called_one():
-    for sample in samples():
+def test_every_cut_is_called_one(samples):
+    for sample in samples:
         content = sample.read_bytes()
         for length in (*range(50, len(content), len(content) // 20), len(content) - 1):
             Path(sample.name).write_bytes(content[:length])
@@ -57,9 +66,9 @@ def test_every_cut_is_called_one():
 
 
 @pytest.mark.linux
-def test_random_damage_under_a_cap_on_memory_and_time():
+def test_random_damage_under_a_cap_on_memory_and_time(samples):
     fuzzer = Path(__file__).with_name("fuzz_models.py")
-    done = subprocess.run([sys.executable, fuzzer, "0", "40", *samples()], capture_output=True)
+    done = subprocess.run([sys.executable, fuzzer, "0", "40", *samples], capture_output=True)
     assert done.returncode == 0, done.stderr.decode()[-3000:]
 
 
@@ -73,6 +82,7 @@ def entry(start, stop, shape=(1,), dtype="F32"):
 
 
 def torch_zip(change):
+    torch = pytest.importorskip("torch")
     saved, changed = io.BytesIO(), io.BytesIO()
     torch.save(torch.ones(77), saved)
     with zipfile.ZipFile(saved) as old, zipfile.ZipFile(changed, "w") as new:
@@ -100,11 +110,6 @@ BAD_FILES = {
     "lacks a valid dtype, shape": tensor_file(a=entry(0, 8, shape=(-1, -2))),
     "the dtype 'F99'": tensor_file(a=entry(0, 8, dtype="F99")),
     "it is damaged: its header describes": tensor_file(a=entry(0, 4)),
-    "storage '0' is missing": torch_zip(lambda members: {"data/0": None}),
-    "should have 308 bytes, but has 4": torch_zip(lambda members: {"data/0": bytes(4)}),
-    "needs 312 bytes, but its storage has 308": torch_zip(
-        lambda members: {"data.pkl": members["data.pkl"].replace(b"KM\x85", b"KN\x85")}
-    ),
     "its shape needs 624 bytes, but it has 616": pickle.dumps(np.ones(77), 4).replace(
         b"KM\x85", b"KN\x85"
     ),
@@ -118,12 +123,19 @@ BAD_FILES = {
     "more than 5,000 levels": b"\x80\x04)" + b"\x85" * 100_000,
     "5,000 levels of nesting": b"\x80\x04" + b"]" * 6_000 + b"a" * 5_999 + b".",
 }
+BAD_TORCH_MEMBERS = {
+    "storage '0' is missing": lambda members: {"data/0": None},
+    "should have 308 bytes, but has 4": lambda members: {"data/0": bytes(4)},
+    "needs 312 bytes, but its storage has 308": lambda members: {
+        "data.pkl": members["data.pkl"].replace(b"KM\x85", b"KN\x85")
+    },
+}
 
 
-@pytest.mark.parametrize("cause", BAD_FILES)
+@pytest.mark.parametrize("cause", BAD_FILES | BAD_TORCH_MEMBERS)
 def test_a_bad_file_gets_its_cause(cause):
     name = "model.pkl" if cause.startswith(("zlib", "2,")) else "model.safetensors"
-    Path(name).write_bytes(BAD_FILES[cause])
+    Path(name).write_bytes(BAD_FILES.get(cause) or torch_zip(BAD_TORCH_MEMBERS[cause]))
     with pytest.raises(memdig.MemdigError, match=f"^cannot scan '{name}': .*{cause}[^\n]*$"):
         memdig.scan(name)
     assert gc.isenabled()

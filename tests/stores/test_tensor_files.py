@@ -9,14 +9,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import safetensors.torch
-import torch
 from stores.model_checks import bytes_under, dump, forms, savings, scan, tensor_form, tree_of
 from stores.stored_checks import assert_stats, findings, rows
-from torch import nn
 
 import memdig
 from memdig._cli import main
+
+torch = pytest.importorskip("torch")
+safetensors_torch = pytest.importorskip("safetensors.torch")
+nn = torch.nn
 
 LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"
 
@@ -24,7 +25,6 @@ LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
     torch.manual_seed(0)
 
 
@@ -127,7 +127,7 @@ def every_dtype():
 
 def test_every_dtype():
     tensors = every_dtype() | {"scalar": torch.tensor(1.5), "empty": torch.ones(0, 3)}
-    safetensors.torch.save_file(tensors, "model.safetensors", {"format": "pt"})
+    safetensors_torch.save_file(tensors, "model.safetensors", {"format": "pt"})
     for name, path_of in (("model.safetensors", str), (save(tensors), lambda key: f"[{key!r}]")):
         report = scan(name, analyze=True)
         assert forms(report) == {path_of(key): tensor_form(each) for key, each in tensors.items()}
@@ -154,7 +154,7 @@ def test_unusual_tensors():
 
 def test_roles_by_name():
     flat = {"fc.weight": torch.ones(4), "optimizer.0.v": torch.ones(8), "ids": torch.arange(8)}
-    safetensors.torch.save_file(flat, "flat.safetensors")
+    safetensors_torch.save_file(flat, "flat.safetensors")
     nested = {"net": {"w": torch.ones(4)}, "grads": {"w": torch.ones(2)}, "loss": torch.ones(1)}
     for name, expected in (
         ("flat.safetensors", {"parameters": 16, "optimizer": 32, "buffers": 64}),
@@ -188,10 +188,10 @@ def test_the_index_of_a_torch_file_alone_is_refused():
 @pytest.fixture(scope="module")
 def saved_gpt2(tmp_path_factory):
     """distilgpt2's layout at a small width, in one file and in shards."""
-    from transformers import GPT2Config, GPT2LMHeadModel
-
+    transformers = pytest.importorskip("transformers")
     folder = tmp_path_factory.mktemp("gpt2")
-    model = GPT2LMHeadModel(GPT2Config(n_layer=6, n_embd=16, n_head=2, vocab_size=99))
+    config = transformers.GPT2Config(n_layer=6, n_embd=16, n_head=2, vocab_size=99)
+    model = transformers.GPT2LMHeadModel(config)
     model.save_pretrained(folder / "whole")
     model.save_pretrained(folder / "sharded", max_shard_size="70KB")
     return folder
@@ -207,7 +207,7 @@ def folder_bytes(folder):
 
 
 def test_shards_are_one_model(saved_gpt2, sharded):
-    tensors = safetensors.torch.load_file(saved_gpt2 / "whole/model.safetensors")
+    tensors = safetensors_torch.load_file(saved_gpt2 / "whole/model.safetensors")
     assert len(list(sharded.glob("*.safetensors"))) > 1
     for folder in (saved_gpt2 / "whole", sharded):
         report = scan(folder, analyze=True)
@@ -236,7 +236,7 @@ def test_a_training_folder(sharded):
     optimizer = network()[1]
     save(optimizer.state_dict(), sharded / "optimizer.pt")
     (sharded / "head").mkdir()
-    safetensors.torch.save_file({"out.weight": torch.ones(3)}, sharded / "head/model.safetensors")
+    safetensors_torch.save_file({"out.weight": torch.ones(3)}, sharded / "head/model.safetensors")
     (sharded / "notes.bin").write_bytes(b"x^ is how zlib starts")
     (sharded / "labels.pkl").write_bytes(pickle.dumps(np.ones(5)))
     report = scan(sharded)
