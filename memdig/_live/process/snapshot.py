@@ -15,13 +15,14 @@ from ..._model.records import Finding, Measurement, ranked_findings
 from ..graph.graph import Graph
 from ..graph.select import without_paths
 from ..kernels.codes import CUT, STEP, Mask
+from ..kernels.vectors import where
 from ..report.autograd import regrouped
 from ..report.measure import measure
 from ..report.patterns import excluding
 from . import ipython
 from .ancestors import nearest_marked
 from .census import Place, take_census
-from .heap import Heap, undisturbed, walk_heap
+from .heap import Heap, of_types, undisturbed, walk_heap
 from .imported_code import Entries
 from .part_findings import large_parts
 from .resident import Figures, read_figures, resident_bytes, split
@@ -117,8 +118,11 @@ def _history(heap: Heap, graph: Graph) -> list[Finding]:
             (sys, ipython.TRACEBACK_NAMES),
         )
     )
-    not_users = np.array([*results, *range(heap.libraries.start, heap.asked.stop)], np.int32)
-    is_users = graph.without(not_users).ranks >= 0
+    # The display hook has the last three results, and IPython's running calls may lead to it.
+    is_hook = of_types(heap.walk, heap.walk.type_table.numbers_of(type(shell.displayhook)))
+    to_hook = where(is_hook[heap.walk.types][graph.targets]).tolist()
+    not_users = [*results, *to_hook, *range(heap.libraries.start, heap.asked.stop)]
+    is_users = graph.without(np.array(not_users, np.int32)).ranks >= 0
     sizes = []
     for edges in (results, tracebacks):
         is_kept = np.zeros(graph.count, bool)
