@@ -11,7 +11,7 @@ from ..._introspect import instances
 from .formula import UNKNOWN, Formula, each
 
 # Measured with glibc's malloc. A node has its links, statistics and room for categories.
-_NODE_BYTES, _TREE_BYTES, _BOOSTER_BYTES = 53, 330, 7_000
+_NODE_BYTES, _TREE_BYTES, _BOOSTER_BYTES = 53, 360, 7_000
 _CHANGES_TREES = {"train", "update", "boost", "reset", "load_model", "__setstate__"}
 
 
