@@ -50,7 +50,7 @@ def atom(chem):
         (
             "tokenizers.models",
             lambda models: models.WordLevel({str(n): n for n in range(30_000)}, "?"),
-            4 * MB,
+            3 * MB,  # 3.5 MB in tokenizers 1.0, and 6.3 MB before it
         ),
     ],
 )
