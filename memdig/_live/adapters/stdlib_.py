@@ -4,6 +4,7 @@ import gc
 import io
 import mmap
 import sys
+from collections.abc import Callable
 from operator import attrgetter
 from types import CodeType, FrameType
 from typing import Any
@@ -21,6 +22,8 @@ from .native import arrow_allocation, capsule_name, capsule_pointer
 _POINTER_TAGS = 3
 _SETTINGS_CAPSULES = (b"numpy.", b"mem_handler", b"BitGenerator")
 _NOTHING_MORE = Contents(sealed=True)
+# What the system's own lock takes: a semaphore, or a mutex and a condition variable.
+_SYSTEM_LOCK_BYTES = {"win32": 64, "darwin": 120}.get(sys.platform, 32)
 _UNKNOWN_CAPSULE = Contents(
     unmeasured="A capsule points to native memory of unknown size.", sealed=True
 )
@@ -164,6 +167,12 @@ def _capsule(capsule: object) -> Contents:
     return _UNKNOWN_CAPSULE
 
 
+def _lock(until: tuple[int, ...]) -> Callable[[object], Contents]:
+    """Before that version of Python, each points to a lock of the system's."""
+    contents = Contents(overhead=_SYSTEM_LOCK_BYTES if sys.version_info < until else 0)
+    return lambda _: contents
+
+
 def _database(connection: object) -> Contents:
     return Contents(unmeasured="SQLite's cache and in-memory tables are behind a handle.")
 
@@ -196,6 +205,8 @@ ADAPTERS = {
     "_lzma.LZMADecompressor": _working_state,
     "_ssl.MemoryBIO": openssl.memory_bio,
     "_ssl._SSLContext": _working_state,
+    "_thread.RLock": _lock(until=(3, 14)),
+    "_thread.lock": _lock(until=(3, 13, 1)),
     "zlib.Compress": _working_state,
     "zlib.Decompress": _working_state,
 }

@@ -3,6 +3,7 @@
 import datetime
 import json
 import os
+import threading
 import time
 
 import numpy as np
@@ -26,6 +27,8 @@ UNTRACKED = {
     "parsed time": lambda n: datetime.time.fromisoformat("10:00:00+05:30"),
     "naive datetime": lambda n: datetime.datetime(2024, 3, 1),
     "named zone": lambda n: datetime.timezone(datetime.timedelta(minutes=1), f"zone {n}"),
+    "lock": lambda n: threading.Lock(),
+    "reentrant lock": lambda n: threading.RLock(),
     "range": lambda n: range(10**6 + n, 10**7 + n),
     "struct sequence": lambda n: time.struct_time((0,) * 9),
     "str subclass": lambda n: Text(f"text {n}"),
@@ -48,6 +51,15 @@ def test_a_generator_s_own_state_is_counted_and_is_no_row():
     report = memdig.dig(generators)
     assert report.total_bytes == pytest.approx(truth, rel=0.05)
     assert (len(report.arrays), report.exact) == (0, True)
+
+
+def test_a_lock_s_subclass_keeps_its_attributes():
+    class Guarded(type(threading.RLock())):
+        pass
+
+    lock = Guarded()
+    lock.table = np.ones(9)
+    assert list(memdig.find_arrays(lock)) == [".table"]
 
 
 def test_a_buffered_iterator_is_an_estimate():
