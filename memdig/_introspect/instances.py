@@ -69,6 +69,11 @@ def header_bytes(cls: type) -> int:
     return size
 
 
+def has_slots(cls: type) -> bool:
+    """Whether it or any of its Python bases added `__slots__`."""
+    return any(map(slot_count, filter(classes.is_python_class, classes.layout_bases(cls))))
+
+
 def slot_count(python_class: type) -> int:
     """How many `__slots__` this very class added when it was made."""
     return word_at(id(python_class) + OBJECT_HEADER)

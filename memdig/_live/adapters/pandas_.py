@@ -14,7 +14,12 @@ import numpy as np
 from pandas._libs.hashtable import HashTable
 
 from ..._introspect import classes, instances
-from ..._introspect.references import attribute_references, attribute_steps, literal
+from ..._introspect.references import (
+    attribute_references,
+    attribute_steps,
+    literal,
+    member_references,
+)
 from .batch import Batch, Batched, Rows
 from .contents import Contents
 from .pandas_columns import (
@@ -52,8 +57,14 @@ def _labels(index: Any) -> list[Any]:
     return list(zip(*([level[code] for code in codes] for level, codes in pairs), strict=True))
 
 
-def _follow_attributes(follow: Callable[..., None], cls: type, found: list[dict[str, Any]]) -> None:
-    """`follow` is a method of the batch, and `found` has each of its objects' attributes."""
+def _follow_attributes(
+    follow: Callable[..., None], objects: list[Any], found: list[dict[str, Any]]
+) -> None:
+    """`follow` is a method of the objects' batch, and `found` has each one's attributes."""
+    if instances.has_slots(cls := type(objects[0])):
+        for at, obj in enumerate(objects):
+            for step, value in member_references(obj):
+                follow(step, [value], [at])
     names = list(chain.from_iterable(found))
     distinct = set(names)
     steps = dict(zip(distinct, attribute_steps(cls, distinct), strict=True))
@@ -129,7 +140,7 @@ def _frames(batch: Batch) -> None:
     describe_columns(parts, list(chain.from_iterable(columns)), ".iloc")
     batch.children(".index", [manager.axes[1] for manager in managers])
     batch.children(".columns", [manager.axes[0] for manager in managers])
-    _follow_attributes(batch.children, type(batch.objects[0]), attributes)
+    _follow_attributes(batch.children, batch.objects, attributes)
     _describe_managers(batch, managers)
 
 
@@ -139,7 +150,7 @@ def _series(batch: Batch) -> None:
     arrays = [manager.blocks[0].values for manager in managers]
     describe_columns(batch, [Column(values, 0, len(values)) for values in arrays], ".iloc")
     batch.children(".index", [manager.axes[0] for manager in managers])
-    _follow_attributes(batch.children, type(batch.objects[0]), attributes)
+    _follow_attributes(batch.children, batch.objects, attributes)
     _describe_managers(batch, managers)
 
 
@@ -151,7 +162,7 @@ def _indexes(batch: Batch) -> None:
     if "_data" in attributes[0]:  # a range has none
         arrays = [own.pop("_data") for own in attributes]
         describe_columns(batch, [Column(values, 0, len(values)) for values in arrays], "")
-    _follow_attributes(batch.internals, type(batch.objects[0]), attributes)
+    _follow_attributes(batch.internals, batch.objects, attributes)
 
 
 def _multi_index(index: object) -> Contents:
@@ -160,7 +171,7 @@ def _multi_index(index: object) -> Contents:
     children += [(f".levels[{at}]", level) for at, level in enumerate(parts["_levels"])]
     # The cached levels are views of those above.
     cache = {k: v for k, v in parts.get("_cache", {}).items() if k != "levels"}
-    internals = attribute_references(index, without=["_cache"])
+    internals = [*attribute_references(index, without=["_cache"]), *member_references(index)]
     internals += [(f"._cache[{name!r}]", value) for name, value in cache.items()]
     return Contents(children=children, internals=internals, sealed=True)
 
@@ -176,7 +187,7 @@ def _extension_arrays(batch: Batch) -> None:
         {name: part for name, part in own.items() if id(part) not in map(id, parts)}
         for own, parts in zip(attributes, stored, strict=True)
     ]
-    _follow_attributes(batch.children, cls, others)
+    _follow_attributes(batch.children, batch.objects, others)
     batch.all_backing(stored)
     if batch.wants_rows:
         batch.rows = Rows(

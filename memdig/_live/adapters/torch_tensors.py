@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch.autograd import forward_ad
 
-from ..._introspect import classes, instances
+from ..._introspect import instances
 from ..._introspect.allocator import malloc_slack
 from ..._introspect.references import attribute_references, member_references
 from .batch import Batch, Rows, Sizes
@@ -89,8 +89,7 @@ def _tangent(tensor: Any, level: int) -> Any:
 def _follow_attributes(batch: Batch) -> None:
     tensors, cls = batch.objects, type(batch.objects[0])
     places: Any = range(len(tensors))
-    subclasses = filter(classes.is_python_class, classes.layout_bases(cls))
-    if instances.has_dict_slot(cls) and not any(map(instances.slot_count, subclasses)):
+    if instances.has_dict_slot(cls) and not instances.has_slots(cls):
         addresses = np.fromiter(map(id, tensors), np.int64, len(tensors))
         dicts, has_values = instances.attribute_storage(cls, addresses)
         places = np.flatnonzero((dicts != 0) | has_values).tolist()

@@ -86,6 +86,22 @@ def test_looking_at_a_frame_fills_no_cache():
     assert allocated(looked_at)[1] - allocated(make)[1] < 5000
 
 
+@pytest.mark.parametrize(
+    ("base", "make"),
+    [
+        (pd.Series, lambda cls: cls([1])),
+        (pd.DataFrame, lambda cls: cls({"a": [1]})),
+        (pd.RangeIndex, lambda cls: cls(3)),
+        (pd.MultiIndex, lambda cls: cls([[1]], [[0]])),
+        (pd.arrays.IntegerArray, lambda cls: cls(np.ones(1, int), np.zeros(1, bool))),
+    ],
+)
+def test_a_subclass_s_slots_are_followed(base, make):
+    extended = make(type("Extended", (base,), {"__slots__": ("table", "unset")}))
+    object.__setattr__(extended, "table", np.ones(ROWS))
+    assert row(memdig.dig(extended), ".table").held_bytes == 8 * ROWS
+
+
 def test_the_fixes_for_a_sliced_frame():
     head = pd.DataFrame({"x": np.arange(ROWS) / 3, "y": np.arange(ROWS) / 7}).iloc[:5]
     [finding] = memdig.dig(head).findings
