@@ -4,7 +4,6 @@ import gc
 import io
 import mmap
 import sys
-from collections.abc import Callable
 from operator import attrgetter
 from types import CodeType, FrameType
 from typing import Any
@@ -44,11 +43,15 @@ def _functions(batch: Batch) -> None:
         batch.children(steps, values, places)
 
 
-def _builtin(function: Any) -> Contents:
-    owner = function.__self__
-    name = classes.qualname(type(owner))
-    is_call_record = name == "PyCapsule" or name.startswith("pybind11_detail_function_record")
-    return Contents(children={} if is_call_record else {".__self__": owner}, sealed=True)
+def _builtins(batch: Batch) -> None:
+    owners = list(map(attrgetter("__self__"), batch.objects))
+    types = {id(cls): cls for cls in map(type, owners)}
+    call_records = {
+        key
+        for key, name in zip(types, map(classes.qualname, types.values()), strict=True)
+        if name == "PyCapsule" or name.startswith("pybind11_detail_function_record")
+    }
+    batch.children(".__self__", [None if id(type(o)) in call_records else o for o in owners])
 
 
 def _frame(frame: FrameType) -> Contents:
@@ -167,10 +170,17 @@ def _capsule(capsule: object) -> Contents:
     return _UNKNOWN_CAPSULE
 
 
-def _lock(until: tuple[int, ...]) -> Callable[[object], Contents]:
+def _locks(until: tuple[int, ...]) -> Batched:
     """Before that version of Python, each points to a lock of the system's."""
-    contents = Contents(overhead=_SYSTEM_LOCK_BYTES if sys.version_info < until else 0)
-    return lambda _: contents
+    size = _SYSTEM_LOCK_BYTES if sys.version_info < until else 0
+
+    def describe(batch: Batch) -> None:
+        if classes.is_python_class(type(batch.objects[0])):  # a subclass has attributes too
+            batch.one_by_one(lambda _: Contents(overhead=size))
+        else:
+            batch.overhead(size)
+
+    return Batched(describe)
 
 
 def _database(connection: object) -> Contents:
@@ -184,7 +194,7 @@ def _working_state(obj: object) -> Contents:
 ADAPTERS = {
     "builtins.PyCapsule": _capsule,
     "builtins.async_generator": _stored_call,
-    "builtins.builtin_function_or_method": _builtin,
+    "builtins.builtin_function_or_method": Batched(_builtins),
     "builtins.coroutine": _stored_call,
     "builtins.frame": _frame,
     "builtins.function": Batched(_functions),
@@ -205,8 +215,8 @@ ADAPTERS = {
     "_lzma.LZMADecompressor": _working_state,
     "_ssl.MemoryBIO": openssl.memory_bio,
     "_ssl._SSLContext": _working_state,
-    "_thread.RLock": _lock(until=(3, 14)),
-    "_thread.lock": _lock(until=(3, 13, 1)),
+    "_thread.RLock": _locks(until=(3, 14)),
+    "_thread.lock": _locks(until=(3, 13, 1)),
     "zlib.Compress": _working_state,
     "zlib.Decompress": _working_state,
 }
