@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from types import (
     CodeType,
     FunctionType,
@@ -113,7 +114,8 @@ def _unwalked_references(
 
 def _notes_of(function: FunctionType) -> Iterator[tuple[str, object]]:
     """Its names, documentation and annotations. Asking for the last would build them."""
-    known = (function.__globals__, function.__code__, function.__builtins__)
+    # By name, since mypy forgets `__builtins__` when it reads its cache.
+    known = attrgetter("__globals__", "__code__", "__builtins__")(function)
     walked = (function.__closure__, function.__defaults__, function.__kwdefaults__)
     skipped = {id(instances.instance_dict(function)), *map(id, known + walked)}
     notes = [part for part in gc.get_referents(function) if id(part) not in skipped]
