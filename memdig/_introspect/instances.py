@@ -8,6 +8,7 @@ offsets needed are found on a probe object at import, and nothing is read unless
 import ctypes
 import gc
 import sys
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -77,6 +78,17 @@ def has_slots(cls: type) -> bool:
 def slot_count(python_class: type) -> int:
     """How many `__slots__` this very class added when it was made."""
     return word_at(id(python_class) + OBJECT_HEADER)
+
+
+def slot_offsets(cls: type) -> list[int]:
+    """Where a pure Python class's instances keep their slots, in the collector's order."""
+    if not LAYOUT_KNOWN or classes.native_base(cls) is not object:
+        return []
+    return [
+        classes.basic_size(base) + at * WORD
+        for owner, base in pairwise(classes.layout_bases(cls))
+        for at in range(slot_count(owner))
+    ]
 
 
 def _shared_keys(cls: type) -> int:

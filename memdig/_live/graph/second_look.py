@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..._introspect import classes, fields, instances, references
+from ..._introspect.memory import words_at
 from ..kernels.codes import FIELDS, Ints, Nodes
 from ..kernels.reference.steps import BY_TABLE, LENGTH, START, STYLE
 from ..kernels.vectors import as_nodes, distinct, where
@@ -45,24 +46,26 @@ class SecondLook:
     def _with_attributes_missing(self, number: int, edges: Nodes, sources: Nodes) -> Ints | int:
         """The labels out of instances that have only some of their class's attributes, or -1."""
         graph, cls = self._graph, self._graph.type_table.classes[number]
-        names = instances.shared_names(cls)
+        slots, names = instances.slot_offsets(cls), instances.shared_names(cls)
         start, length = self._styles.columns[number, [START, LENGTH]].tolist()
+        if not length or length != len(slots) + len(names):
+            return -1
         defaults = classes.lookup_all(cls, [*names, "__getattr__", "__getattribute__"])
         is_ordinary = defaults.pop("__getattribute__") is _ORDINARY_LOOKUP
-        # Otherwise `getattr` could run the class's code, or there are slots too.
-        if not is_ordinary or "__getattr__" in defaults or not names or length != len(names):
-            return -1
-        if any(map(classes.is_descriptor, defaults.values())):
+        has_hooks = "__getattr__" in defaults or any(map(classes.is_descriptor, defaults.values()))
+        if names and (has_hooks or not is_ordinary):  # `getattr` could run the class's code
             return -1
         nodes = distinct(sources)
-        objects, present = graph.walk.pick(nodes), bytearray()
+        objects, addresses = graph.walk.pick(nodes), graph.walk.addresses(nodes)
+        present = bytearray().join(words_at(addresses + at).astype(bool).data for at in slots)
         for name in names:
             absent = repeat(defaults.get(name, classes.MISSING))
             present += bytes(map(is_not, map(getattr, objects, repeat(name), absent), absent))
         has = np.frombuffer(present, bool).reshape(length, -1).T
         counts, firsts = has.sum(axis=1), graph.offsets.take(nodes)
         is_whole = counts == graph.walk.edges.own_stops(nodes) - firsts
-        is_whole &= instances.attribute_storage(cls, graph.walk.addresses(nodes))[0] == 0
+        if instances.has_dict_slot(cls):
+            is_whole &= instances.attribute_storage(cls, addresses)[0] == 0
         if not is_whole.any():
             return -1
         which = nodes.searchsorted(sources)

@@ -296,3 +296,26 @@ def test_instances_that_lack_some_of_their_class_s_attributes():
                 expected.add(f"[{at}].{name}")
     items[1].b = None  # the same as the class's, so that only a closer look can tell
     assert paths(memdig.dig(items)) == expected
+
+
+@pytest.mark.parametrize("extras", [(), ("__weakref__",), ("__dict__",)])
+def test_instances_with_any_of_their_slots_unset(extras):
+    class Base:
+        __slots__ = ("z", "__m", "a", *extras)
+
+    class Between(Base):
+        __slots__ = ()
+
+    class Derived(Between):
+        __slots__ = ("b", "y")
+
+    names = ["y", "z", "_Base__m", "a", "b", *(["free", "other"] * ("__dict__" in extras))]
+    objects = []
+    for chosen in range(2 ** len(names)):
+        objects.append(Derived())
+        for at, name in enumerate(names):
+            if chosen >> at & 1:
+                setattr(objects[-1], name, np.ones(1))
+    found = memdig.find_arrays(objects)
+    assert len(found) == len(objects) * len(names) // 2
+    assert all(follow(objects, path) is array for path, array in found.items())
