@@ -62,18 +62,20 @@ class SecondLook:
             absent = repeat(defaults.get(name, classes.MISSING))
             present += bytes(map(is_not, map(getattr, objects, repeat(name), absent), absent))
         has = np.frombuffer(present, bool).reshape(length, -1).T
-        counts, firsts = has.sum(axis=1), graph.offsets.take(nodes)
-        is_whole = counts == graph.walk.edges.own_stops(nodes) - firsts
+        has_dict = np.zeros(len(nodes), bool)
         if instances.has_dict_slot(cls):
-            is_whole &= instances.attribute_storage(cls, addresses)[0] == 0
-        if not is_whole.any():
+            has_dict = instances.attribute_storage(cls, addresses)[0] != 0
+            has[has_dict, len(slots) :] = False  # one edge after the slots' leads to them all
+        counts, firsts = has.sum(axis=1), graph.offsets.take(nodes)
+        is_whole = counts + has_dict == graph.walk.edges.own_stops(nodes) - firsts
+        if not counts[is_whole].any():
             return -1
         which = nodes.searchsorted(sources)
         places = (counts.cumsum() - counts - firsts).take(which) + edges
         found = as_nodes(self._styles.table).take(
             start + has.nonzero()[1].take(places, mode="clip")
         )
-        return np.where(is_whole.take(which), found, -1)
+        return np.where(is_whole.take(which) & (edges < (firsts + counts).take(which)), found, -1)
 
     def _look_at(self, node: int) -> dict[int, tuple[int, int]]:
         """The steps of a node's edges, from matching its attributes to the objects walked."""

@@ -316,6 +316,8 @@ def test_instances_with_any_of_their_slots_unset(extras):
         for at, name in enumerate(names):
             if chosen >> at & 1:
                 setattr(objects[-1], name, np.ones(1))
+        if chosen % 3 == 0:
+            getattr(objects[-1], "__dict__", None)  # Python makes it only on demand
     found = memdig.find_arrays(objects)
     assert len(found) == len(objects) * len(names) // 2
     assert all(follow(objects, path) is array for path, array in found.items())
