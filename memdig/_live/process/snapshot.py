@@ -15,7 +15,7 @@ from ..._model.records import Finding, Measurement, ranked_findings
 from ..graph.graph import Graph
 from ..graph.select import without_paths
 from ..kernels.codes import CUT, STEP, Mask
-from ..kernels.vectors import where
+from ..kernels.vectors import chunked, where
 from ..report.autograd import regrouped
 from ..report.measure import measure
 from ..report.patterns import excluding
@@ -119,8 +119,9 @@ def _history(heap: Heap, graph: Graph) -> list[Finding]:
         )
     )
     # The display hook has the last three results, and IPython's running calls may lead to it.
-    is_hook = of_types(heap.walk, heap.walk.type_table.numbers_of(type(shell.displayhook)))
-    to_hook = where(is_hook[heap.walk.types][graph.targets]).tolist()
+    hook_types = of_types(heap.walk, graph.type_table.numbers_of(type(shell.displayhook)))
+    is_hook = chunked(hook_types.take, heap.walk.types)
+    to_hook = where(chunked(is_hook.take, graph.targets)).tolist()
     not_users = [*results, *to_hook, *range(heap.libraries.start, heap.asked.stop)]
     is_users = graph.without(np.array(not_users, np.int32)).ranks >= 0
     sizes = []
