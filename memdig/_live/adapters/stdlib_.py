@@ -22,6 +22,7 @@ _POINTER_TAGS = 3
 _SETTINGS_CAPSULES = (b"numpy.", b"mem_handler", b"BitGenerator")
 _NOTHING_MORE = Contents(sealed=True)
 # What the system's own lock takes: a semaphore, or a mutex and a condition variable.
+# Measured on Linux and under Wine; macOS's is worked out from its structs.
 _SYSTEM_LOCK_BYTES = {"win32": 64, "darwin": 120}.get(sys.platform, 32)
 _UNKNOWN_CAPSULE = Contents(
     unmeasured="A capsule points to native memory of unknown size.", sealed=True
@@ -46,12 +47,13 @@ def _functions(batch: Batch) -> None:
 def _builtins(batch: Batch) -> None:
     owners = list(map(attrgetter("__self__"), batch.objects))
     types = {id(cls): cls for cls in map(type, owners)}
-    call_records = {
-        key
-        for key, name in zip(types, map(classes.qualname, types.values()), strict=True)
-        if name == "PyCapsule" or name.startswith("pybind11_detail_function_record")
-    }
+    call_records = {key for key, cls in types.items() if _is_call_record(cls)}
     batch.children(".__self__", [None if id(type(o)) in call_records else o for o in owners])
+
+
+def _is_call_record(cls: type) -> bool:
+    name = classes.qualname(cls)
+    return name == "PyCapsule" or name.startswith("pybind11_detail_function_record")
 
 
 def _frame(frame: FrameType) -> Contents:
