@@ -62,9 +62,9 @@ def _follow_attributes(
 ) -> None:
     """`follow` is a method of the objects' batch, and `found` has each one's attributes."""
     if instances.has_slots(cls := type(objects[0])):
-        for at, obj in enumerate(objects):
-            for step, value in member_references(obj):
-                follow(step, [value], [at])
+        slots = [(*slot, at) for at, obj in enumerate(objects) for slot in member_references(obj)]
+        if slots:
+            follow(*zip(*slots, strict=True))
     names = list(chain.from_iterable(found))
     distinct = set(names)
     steps = dict(zip(distinct, attribute_steps(cls, distinct), strict=True))
