@@ -49,8 +49,8 @@ def atom(chem):
         ("lxml.etree", lambda etree: etree.fromstring("<a>" + "<b/>" * 20_000 + "</a>")[0], 2 * MB),
         (
             "tokenizers.models",
-            lambda models: models.WordLevel({str(n): n for n in range(30_000)}, "?"),
-            3 * MB,  # 3.5 MB in tokenizers 1.0, and 6.3 MB before it
+            lambda models: models.WordLevel({str(n): n for n in range(50_000)}, "?"),
+            4 * MB,
         ),
     ],
 )
