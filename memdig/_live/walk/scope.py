@@ -24,6 +24,7 @@ PROGRAM_TYPES = frozenset(
         "method_descriptor",
         "module",
         "type",
+        "typing._SpecialForm",  # such as `Literal`, which caches every hint made with it
         "wrapper_descriptor",
     }
 )

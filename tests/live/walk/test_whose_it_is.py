@@ -6,6 +6,7 @@ import logging.handlers
 import runpy
 import sys
 import types
+import typing
 import weakref
 
 import numpy as np
@@ -115,6 +116,12 @@ def test_what_generated_code_imported_stays_the_program_s():
     shared = [np.ones(MB // 8)]
     obj = [executed({"shared": shared})["lookup"]]
     assert paths(memdig.dig(obj)) == {"[0].__globals__['table']"}
+
+
+def test_a_type_hint_is_not_charged_for_typing_s_cache():
+    before = memdig.sizeof([typing.Literal["small"]])
+    typing.Literal["large" * MB]
+    assert memdig.sizeof([typing.Literal["small"]]) == before < 2000
 
 
 def test_excluded_things_are_not_taken_in():
