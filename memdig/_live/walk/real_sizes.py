@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..._introspect import allocator, classes, ndarrays
-from ..._introspect.memory import OBJECT_HEADER, WORD, bytes_at
+from ..._introspect.memory import OBJECT_HEADER, WORD, bytes_at, words_at
 from ..kernels.codes import Mask, Nodes, Sizes
 from ..kernels.vectors import CHUNK, where
 from .state import WalkState
@@ -36,6 +36,16 @@ def correct(state: WalkState, sizes: Sizes, types: Nodes, to_look_at: Mask | Non
             for nodes in _in_chunks(where(types == number)):
                 is_naive = bytes_at(state.addresses(nodes) + _HAS_TZINFO) == 0
                 sizes[nodes[is_naive]] -= WORD
+    if (number := number_of(np.str_)) >= 0:
+        _add_wide_copies(state, sizes, where(types == number))
+
+
+def _add_wide_copies(state: WalkState, sizes: Sizes, strings: Nodes) -> None:
+    """Once pickled or put in a buffer, an `np.str_` also has its text at 4 bytes a character."""
+    for nodes in _in_chunks(strings):
+        addresses = state.addresses(nodes)
+        has_copy = words_at(addresses + classes.basic_size(str)) != 0
+        sizes[nodes] += has_copy * 4 * words_at(addresses + OBJECT_HEADER)
 
 
 def _add_spare_room(state: WalkState, sizes: Sizes, types: Nodes, number: int) -> None:

@@ -3,6 +3,7 @@
 import datetime
 import json
 import os
+import pickle
 import threading
 import time
 
@@ -51,6 +52,18 @@ def test_a_generator_s_own_state_is_counted_and_is_no_row():
     report = memdig.dig(generators)
     assert report.total_bytes == pytest.approx(truth, rel=0.05)
     assert (len(report.arrays), report.exact) == (0, True)
+
+
+@pytest.mark.parametrize("is_pickled", [False, True])
+def test_numpy_s_strings_count_the_copy_that_pickling_leaves(is_pickled):
+    def build():
+        words = [np.str_(f"{n:500}") for n in range(2000)]
+        if is_pickled:
+            pickle.dumps(words)
+        return words
+
+    words, truth = allocated(build)
+    assert memdig.sizeof(words) == pytest.approx(truth, rel=0.03)
 
 
 def test_a_lock_s_subclass_keeps_its_attributes():
