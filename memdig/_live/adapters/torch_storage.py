@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..._introspect.allocator import malloc_slack
 from ..._introspect.memory import try_words
 from ..._introspect.ndarrays import Array
+from .batch import Sizes
 from .contents import BORROWED, MAPPING, Buffer, Contents
 from .native import cpp_class, held_ndarray
 from .torch_structs import (
@@ -25,6 +27,7 @@ from .torch_structs import (
 _STORAGE = torch._C.StorageBase
 # What a StorageImpl takes, as measured with glibc's malloc.
 STORAGE_BYTES = 112
+_ALIGNMENT_BYTES = 8
 # Elsewhere, as on MPS, a storage's pointer is a handle, and its neighbours mean nothing.
 _DEVICES_WITH_ADDRESSES = ("cuda", "hip", "xpu")
 # A std::function has its code two words after what it has captured.
@@ -33,7 +36,14 @@ _CONTEXT_WORDS, _TO_MANAGER = 4, 2
 
 def describe_storage(storage: Any) -> Contents:
     buffers, lenders = memory_of(storage)
-    return Contents(buffers=buffers, backing=lenders, overhead=STORAGE_BYTES)
+    own = np.array([size for _, size, kind in buffers if kind == "heap"], np.int64)
+    overhead = STORAGE_BYTES + int(padding(own).sum())
+    return Contents(buffers=buffers, backing=lenders, overhead=overhead)
+
+
+def padding(sizes: Sizes) -> Sizes:
+    """What the allocator adds to the data of storages of these sizes."""
+    return (sizes > 0) * (_ALIGNMENT_BYTES + malloc_slack(sizes))
 
 
 def address_of(tensor: Any) -> int:

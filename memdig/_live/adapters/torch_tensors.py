@@ -11,18 +11,19 @@ import torch
 from torch.autograd import forward_ad
 
 from ..._introspect import instances
-from ..._introspect.allocator import malloc_slack
 from ..._introspect.references import attribute_references, member_references
 from .batch import Batch, Rows, Sizes
 from .contents import Buffer, Contents
-from .torch_storage import STORAGE_BYTES, address_of, memory_of
+from .torch_storage import STORAGE_BYTES, address_of, memory_of, padding
 from .torch_structs import TENSOR, have_autograd_state, plain_storages
 from .torch_threads import read_gradients
 from .torch_values import untouched, values_of
 
 # What torch's C++ objects take besides the data, as measured with glibc's malloc.
 _TENSOR_BYTES, _AUTOGRAD_BYTES, _VIEW_BYTES, _LOAN_BYTES = 208, 192, 128, 96
-_STORAGE_BYTES, _ALIGNMENT_BYTES = STORAGE_BYTES + 32, 8  # with its tensors' version counter
+_STORAGE_BYTES = STORAGE_BYTES + 32  # with its tensors' version counter
+# After `backward`, a leaf's weak pointer keeps the block of the operation that set its gradient.
+_ACCUMULATOR_BYTES = 400
 _MOST_INLINE_DIMENSIONS, _DIMENSION_BYTES, _SPARSE_BYTES = 5, 16, 280
 
 _COMPRESSED_ROWS = ("crow_indices", "col_indices", "values")
@@ -69,9 +70,13 @@ def describe_tensors(batch: Batch) -> None:
 def _follow_gradients(batch: Batch) -> None:
     tensors = batch.objects
     # Asking any other tensor for its gradient is a warning.
-    may_have = list(map(or_, _column(tensors, "is_leaf"), _column(tensors, "retains_grad")))
+    are_leaves = _column(tensors, "is_leaf")
+    may_have = list(map(or_, are_leaves, _column(tensors, "retains_grad")))
     grads = read_gradients(map(TENSOR.grad.__get__, compress(tensors, may_have)))
-    batch.children(".grad", grads, np.flatnonzero(may_have))
+    batch.children(".grad", grads, places := np.flatnonzero(may_have))
+    has_grad = np.zeros(len(tensors), bool)
+    has_grad[places] = [grad is not None for grad in grads]
+    batch.overhead((has_grad & are_leaves) * _ACCUMULATOR_BYTES)
     for name in _INTERNALS:
         batch.internals(f".{name}", _column(tensors, name))
     if (level := forward_ad._current_level) >= 0:
@@ -109,7 +114,7 @@ def _describe_plain(batch: Batch, starts: Sizes, sizes: Sizes) -> None:
     batch.backing(bases)
     batch.buffers(starts, sizes, "heap")
 
-    storages = _STORAGE_BYTES + (sizes > 0) * (_ALIGNMENT_BYTES + malloc_slack(sizes))
+    storages = _STORAGE_BYTES + padding(sizes)
     is_first = sizes == 0  # detached tensors share a storage without being views
     is_first[np.unique(starts, return_index=True)[1]] = True
     ndims = np.array(_column(tensors, "ndim"), np.int64)

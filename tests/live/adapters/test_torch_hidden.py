@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import sys
 import weakref
 
 import beside_a_thread
@@ -237,6 +238,19 @@ def test_many_small_tensors_agree_with_malloc(make):
     del tensors
     freed = before - malloc_usage().in_use
     assert 0.93 * freed < report.total_bytes < 1.07 * (freed + wrappers)
+
+
+@pytest.mark.skipif(not malloc_usage(), reason="it asks glibc's malloc")
+def test_many_small_parameters_agree_with_malloc_after_a_step():
+    weights = [torch.ones(3, requires_grad=True) for _ in range(3000)]
+    for weight in weights:
+        weight.square().sum().backward()
+    in_pools = 2 * len(weights) * sys.getsizeof(weight)
+    size = memdig.sizeof(weights)
+    gc.collect()
+    before = malloc_usage().in_use
+    del weights
+    assert size - in_pools == pytest.approx(before - malloc_usage().in_use, rel=0.07)
 
 
 @pytest.mark.skipif(not malloc_usage(), reason="it asks glibc's malloc")
