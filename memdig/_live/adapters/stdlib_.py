@@ -4,15 +4,13 @@ import gc
 import io
 import mmap
 import sys
-from operator import attrgetter
 from types import CodeType, FrameType
 from typing import Any
 
 from ..._introspect import classes, frames, ndarrays
-from ..._introspect.instances import LAYOUT_KNOWN, instance_dict
+from ..._introspect.instances import LAYOUT_KNOWN
 from ..._introspect.memory import OBJECT_HEADER, WORD, object_at, try_words, word_at
-from ..._introspect.references import attribute_references
-from . import openssl
+from . import functions, openssl
 from .batch import Batch, Batched
 from .contents import BORROWED, MAPPING, Buffer, Contents
 from .formula import Measurable
@@ -27,33 +25,6 @@ _SYSTEM_LOCK_BYTES = {"win32": 64, "darwin": 120}.get(sys.platform, 32)
 _UNKNOWN_CAPSULE = Contents(
     unmeasured="A capsule points to native memory of unknown size.", sealed=True
 )
-
-
-def _functions(batch: Batch) -> None:
-    """Their code, globals and documentation are the program's, unless nothing else holds them."""
-    for name in ("__closure__", "__defaults__", "__kwdefaults__"):
-        batch.children(f".{name}", list(map(attrgetter(name), batch.objects)))
-    named = [
-        (place, step, value)
-        for place, function in enumerate(batch.objects)
-        if instance_dict(function)
-        for step, value in attribute_references(function)
-    ]
-    if named:
-        places, steps, values = zip(*named, strict=True)
-        batch.children(steps, values, places)
-
-
-def _builtins(batch: Batch) -> None:
-    owners = list(map(attrgetter("__self__"), batch.objects))
-    types = {id(cls): cls for cls in map(type, owners)}
-    call_records = {key for key, cls in types.items() if _is_call_record(cls)}
-    batch.children(".__self__", [None if id(type(o)) in call_records else o for o in owners])
-
-
-def _is_call_record(cls: type) -> bool:
-    name = classes.qualname(cls)
-    return name == "PyCapsule" or name.startswith("pybind11_detail_function_record")
 
 
 def _frame(frame: FrameType) -> Contents:
@@ -196,10 +167,10 @@ def _working_state(obj: object) -> Contents:
 ADAPTERS = {
     "builtins.PyCapsule": _capsule,
     "builtins.async_generator": _stored_call,
-    "builtins.builtin_function_or_method": Batched(_builtins),
+    "builtins.builtin_function_or_method": Batched(functions.describe_builtins),
     "builtins.coroutine": _stored_call,
     "builtins.frame": _frame,
-    "builtins.function": Batched(_functions),
+    "builtins.function": Batched(functions.describe_functions),
     "builtins.generator": _stored_call,
     "builtins.mappingproxy": _mapping_proxy,
     "builtins.memoryview": _memoryview,

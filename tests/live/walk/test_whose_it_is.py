@@ -118,6 +118,31 @@ def test_what_generated_code_imported_stays_the_program_s():
     assert paths(memdig.dig(obj)) == {"[0].__globals__['table']"}
 
 
+def inner_function(hint=int, doc=None):
+    def inner(first: hint, second: str) -> None: ...
+
+    inner.__doc__ = doc
+    return inner
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: [inner_function() for _ in range(5000)],
+        lambda: [inner_function(hint=np.ones(MB // 8))],
+        lambda: [inner_function(doc="x" * MB)],
+    ],
+)
+def test_an_inner_function_s_own_annotations_and_documentation_are_counted(make):
+    functions, truth = allocated(make)
+    assert memdig.sizeof(functions) == pytest.approx(truth, rel=0.01)
+
+
+def test_documentation_that_a_wrapper_shares_is_not():
+    wrapped = inner_function(doc="x" * MB)
+    assert memdig.sizeof([inner_function(doc=wrapped.__doc__)]) < 2000
+
+
 def test_a_type_hint_is_not_charged_for_typing_s_cache():
     before = memdig.sizeof([typing.Literal["small"]])
     typing.Literal["large" * MB]

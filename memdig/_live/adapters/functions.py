@@ -1,0 +1,64 @@
+"""Python's functions and builtin methods."""
+
+import sys
+from inspect import CO_NESTED
+from itertools import compress
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._introspect import classes
+from ..._introspect.functions import stored_annotations
+from ..._introspect.instances import instance_dict
+from ..._introspect.references import attribute_references
+from .batch import Batch
+
+
+def describe_functions(batch: Batch) -> None:
+    """Their code and globals are the program's, unless nothing else holds them."""
+    for name in ("__closure__", "__defaults__", "__kwdefaults__"):
+        batch.children(f".{name}", list(map(attrgetter(name), batch.objects)))
+    named = [
+        (place, step, value)
+        for place, function in enumerate(batch.objects)
+        if instance_dict(function)
+        for step, value in attribute_references(function)
+    ]
+    if named:
+        places, steps, values = zip(*named, strict=True)
+        batch.children(steps, values, places)
+    flags = np.array(list(map(attrgetter("__code__.co_flags"), batch.objects)))
+    if len(nested := np.flatnonzero(flags & CO_NESTED)):
+        _follow_own_notes(batch.subset(nested))
+
+
+def _follow_own_notes(batch: Batch) -> None:
+    """Each run of an inner `def` makes its annotations anew, and may build its documentation."""
+    notes = {
+        ".__doc__": list(map(attrgetter("__doc__"), batch.objects)),
+        "<annotations>": stored_annotations(batch.objects),
+    }
+    for step, found in notes.items():
+        is_own = _reference_counts(found) == _OWN_REFERENCES + 1
+        batch.internals(step, list(compress(found, is_own)), np.flatnonzero(is_own))
+
+
+def _reference_counts(objects: list[Any]) -> NDArray[np.int64]:
+    return np.fromiter(map(sys.getrefcount, objects), np.int64, len(objects))
+
+
+_OWN_REFERENCES = _reference_counts([object()])[0]
+
+
+def describe_builtins(batch: Batch) -> None:
+    owners = list(map(attrgetter("__self__"), batch.objects))
+    types = {id(cls): cls for cls in map(type, owners)}
+    call_records = {key for key, cls in types.items() if _is_call_record(cls)}
+    batch.children(".__self__", [None if id(type(o)) in call_records else o for o in owners])
+
+
+def _is_call_record(cls: type) -> bool:
+    name = classes.qualname(cls)
+    return name == "PyCapsule" or name.startswith("pybind11_detail_function_record")
