@@ -48,13 +48,13 @@ def _has_chunk_headers() -> bool:
     return sys.platform == "linux" and bool(probes)
 
 
-_HAS_CHUNK_HEADERS = _has_chunk_headers()
+HAS_CHUNK_HEADERS = _has_chunk_headers()
 
 
 def spare_after_malloc(addresses: Sizes, sizes: Sizes) -> Sizes:
     """How much larger than `sizes` the blocks of held, untracked objects are, beyond rounding."""
     spare = np.zeros_like(sizes)
-    if not _HAS_CHUNK_HEADERS:
+    if not HAS_CHUNK_HEADERS:
         return spare
     headers = words_at(addresses - WORD)
     beyond = (headers & ~_FLAGS) - sizes
@@ -95,6 +95,6 @@ def _are_static(addresses: Sizes) -> NDArray[np.bool_]:
 
 def is_thread_heap(start: int) -> bool:
     """Whether glibc's heap for a further thread starts here: aligned, and with its header."""
-    header = try_words(start, 4) if _HAS_CHUNK_HEADERS and not start % THREAD_HEAP else None
+    header = try_words(start, 4) if HAS_CHUNK_HEADERS and not start % THREAD_HEAP else None
     arena, _, size, usable = header or (0, 0, 0, 0)
     return 0 < arena % THREAD_HEAP < _PAGE and 0 < size <= usable <= THREAD_HEAP

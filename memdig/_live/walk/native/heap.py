@@ -11,8 +11,8 @@ import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ...._introspect.allocator import HAS_CHUNK_HEADERS
 from ...._introspect.memory import WORD, library_at, try_read, try_words
-from ...adapters.native import allocated_size
 from .mappings import Mapping, readable_mappings
 
 _PAGE = 4096
@@ -45,7 +45,7 @@ class Heap:
     """A view of the process's memory for one walk. Each page is read once."""
 
     def __init__(self) -> None:
-        self.knows_malloc = sys.platform == "linux" and _has_headers()
+        self.knows_malloc = sys.platform == "linux" and HAS_CHUNK_HEADERS
         self._pages: dict[int, Sequence[int]] = {}
         self._mappings = readable_mappings()
         self._starts = [mapping.start for mapping in self._mappings]
@@ -195,13 +195,6 @@ class Heap:
             is_cached = self.word(start + WORD) == _freed_mark()
             return NO_BLOCK if is_cached else Block(start, cost - WORD, cost)
         return NO_BLOCK if self.word(start + cost - 2 * WORD) == cost else None
-
-
-@functools.cache
-def _has_headers() -> bool:
-    """Whether malloc is glibc's, and not one that was loaded in its place."""
-    probe = bytes(2000)
-    return 0 <= (allocated_size(id(probe)) or 0) - sys.getsizeof(probe) + WORD <= 4 * WORD
 
 
 @functools.cache
