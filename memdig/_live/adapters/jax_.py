@@ -1,13 +1,16 @@
 """JAX arrays, shard by shard."""
 
+import mmap
 from functools import WRAPPER_ASSIGNMENTS, partial
 from typing import Any
 
 from ..._introspect import instances
+from ..._introspect.allocator import HAS_CHUNK_HEADERS
+from ..._introspect.memory import WORD
 from ..._introspect.ndarrays import Array
 from ..._introspect.references import attribute_references
-from .contents import Buffer, Contents
-from .native import ndarray_over
+from .contents import BORROWED, Buffer, Contents
+from .native import allocated_size, ndarray_over
 
 # Descriptions of where and how to compute, which belong to the program.
 _SETTINGS = ("Client", "Device", "DeviceList", "PartitionSpec", "PyTreeRegistry", "Sharding")
@@ -16,6 +19,8 @@ _MODULES = ("jaxlib._jax", "jaxlib._jax.pytree", "jaxlib.xla_extension")
 
 # The C++ objects behind an array, and behind a node of a tree, as measured with glibc's malloc.
 _ARRAY_BYTES, _NODE_BYTES = 900, 56
+# What aligning adds to a block. A large one is also rounded up to whole pages.
+_MOST_PADDING = 128
 # What JAX copies from a function to its jitted one, and what it adds.
 _JIT_ATTRIBUTES = (
     *WRAPPER_ASSIGNMENTS,
@@ -32,7 +37,7 @@ def _array(array: Any) -> Contents:
         buffers.append((shard.unsafe_buffer_pointer(), shard.on_device_size_in_bytes(), kind))
     is_plain = [(size, kind) for _, size, kind in buffers] == [(array.nbytes, "heap")]
     return Contents(
-        buffers=buffers,
+        buffers=list(map(_own_or_borrowed, buffers)),
         backing=[array._npy_value],  # the host copy that it keeps once it has been printed
         overhead=_ARRAY_BYTES,
         sealed=True,
@@ -41,6 +46,19 @@ def _array(array: Any) -> Contents:
         nbytes=array.nbytes,
         read=partial(_numbers, array) if is_plain and array.dtype.kind in "biufc" else None,
     )
+
+
+def _own_or_borrowed(buffer: Buffer) -> Buffer:
+    """On the CPU, `device_put` shares an aligned ndarray's memory, and keeps all of that alive.
+
+    JAX does not tell, but the data is then not a whole block of malloc's.
+    """
+    address, size, kind = buffer
+    if kind != "heap" or not (address and size and HAS_CHUNK_HEADERS):
+        return buffer
+    block, most_spare = allocated_size(address), _MOST_PADDING + min(size // 16, mmap.PAGESIZE)
+    is_whole = block is not None and -WORD <= block - size <= most_spare
+    return buffer if is_whole else (address, size, BORROWED)
 
 
 def _numbers(array: Any) -> Array:

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import row
+from helpers import codes, row
 
 import memdig
 
@@ -21,6 +21,26 @@ def test_arrays_have_rows_and_share_with_their_numpy_views():
     assert (found.stats.max, weights._npy_value) == (249_999, None)
     both = memdig.dig([weights, np.asarray(weights)])
     assert (both.array_bytes, both.exact) == (10**6, True)
+
+
+@pytest.mark.linux
+@pytest.mark.parametrize(("start", "length"), [(0, 1024), (1600, 1024), (1600, 1)])
+def test_a_batch_that_keeps_its_dataset_alive_is_not_called_exact(start, length):
+    dataset = np.zeros(10**6, np.float32)
+    start += -dataset.ctypes.data % 64 // 4
+    batch = jax.device_put(dataset[start : start + length])
+    assert batch.unsafe_buffer_pointer() == dataset[start:].ctypes.data
+    assert codes(memdig.dig(batch)) == ["estimate"]
+    both = memdig.dig([batch, dataset])
+    assert (both.array_bytes, both.exact) == (dataset.nbytes, True)
+
+
+@pytest.mark.parametrize("length", [0, 1, 5, 6, 1000, 32_768, 10**6, 10**7])
+def test_an_array_with_memory_of_its_own_is_exact(length):
+    ones = jax.numpy.ones(length)
+    copied = jax.numpy.array(np.ones(length, np.uint8))
+    report = memdig.dig([ones, copied, *jax.jit(lambda x: (x + 1, x * 3))(ones)])
+    assert (report.array_bytes, report.exact) == (13 * length, True)
 
 
 def test_a_deleted_array_holds_nothing():
