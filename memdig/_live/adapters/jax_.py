@@ -1,13 +1,14 @@
 """JAX arrays, shard by shard."""
 
 import mmap
+from contextlib import suppress
 from functools import WRAPPER_ASSIGNMENTS, partial
 from typing import Any
 
 from ..._introspect import instances
 from ..._introspect.allocator import HAS_CHUNK_HEADERS
 from ..._introspect.memory import WORD
-from ..._introspect.ndarrays import Array
+from ..._introspect.ndarrays import Array, address_of
 from ..._introspect.references import attribute_references
 from .contents import BORROWED, Buffer, Contents
 from .native import allocated_size, ndarray_over
@@ -15,6 +16,7 @@ from .native import allocated_size, ndarray_over
 # Descriptions of where and how to compute, which belong to the program.
 _SETTINGS = ("Client", "Device", "DeviceList", "PartitionSpec", "PyTreeRegistry", "Sharding")
 _FUNCTIONS = ("PjitFunction", "PmapFunction")
+_NUMBERS = "biufc"
 _MODULES = ("jaxlib._jax", "jaxlib._jax.pytree", "jaxlib.xla_extension")
 
 # The C++ objects behind an array, and behind a node of a tree, as measured with glibc's malloc.
@@ -30,12 +32,9 @@ _COMPILED_REASON = "Its compiled programs, and the constants copied into them, a
 
 
 def _array(array: Any) -> Contents:
-    buffers: list[Buffer] = []
-    for shard in [] if array.is_deleted() else array._arrays:
-        [device] = shard.devices()
-        kind = "heap" if device.platform == "cpu" else f"device:{device}"
-        buffers.append((shard.unsafe_buffer_pointer(), shard.on_device_size_in_bytes(), kind))
+    buffers = [] if array.is_deleted() else _shards(array)
     is_plain = [(size, kind) for _, size, kind in buffers] == [(array.nbytes, "heap")]
+    is_readable = is_plain and array.dtype.kind in _NUMBERS
     return Contents(
         buffers=list(map(_own_or_borrowed, buffers)),
         backing=[array._npy_value],  # the host copy that it keeps once it has been printed
@@ -44,8 +43,22 @@ def _array(array: Any) -> Contents:
         shape=array.shape,
         dtype=str(array.dtype),
         nbytes=array.nbytes,
-        read=partial(_numbers, array) if is_plain and array.dtype.kind in "biufc" else None,
+        read=partial(_numbers, array) if is_readable else None,
     )
+
+
+def _shards(array: Any) -> list[Buffer]:
+    """Asking for shards or a pointer can leave a second array cached, and a buffer does not."""
+    is_on_one_cpu = [device.platform for device in array.devices()] == ["cpu"]
+    if is_on_one_cpu and array.size and array.dtype.kind in _NUMBERS and array.is_ready():
+        with suppress(BufferError):  # its layout is not C's
+            return [(address_of(array), array.nbytes, "heap")]
+    buffers: list[Buffer] = []
+    for shard in array._arrays:
+        [device] = shard.devices()
+        kind = "heap" if device.platform == "cpu" else f"device:{device}"
+        buffers.append((shard.unsafe_buffer_pointer(), shard.on_device_size_in_bytes(), kind))
+    return buffers
 
 
 def _own_or_borrowed(buffer: Buffer) -> Buffer:
@@ -63,8 +76,8 @@ def _own_or_borrowed(buffer: Buffer) -> Buffer:
 
 def _numbers(array: Any) -> Array:
     """`np.asarray` would leave its result cached on the array."""
-    address = array.block_until_ready().unsafe_buffer_pointer()
-    return ndarray_over(array, address, array.shape, array.dtype)
+    [(address, _, _)] = _shards(array.block_until_ready())
+    return ndarray_over(array, address or 0, array.shape, array.dtype)
 
 
 def _random_keys(keys: object) -> Contents:

@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 from helpers import codes, row
@@ -41,6 +43,17 @@ def test_an_array_with_memory_of_its_own_is_exact(length):
     copied = jax.numpy.array(np.ones(length, np.uint8))
     report = memdig.dig([ones, copied, *jax.jit(lambda x: (x + 1, x * 3))(ones)])
     assert (report.array_bytes, report.exact) == (13 * length, True)
+
+
+def test_looking_leaves_no_array_behind():
+    def count():
+        gc.collect()
+        return sum(type(obj) is type(arrays[0]) for obj in gc.get_objects())
+
+    arrays = [jax.device_put(np.ones(3, np.float32)).block_until_ready() for _ in range(50)]
+    before = count()
+    assert {array.stats.max for array in memdig.dig(arrays, analyze=True).arrays} == {1}
+    assert count() <= before
 
 
 def test_a_deleted_array_holds_nothing():
