@@ -8,6 +8,7 @@ from .._pickles import pickles_by_name
 PARTS = ("objects", "garbage", "allocator-free", "code", "unexplained")
 # Where a path starts, if not at a module or a thread.
 IMPORTED_CODE, HELD_FROM_C, GARBAGE = "<imported code>", "<held from C>", "<garbage>"
+INTERNAL = "<internal>"
 EXCEPTION = "<exception>"
 
 

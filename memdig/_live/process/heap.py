@@ -20,7 +20,7 @@ from ..kernels.vectors import chunked, rows_of, where
 from ..walk.plans import facts_about
 from ..walk.result import Walk
 from ..walk.scope import Scope
-from ..walk.walk import walk
+from ..walk.walk import Parts, walk
 from . import ipython
 from .roots import Named, find_roots, is_own, module_name
 from .strays import Strays
@@ -89,9 +89,10 @@ def walk_heap(extra_roots: Mapping[str, object], asked: list[object]) -> Heap:
         "code": [(IMPORTED_CODE, Contents(type="code"))],
     }
 
-    def find_strays(find: Callable[[Sizes], Nodes], described: list[object]) -> Named:
-        held, garbage = strays.sort(find, described)
-        return [(HELD_FROM_C, held), (GARBAGE, garbage), *(("<asked>", obj) for obj in asked)]
+    def find_strays(find: Callable[[Sizes], Nodes], described: list[object]) -> tuple[Named, Parts]:
+        held, garbage, parts = strays.sort(find, described)
+        named = [(HELD_FROM_C, held), (GARBAGE, garbage), *(("<asked>", obj) for obj in asked)]
+        return named, parts
 
     walked = walk(
         Contents(type="process"),

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._introspect import classes
 from ..._model.paths import STEP_STARTS
-from ..._model.process import GARBAGE, Holder
+from ..._model.process import GARBAGE, INTERNAL, Holder
 from ..._model.steps import split_steps
 from ..graph.graph import Graph
 from ..graph.names import with_ancestors
@@ -74,8 +75,21 @@ def find_holders(asked: list[Any], top: int | None) -> tuple[str, int, list[Hold
             for found in ranked
         )
         name = classes.dotted_name(asked[0] if classes.is_a(asked[0], type) else type(asked[0]))
-        rows = list({each.path: each for each in holders}.values())
+        rows = _without_repeated_owners(list({each.path: each for each in holders}.values()))
         return name, int(is_subject.sum()), rows[:top], unspelled + len(rows) - len(rows[:top])
+
+
+def _without_repeated_owners(rows: list[Holder]) -> list[Holder]:
+    """A way through an object's internals adds nothing if that object has a way with a name."""
+    owners = {row.path.partition(INTERNAL)[0] for row in rows if INTERNAL in row.path}
+    named = [row.path for row in rows if INTERNAL not in row.path] if owners else []
+    starts = {start for path in named for start in accumulate(split_steps(path))}
+    repeated = owners & starts
+    return [
+        row
+        for row in rows
+        if INTERNAL not in row.path or row.path.partition(INTERNAL)[0] not in repeated
+    ]
 
 
 def _edges_into(graph: Graph, is_target: Mask) -> Nodes:

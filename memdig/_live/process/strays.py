@@ -18,8 +18,10 @@ from ..._introspect.memory import type_addresses
 from ..adapters.contents import Contents
 from ..kernels.codes import Nodes, Sizes
 from ..kernels.vectors import distinct, positions_in, where
+from ..walk.walk import Parts
 from .code_types import is_code_type
 from .roots import angle_step
+from .skipped import Skipped, are_kept_by_tensors
 from .tracked import addresses_of, are_among, pick, reference_counts, tracked_objects, tuples_behind
 
 _CODE = ""
@@ -37,8 +39,8 @@ class Strays:
 
     def sort(
         self, find: Callable[[Sizes], Nodes], described: list[object]
-    ) -> tuple[Contents, Contents]:
-        """What is held from C, and the garbage. `described` are the objects that had adapters."""
+    ) -> tuple[Contents, Contents, Parts]:
+        """What is held from C, the garbage, and the parts to walk of those with adapters."""
         at = where(find(addresses_of(self._objects)) < 0)
         strays, counts = pick(self._objects, at), self._counts[at]
         del self._objects, self._counts
@@ -48,30 +50,31 @@ class Strays:
         counts = np.concatenate([counts, reference_counts(tuples)])
         strays += tuples
         counts -= are_among(strays, addresses_of(self._asked))
-        at = where((counts > 0) & ~are_among(strays, _passed_by(described, find)))
+        skipped = Skipped(described, find)
+        at = where((counts > 0) & ~are_among(strays, skipped.dicts))
         strays, counts = pick(strays, at), counts[at]
 
         addresses = addresses_of(strays)
         order = addresses.argsort()
         addresses, counts = addresses[order], counts[order]
         counts -= np.bincount(_referents(strays, addresses), minlength=len(strays))
+        owners, parts = skipped.among(addresses)
+        explained = np.bincount(parts, minlength=len(strays)) + are_kept_by_tensors(strays)[order]
+        held = pick(strays, np.sort(order[counts > explained]))
         is_live, places = np.zeros(len(strays), bool), where(counts > 0)
-        held = pick(strays, np.sort(order[places]))
         while len(places := distinct(places[~is_live[places]])):
             is_live[places] = True
             places = _referents(pick(strays, order[places]), addresses)
         garbage = list(filter(gc.is_tracked, pick(strays, np.sort(order[~is_live]))))
-        return _by_type(held, "held from C"), _by_type(garbage, "garbage")
-
-
-def _passed_by(described: list[object], find: Callable[[Sizes], Nodes]) -> Sizes:
-    """An adapter names the attributes of its object, and skips the dicts that they are in."""
-    found = []
-    for _ in range(2):  # its `__dict__`, and then such as a torch module's `_parameters`
-        dicts = [obj for obj in gc.get_referents(*described) if classes.is_a(obj, dict)]
-        described = pick(dicts, where(find(addresses_of(dicts)) < 0))
-        found.append(addresses_of(described))
-    return np.concatenate(found)
+        if not self._asked:
+            # Adapters count the parts of data, but leave a function's to the program.
+            is_code = np.isin(owners, addresses_of(list(filter(callable, described))))
+            owners, parts = owners[is_code], parts[is_code]
+        return (
+            _by_type(held, "held from C"),
+            _by_type(garbage, "garbage"),
+            (find(owners), pick(strays, order[parts])),
+        )
 
 
 def _referents(objects: list[Any], among: Sizes) -> Nodes:

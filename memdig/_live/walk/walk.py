@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from ..._introspect import instances, ndarrays
-from ..kernels.codes import STEP, Nodes, Sizes
+from ..._model.process import INTERNAL
+from ..kernels.codes import LATE, STEP, Nodes, Sizes
 from ..kernels.vectors import NO_NODES, as_nodes, as_sizes
 from . import adoption, attribute_costs, buffers, native, real_sizes, visit_described
 from .edges import free_instance_dicts, joined_edges
@@ -18,8 +19,10 @@ from .visit_arrays import ArrayVisitor, claim_borrowed
 _UNKNOWN_LAYOUT = "This interpreter's layout is unknown, so instances' attributes are not counted."
 
 Named = Sequence[tuple[str, object]]
-# Given the node at each address or -1, and the objects that had an adapter: more roots.
-Strays = Callable[[Callable[[Sizes], Nodes], list[object]], Named]
+# Nodes, and for each an object that it refers to but that its adapter did not follow.
+Parts = tuple[Nodes, list[object]]
+# Given the node at each address or -1, and the objects that had an adapter: more roots, and parts.
+Strays = Callable[[Callable[[Sizes], Nodes], list[object]], tuple[Named, Parts]]
 
 
 def walk(
@@ -84,7 +87,10 @@ def _visit_all(state: WalkState, strays: Strays | None) -> None:
     described = _visit_waiting(state, array_visitor)
     if strays:
         state.walker.add([])  # so that `find` knows every node
-        state.link(0, strays(state.find, list(map(state.objects.__getitem__, described))), STEP)
+        roots, (owners, parts) = strays(state.find, list(map(state.objects.__getitem__, described)))
+        state.link(0, roots, STEP)
+        if parts:
+            state.link_columns(owners, INTERNAL, parts, LATE)
         _visit_waiting(state, array_visitor)
     if not state.scope.is_whole_program:
         adoption.adopt(state, lambda: _visit_waiting(state, array_visitor))

@@ -42,3 +42,48 @@ def test_tensors_graphs_and_arrows_pool():
     assert found["at the start"] == []
     assert found["garbage"] == pytest.approx(8 * 2**20, rel=0.1)
     assert sorted(found["holders"]) == ["__main__.detached", "__main__.row", "__main__.weights"]
+
+
+OWNERS = """
+    import copy, gc, json
+    import memdig, numpy as np, pandas as pd, pyarrow as pa, torch
+    from sklearn.neighbors import KDTree
+
+    def make():
+        return [
+            copy.deepcopy(torch.ones(1000)),
+            pd.DataFrame({"a": np.ones(1000)}),
+            pd.Series(np.ones(1000)),
+        ]
+
+    copied = copy.deepcopy(torch.ones(10**6))
+    values, points = np.ones(10**6), np.ones((1000, 3))
+    frame, tree = pd.DataFrame(values, copy=False), KDTree(points)
+    encoded = pa.array(np.arange(1000) % 10).dictionary_encode()
+    encoded.indices, encoded.dictionary
+    make()
+    with memdig.watch() as watch:
+        kept = [make() for _ in range(200)]
+    print(json.dumps({
+        "copied": memdig.holders(copied).paths,
+        "values": memdig.holders(values).paths,
+        "points": memdig.holders(points).paths,
+        "encoded": memdig.holders(encoded).paths,
+        "manager": memdig.holders(frame._mgr).paths,
+        "grown": [row.path for row in watch.grown],
+        "growth": sum(row.delta_bytes for row in watch.grown) / memdig.sizeof(kept),
+    }))
+"""
+
+
+def test_the_parts_of_a_librarys_object_are_not_held_from_c():
+    for library in ("torch", "pandas", "pyarrow", "sklearn"):
+        pytest.importorskip(library)
+    found = json.loads(run_python(OWNERS))
+    assert found["copied"] == ["__main__.copied"]
+    assert found["values"] == ["__main__.values", "__main__.frame[0]"]
+    assert found["points"] == ["__main__.points", "__main__.tree.get_arrays()[0]"]
+    assert found["encoded"] == ["__main__.encoded"]
+    assert found["manager"] == ["__main__.frame<internal>"]
+    assert found["grown"] == ["__main__.kept[*]"]
+    assert found["growth"] == pytest.approx(1, abs=0.02)
