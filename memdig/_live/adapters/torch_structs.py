@@ -18,7 +18,7 @@ TENSOR: Any = torch.Tensor.__mro__[-2]  # the class in C++, which has changed it
 # allocated it.
 VTABLE, DATA, DELETER, CONTEXT, SIZE = 0, 1, 2, 3, 5
 _AUTOGRAD = 2  # and of a TensorImpl
-_MOST_COUNT_WORDS = 2
+_MOST_COUNT_WORDS, _STORAGE_WORDS = 2, 12
 
 
 def plain_storages(tensors: list[Any]) -> tuple[Ints, Sizes, Sizes]:
@@ -34,6 +34,16 @@ def plain_storages(tensors: list[Any]) -> tuple[Ints, Sizes, Sizes]:
     fields = _words(torch._C._storage_id, tensors, counts + SIZE + 1)[:, counts:]
     is_plain = (fields[:, DELETER] == deleter) & (fields[:, CONTEXT] == fields[:, DATA])
     return dense[is_plain], fields[is_plain, DATA], fields[is_plain, SIZE]
+
+
+def storage_objects(tensors: list[Any]) -> tuple[Ints, list[Any]]:
+    """The places of the dense tensors whose storages have a Python object already, and those."""
+    if (layout := _layout()) is None or (word := _python_object_word()) is None:
+        return np.zeros(0, np.int64), []
+    [dense] = (_words(TENSOR._cdata.__get__, tensors, 1)[:, VTABLE] == layout[1]).nonzero()
+    words = _words(torch._C._storage_id, list(map(tensors.__getitem__, dense.tolist())), word + 1)
+    places = dense[words[:, word] != 0]
+    return places, [TENSOR.untyped_storage(tensors[at]) for at in places.tolist()]
 
 
 def have_autograd_state(tensors: list[Any]) -> NDArray[np.bool_]:
@@ -69,3 +79,11 @@ def _layout() -> tuple[int, int, int] | None:
         if (words[counts + DATA], words[counts + SIZE]) == (probe.data_ptr(), len(probe)):
             return counts, vtable, words[counts + DELETER]
     return None
+
+
+@functools.cache
+def _python_object_word() -> int | None:
+    """Where a StorageImpl keeps its Python object, which it does from torch 2.2 on."""
+    storage = torch.empty(77, dtype=torch.uint8, device="cpu").untyped_storage()
+    words = try_words(storage._cdata, _STORAGE_WORDS) or []
+    return words.index(id(storage)) if id(storage) in words else None

@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 from functools import cache, partial
-from itertools import compress
-from operator import or_
+from itertools import compress, repeat
+from operator import is_not, or_
 from typing import Any
 
 import numpy as np
@@ -12,16 +12,17 @@ from torch.autograd import forward_ad
 
 from ..._introspect import instances
 from ..._introspect.references import attribute_references, member_references
-from .batch import Batch, Rows, Sizes
+from .batch import Batch, Ints, Rows, Sizes
 from .contents import Buffer, Contents
 from .torch_storage import STORAGE_BYTES, address_of, memory_of, padding
-from .torch_structs import TENSOR, have_autograd_state, plain_storages
+from .torch_structs import TENSOR, have_autograd_state, plain_storages, storage_objects
 from .torch_threads import read_gradients
 from .torch_values import untouched, values_of
 
 # What torch's C++ objects take besides the data, as measured with glibc's malloc.
 _TENSOR_BYTES, _AUTOGRAD_BYTES, _VIEW_BYTES, _LOAN_BYTES = 208, 192, 128, 96
 _STORAGE_BYTES = STORAGE_BYTES + 32  # with its tensors' version counter
+_STORAGE_OBJECT_BYTES, _HOOKS_BYTES = 80, 64
 # After `backward`, a leaf's weak pointer keeps the block of the operation that set its gradient.
 _ACCUMULATOR_BYTES = 400
 _MOST_INLINE_DIMENSIONS, _DIMENSION_BYTES, _SPARSE_BYTES = 5, 16, 280
@@ -60,6 +61,7 @@ def describe_tensors(batch: Batch) -> None:
         _follow_gradients(batch)
         _follow_attributes(batch)
         places, starts, sizes = plain_storages(batch.objects)
+        _follow_storage_objects(batch, places)
         if len(places) == len(batch.objects):
             _describe_plain(batch, starts, sizes)
             return
@@ -78,7 +80,9 @@ def _follow_gradients(batch: Batch) -> None:
     has_grad[places] = [grad is not None for grad in grads]
     batch.overhead((has_grad & are_leaves) * _ACCUMULATOR_BYTES)
     for name in _INTERNALS:
-        batch.internals(f".{name}", _column(tensors, name))
+        batch.internals(f".{name}", found := _column(tensors, name))
+        if name == "_backward_hooks":  # loading gives every tensor an empty table of them
+            batch.overhead(np.fromiter(map(is_not, found, repeat(None)), bool) * _HOOKS_BYTES)
     if (level := forward_ad._current_level) >= 0:
         batch.children("<tangent>", [_tangent(tensor, level) for tensor in tensors])
 
@@ -105,6 +109,32 @@ def _follow_attributes(batch: Batch) -> None:
     ]
     if named:
         batch.children(*zip(*named, strict=True))
+
+
+def _follow_storage_objects(batch: Batch, plain: Ints) -> None:
+    """Saving, loading or copying leaves one attached. So does looking at an unusual tensor."""
+    places, storages = storage_objects(batch.objects)
+    if not storages:
+        return
+    firsts = np.unique(list(map(id, storages)), return_index=True)[1]
+    is_charged = np.zeros(len(batch.objects), bool)
+    is_charged[np.intersect1d(places[firsts], plain)] = True
+    batch.overhead(is_charged * _STORAGE_OBJECT_BYTES)
+    named = [
+        (f".untyped_storage(){step}", value, at)
+        for at, storage in zip(places.tolist(), storages, strict=True)
+        for step, value in _dict_or_attributes(storage)
+    ]
+    if named:
+        batch.internals(*zip(*named, strict=True))
+
+
+def _dict_or_attributes(obj: object) -> list[tuple[str, Any]]:
+    """Asking for a `__dict__` would make one."""
+    [address], [has_values] = instances.attribute_storage(type(obj), np.array([id(obj)], np.int64))
+    if address:
+        return [(".__dict__", vars(obj))]
+    return attribute_references(obj) if has_values else []
 
 
 def _describe_plain(batch: Batch, starts: Sizes, sizes: Sizes) -> None:

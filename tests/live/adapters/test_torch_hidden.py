@@ -1,14 +1,16 @@
 """Memory that a tensor or an operation keeps without showing it."""
 
+import copy
 import functools
 import gc
+import pickle
 import sys
 import weakref
 
 import beside_a_thread
 import numpy as np
 import pytest
-from helpers import MB, check_sums, codes, follow, paths, row
+from helpers import MB, allocated, check_sums, codes, follow, paths, row
 
 import memdig
 from memdig._base.malloc import malloc_usage
@@ -262,6 +264,21 @@ def test_an_operation_with_many_outputs_agrees_with_malloc(count):
     before = malloc_usage().in_use
     del first
     assert size == pytest.approx(before - malloc_usage().in_use, rel=0.05)
+
+
+@pytest.mark.parametrize("copy_of", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_the_python_objects_that_copying_attaches_are_counted(copy_of):
+    plain, plain_bytes = allocated(lambda: [torch.ones(4) for _ in range(2000)])
+    originals = [torch.ones(4) for _ in range(2000)]
+    copies, copied_bytes = allocated(lambda: copy_of(originals))
+    assert memdig.sizeof(copies) - memdig.sizeof(plain) > 0.9 * (copied_bytes - plain_bytes) > 10**5
+
+
+def test_attributes_of_a_tensors_storage_are_counted():
+    tensor = torch.ones(1)
+    tensor.untyped_storage().extra = megabyte()
+    assert exact_megabytes(tensor) == 1
+    assert exact_megabytes([tensor.detach(), tensor.detach()]) == 1
 
 
 def test_looking_leaves_no_storage_object_behind():
