@@ -238,6 +238,12 @@ def arrow_small_tables():
 
 
 @uses("pyarrow", "pandas")
+def arrow_small_dictionaries():
+    pa = sys.modules["pyarrow"]
+    return [pa.array(["low", "high", str(n)]).dictionary_encode() for n in range(2000)]
+
+
+@uses("pyarrow", "pandas")
 def arrow_wide_from_pandas():
     frame = sys.modules["pandas"].DataFrame(noise(4, 2000), columns=names(2000))
     return sys.modules["pyarrow"].Table.from_pandas(frame)

@@ -85,7 +85,7 @@ def _levels(data_type: Any) -> int:
     if isinstance(data_type, pa.BaseExtensionType):
         return _levels(data_type.storage_type)
     if isinstance(data_type, pa.DictionaryType):
-        return 1 + _levels(data_type.value_type)
+        return 2 + _levels(data_type.value_type)  # its indices are one too
     return 1 + sum(_levels(data_type.field(at).type) for at in range(data_type.num_fields))
 
 
