@@ -51,11 +51,13 @@ def test_the_constants_of_code_are_counted_to_the_byte(module):
 
 
 def test_strays_are_asked_for_once_the_roots_are_walked(module):
-    stray = np.ones(4)
+    stray, part = np.ones(4), np.ones(5)
 
     def strays(find, described):
         nodes = find(np.array([id(module.table), id(stray)], np.int64))
         assert (nodes >= 0).tolist() == [True, False]
-        return [("<stray>", stray)]
+        return [("<stray>", stray)], (find(np.array([id(module.Loader)], np.int64)), [part])
 
-    assert live_arrays(Graph(walked(module, strays=strays)))["<stray>"] is stray
+    arrays = live_arrays(Graph(walked(module, strays=strays)))
+    assert arrays["<stray>"] is stray
+    assert arrays["train.Loader<internal>"] is part
