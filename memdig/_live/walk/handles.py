@@ -4,13 +4,15 @@ An object of an extension type is a C struct. If the struct points at something 
 Python object which the walk has reached, the object may hold memory that was not counted.
 """
 
+import gc
 from collections.abc import Callable
 from types import FunctionType
 
 import numpy as np
 
-from ..._introspect import classes
+from ..._introspect import classes, instances
 from ..._introspect.memory import OBJECT_HEADER, WORD, words_at
+from ..._introspect.references import attribute_references, member_references
 from .. import adapters
 from ..adapters.contents import Contents
 from ..adapters.formula import Measurable
@@ -73,6 +75,16 @@ def field_offsets(native: type) -> list[int]:
 
 def _is_measured(cls: type) -> bool:
     return classes.library(cls) == "builtins" and classes.is_standard(cls)
+
+
+def shows_objects(obj: object) -> bool:
+    """Whether its native code tells the collector, and so the walk, which objects it holds.
+
+    The class's flag is no proof: a binding sets it for the sake of a `__dict__`, or of nothing.
+    """
+    named = (*attribute_references(obj), *member_references(obj))
+    plain = {id(type(obj)), id(instances.instance_dict(obj)), *(id(value) for _, value in named)}
+    return any(id(held) not in plain for held in gc.get_referents(obj))
 
 
 def is_binding(native: type) -> bool:

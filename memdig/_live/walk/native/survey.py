@@ -117,8 +117,8 @@ class Survey:
         if native is not object and classes.is_standard(native):
             return self._standard(native, nodes)
         self._add_inline_data(nodes)
-        # A class that works with the collector has shown the walk the objects that it owns.
-        with_objects = native is not object and not classes.flags(native) & classes.HAS_GC
+        checked = self.state.pick(nodes[spread(len(nodes), _FEW_CHECKED)])
+        with_objects = native is not object and not any(map(handles.shows_objects, checked))
         sights = self._sample(nodes, lambda at: self.looker.look(at, with_objects=with_objects))
         *others, empty = self._judge(nodes, sights)
         blank = [node for node in empty.nodes.tolist() if node in sights][:_FEW_CHECKED]
