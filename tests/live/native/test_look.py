@@ -4,14 +4,23 @@ from collections import deque
 
 import numpy as np
 import pytest
-from helpers import MB, codes
+from helpers import MB, Box, codes
 
 import memdig
 
 rpds = pytest.importorskip("rpds")
 pytestmark = pytest.mark.linux
 
+
+def with_its_dict(obj):
+    vars(obj)
+    return obj
+
+
 HOLDERS = {
+    "instance": lambda data: Box(number=1, data=data),
+    "instance with a dict": lambda data: with_its_dict(Box(number=1, data=data)),
+    "dict of an instance": lambda data: vars(Box(number=1, data=data)),
     "tuple": lambda data: (1, data),
     "list": lambda data: [1, 2, data],
     "dict": lambda data: {1: 2, 3: data},

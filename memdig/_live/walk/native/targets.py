@@ -99,7 +99,10 @@ class Targets:
         if flags & _IS_TEXT_OR_NUMBER:
             return {}
         if not heap.word(cls + _ITEM_SIZE):
-            end = min(end, pointer + heap.word(cls + _BASIC_SIZE))
+            struct_end = pointer + heap.word(cls + _BASIC_SIZE)
+            if flags & classes.INLINE_VALUES:  # after a word that starts with their number
+                struct_end += (1 + heap.word(struct_end) % 256) * WORD
+            end = min(end, struct_end)
         words = heap.words(pointer + OBJECT_HEADER, end)
         if flags & classes.MANAGED_DICT and instances.LAYOUT_KNOWN:
             words += [word + (word & 1) for word in heap.words(block.start, block.start + 2 * WORD)]
