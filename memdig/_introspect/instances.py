@@ -18,8 +18,8 @@ from . import classes
 from .memory import OBJECT_HEADER, WORD, object_at, word_at, words_at
 
 _MOST_SHARED_KEYS = 30
-_KEYS_USABLE, _KEYS_COUNT, _KEYS_FIRST_ENTRY = 2 * WORD, 3 * WORD, 4 * WORD + 64
-_DICT_KEYS, _DICT_VALUES = dict.__basicsize__ - 2 * WORD, dict.__basicsize__ - WORD
+_KEYS_USABLE, KEYS_COUNT, _KEYS_FIRST_ENTRY = 2 * WORD, 3 * WORD, 4 * WORD + 64
+DICT_KEYS, DICT_VALUES = dict.__basicsize__ - 2 * WORD, dict.__basicsize__ - WORD
 _GC_HEADER = sys.getsizeof([]) - [].__sizeof__()
 EMPTY_DICT_BYTES = dict.__basicsize__ + _GC_HEADER
 
@@ -36,13 +36,13 @@ def _find_offsets() -> tuple[int, int] | None:
     probe = cls()
     probe.first, probe.second = 1, 2
     attributes = vars(probe)
-    keys = word_at(id(attributes) + _DICT_KEYS)
+    keys = word_at(id(attributes) + DICT_KEYS)
     in_class = [at for at in range(0, type.__basicsize__, WORD) if word_at(id(cls) + at) == keys]
     before = range(-WORD, -_GC_HEADER - 3 * WORD, -WORD)
     in_instance = [at for at in before if word_at(id(probe) + at) == id(attributes)]
-    if len(in_class) != 1 or not in_instance or not word_at(id(attributes) + _DICT_VALUES):
+    if len(in_class) != 1 or not in_instance or not word_at(id(attributes) + DICT_VALUES):
         return None
-    if word_at(keys + _KEYS_COUNT) != 2:
+    if word_at(keys + KEYS_COUNT) != 2:
         return None
     names = [word_at(keys + _KEYS_FIRST_ENTRY + 2 * WORD * entry) for entry in range(2)]
     return (in_class[0], in_instance[-1]) if names == list(map(id, attributes)) else None
@@ -50,7 +50,7 @@ def _find_offsets() -> tuple[int, int] | None:
 
 _offsets = _find_offsets()
 LAYOUT_KNOWN = _offsets is not None
-_CLASS_KEYS, _MANAGED_DICT = _offsets or (0, 0)
+CLASS_KEYS, _MANAGED_DICT = _offsets or (0, 0)
 
 
 def header_bytes(cls: type) -> int:
@@ -93,12 +93,12 @@ def slot_offsets(cls: type) -> list[int]:
 
 def _shared_keys(cls: type) -> int:
     if LAYOUT_KNOWN and classes.flags(cls) & classes.HEAP_TYPE:
-        return word_at(id(cls) + _CLASS_KEYS)
+        return word_at(id(cls) + CLASS_KEYS)
     return 0
 
 
 def shared_count(cls: type) -> int:
-    return word_at(keys + _KEYS_COUNT) if (keys := _shared_keys(cls)) else 0
+    return word_at(keys + KEYS_COUNT) if (keys := _shared_keys(cls)) else 0
 
 
 def shared_names(cls: type) -> list[str]:
@@ -116,7 +116,7 @@ def values_bytes(cls: type) -> int:
     """
     if not (keys := _shared_keys(cls)):
         return 0
-    count = word_at(keys + _KEYS_COUNT)
+    count = word_at(keys + KEYS_COUNT)
     capacity = count + word_at(keys + _KEYS_USABLE)
     if capacity < _MOST_SHARED_KEYS:
         capacity = min(capacity, count + 1)
@@ -161,7 +161,7 @@ def attribute_storage(
 
 def is_split(wrapper: dict[Any, Any]) -> bool:
     """Whether a dict is only a wrapper around an array of values, whose keys are a class's."""
-    return LAYOUT_KNOWN and word_at(id(wrapper) + _DICT_VALUES) != 0
+    return LAYOUT_KNOWN and word_at(id(wrapper) + DICT_VALUES) != 0
 
 
 def instance_dict(obj: object) -> dict[Any, Any] | None:

@@ -52,6 +52,7 @@ class Heap:
         self._is_library: dict[int, bool] = {}
         self._page_mappings: dict[int, Mapping | None] = {}
         self._page_heads: dict[int, int] = {}
+        self._free_lists: dict[int, set[int]] = {}
 
     def word(self, address: int) -> int:
         """The aligned word at an address, or 0 if it cannot be read."""
@@ -109,6 +110,20 @@ class Heap:
     def is_pooled(self, address: int) -> bool:
         """Whether it came from Python's allocator of small objects."""
         return self._pooled(address) is not None
+
+    def is_freed(self, block: Block) -> bool:
+        """Whether it is in one of Python's pools, and listed there as free or never handed out."""
+        if not self.is_pooled(block.start):
+            return False
+        pool = block.start - block.start % _POOL
+        if pool not in self._free_lists:
+            free = self._free_lists[pool] = set()
+            at = self.word(pool + WORD)
+            while pool < at < pool + _POOL and at not in free:
+                free.add(at)
+                at = self.word(at)
+        first_unused = pool + self.word(pool + 5 * WORD) % (1 << 32)
+        return block.start >= first_unused or block.start in self._free_lists[pool]
 
     def _mapping_at(self, address: int) -> Mapping | None:
         if (page := address // _PAGE) not in self._page_mappings:

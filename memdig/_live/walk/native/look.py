@@ -13,7 +13,8 @@ import numpy as np
 
 from ...kernels.codes import Nodes, Sizes
 from .heap import NO_BLOCK, UNKNOWN_BLOCK, Heap
-from .targets import Pointers, Targets
+from .object_fields import Pointers
+from .targets import Targets
 
 LITTLE = 256 * 1024
 _BYTES_A_BLOCK, _MOST_BLOCKS = 85, 10_000
@@ -125,6 +126,6 @@ class Looker:
                 levels[-1] += 1
                 if size > self._little or len(found) > allowance:
                     return Sight(found, levels, gave_up=True)
-                further |= targets.inside(block, at, cls)
+                further |= targets.inside(block, at, pointers[at], cls)
             pointers = further
         return Sight(found, levels)

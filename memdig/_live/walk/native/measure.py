@@ -15,9 +15,9 @@ from ..result import Doubt
 from . import lineup
 from .groups import Group, spread
 from .look import Sight
+from .object_fields import Pointers
 from .probe import Outcome, probe
 from .survey import Survey
-from .targets import Pointers
 
 _WITNESSES = 16
 # Without a block that is seen to be freed, fewer bytes than this prove nothing.

@@ -17,7 +17,7 @@ from .. import handles
 from ..state import WalkState
 from .groups import UNKNOWN, Group, spread, uncounted
 from .look import LITTLE, Looker, Sight
-from .targets import Pointers
+from .object_fields import Pointers
 
 _MOST_LOOKED_AT, _FEWEST_LOOKED_AT, _LARGE_ONES_LOOKED_AT = 500, 2, 2
 _BLOCKS_OF_A_CLASS, _FEW_CHECKED = 3_000, 8

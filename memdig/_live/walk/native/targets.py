@@ -10,28 +10,28 @@ import types
 import weakref
 from collections.abc import Callable
 from functools import cached_property
-from itertools import zip_longest
 
 import numpy as np
 
 from ...._introspect import classes, instances
 from ...._introspect.memory import OBJECT_HEADER, WORD
 from .. import handles
-from ..handles import HIGHEST_POINTER, LOWEST_POINTER
 from .heap import NO_BLOCK, UNKNOWN_BLOCK, Block, Heap
+from .object_fields import (
+    FLAGS,
+    IS_TEXT_OR_NUMBER,
+    Pointers,
+    object_pointers,
+    pointers_among,
+    table_shape,
+)
 
-# Addresses, each with the word that is stored after it.
-Pointers = dict[int, int]
-# In place of that word. Any other pointer to a dict's table is a stale one.
-_IN_A_DICT = -1
 _LENGTHS = range(1024, 1 << 36)
 _MOST_INLINE = 64 * 1024
 
 # Fields of a type object, which have not moved since Python 2.
-_BASIC_SIZE, _ITEM_SIZE, _FLAGS = 4 * WORD, 5 * WORD, 21 * WORD
 _METHODS, _PROPERTIES = 29 * WORD, 31 * WORD
-_IS_DICT, _IS_METACLASS = 1 << 29, 1 << 31
-_IS_TEXT_OR_NUMBER = 1 << 24 | 1 << 27 | 1 << 28  # int, bytes and str
+_IS_METACLASS = 1 << 31
 _WIDELY_SHARED, _MOST_REFERENCES = 32, 1 << 32
 _DEEPEST_METACLASS = 3
 # Objects that lead into the program, or to something that they do not own.
@@ -61,7 +61,7 @@ class Targets:
                 words.append(address + int(distance))
         return {
             at: following
-            for at, following in _pointers(words).items()
+            for at, following in pointers_among(words).items()
             if not address <= at <= end and not self._is_stray(native, at, following)
         }
 
@@ -80,34 +80,26 @@ class Targets:
 
     def at(self, pointer: int, following: int, *, with_objects: bool) -> tuple[Block, int]:
         """The block that a pointer may keep alive, and its class if it is a Python object."""
-        if cls := self.type_at(pointer):
+        if (cls := self.type_at(pointer)) and self.heap.word(pointer):
             is_wanted = with_objects or self._is_lone_data(pointer, cls)
             if not is_wanted or self._is_programs(pointer, cls):
                 return NO_BLOCK, 0
             block = self.heap.block_at(pointer)
             return (block, cls) if block.size > 0 else (NO_BLOCK, 0)
         block = self.heap.block_at(pointer, following)
-        if block.size <= 0 or following == _IN_A_DICT:
+        if following < 0 or (block.size <= 0 and not cls):
             return block, 0
-        return (NO_BLOCK if self._is_counted(block) or self._is_dict_table(block) else block), 0
+        is_dead = cls or self.heap.is_freed(block)
+        is_left_out = is_dead or self._is_counted(block) or self._is_dict_table(block)
+        return (NO_BLOCK if is_left_out else block), 0
 
-    def inside(self, block: Block, pointer: int, cls: int) -> Pointers:
-        heap, end = self.heap, block.start + block.size
-        if not cls:
-            return _pointers(heap.words(block.start, end))
-        flags = heap.word(cls + _FLAGS)
-        if flags & _IS_TEXT_OR_NUMBER:
-            return {}
-        if not heap.word(cls + _ITEM_SIZE):
-            struct_end = pointer + heap.word(cls + _BASIC_SIZE)
-            if flags & classes.INLINE_VALUES:  # after a word that starts with their number
-                struct_end += (1 + heap.word(struct_end) % 256) * WORD
-            end = min(end, struct_end)
-        words = heap.words(pointer + OBJECT_HEADER, end)
-        if flags & classes.MANAGED_DICT and instances.LAYOUT_KNOWN:
-            words += [word + (word & 1) for word in heap.words(block.start, block.start + 2 * WORD)]
-        found = _pointers(words)
-        return dict.fromkeys(found, _IN_A_DICT) if flags & _IS_DICT else found
+    def inside(self, block: Block, pointer: int, following: int, cls: int) -> Pointers:
+        if cls:
+            return object_pointers(self.heap, block, pointer, cls)
+        start, end = block.start, block.start + block.size
+        if following < 0:
+            start, end = pointer, min(pointer + ~following * WORD, end)
+        return pointers_among(self.heap.words(start, end))
 
     def type_at(self, address: int) -> int:
         """The address of the class of what resembles a Python object, or 0."""
@@ -119,7 +111,7 @@ class Targets:
 
     def _is_lone_data(self, address: int, cls: int) -> bool:
         """Such an object is in no cycle, so its holder need not show it to the collector."""
-        is_data = cls == id(np.ndarray) or self.heap.word(cls + _FLAGS) & _IS_TEXT_OR_NUMBER
+        is_data = cls == id(np.ndarray) or self.heap.word(cls + FLAGS) & IS_TEXT_OR_NUMBER
         return bool(is_data) and self.heap.word(address) == 1
 
     def _is_programs(self, address: int, cls: int) -> bool:
@@ -145,10 +137,10 @@ class Targets:
         )
 
     def _is_dict_table(self, block: Block) -> bool:
-        """It starts with one reference, and the logarithms of its slots and its index's bytes."""
-        slots, index, kind = self.heap.word(block.start + WORD).to_bytes(WORD, sys.byteorder)[:3]
+        """Only its dict holds one. It starts with one reference, or none while it awaits reuse."""
+        slots, index, kind = table_shape(self.heap, block.start)
         is_like = 3 <= slots <= index <= slots + 3 and kind <= 2 and 1 << index < block.size
-        return is_like and self.heap.word(block.start) == 1
+        return is_like and self.heap.word(block.start) <= 1
 
     def _is_class(self, address: int) -> bool:
         """A class's class is a metaclass, and a few such steps end at `type`."""
@@ -165,12 +157,4 @@ class Targets:
         return not address % WORD and self.heap.is_safe(address)
 
     def _makes_classes(self, cls: int) -> bool:
-        return bool(self.heap.word(cls + _FLAGS) & _IS_METACLASS)
-
-
-def _pointers(words: list[int]) -> Pointers:
-    return {
-        word: following
-        for word, following in zip_longest(words, words[1:], fillvalue=0)
-        if LOWEST_POINTER <= word < HIGHEST_POINTER and not word % WORD
-    }
+        return bool(self.heap.word(cls + FLAGS) & _IS_METACLASS)

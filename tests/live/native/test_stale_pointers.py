@@ -1,0 +1,75 @@
+"""Pointers that are left over in memory do not make a small handle look large."""
+
+import ctypes
+import sys
+
+import numpy as np
+import pytest
+from helpers import MB
+
+from memdig._live.walk.native.look import LITTLE, Looker
+
+pytestmark = pytest.mark.linux
+
+WORD = ctypes.sizeof(ctypes.c_void_p)
+LARGE = np.ones(MB)
+
+
+def look_at(address):
+    looker = Looker(lambda addresses: np.full(len(addresses), -1), set, LITTLE)
+    return looker.look({address: 0}, with_objects=True)
+
+
+def put(address, word):
+    ctypes.c_size_t.from_address(address).value = word
+
+
+def test_an_item_that_was_taken_off_a_list_is_not_held():
+    items = [1, 2, 3, LARGE]
+    assert not look_at(id(items)).is_little
+    items.pop()
+    assert look_at(id(items)).is_little
+
+
+def end_of_a_tuple():
+    pair = tuple(range(2))
+    return pair, id(pair) + pair.__sizeof__()
+
+
+def end_of_a_dict_s_table():
+    mapping = {"a": 1}
+    table = ctypes.c_size_t.from_address(id(mapping) + dict.__basicsize__ - 2 * WORD).value
+    return mapping, table + sys.getsizeof(mapping) - sys.getsizeof({})
+
+
+@pytest.mark.parametrize("make", [end_of_a_tuple, end_of_a_dict_s_table])
+def test_what_an_earlier_object_left_in_a_block_s_padding_is_not_held(make):
+    holder, end = make()
+    if end % (2 * WORD):  # only then is there padding
+        put(end, id(LARGE))
+    assert look_at(id(holder)).is_little
+
+
+def test_a_block_that_python_has_freed_holds_nothing():
+    allocate = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(
+        ("PyMem_Calloc", ctypes.pythonapi)
+    )
+    free = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyMem_Free", ctypes.pythonapi))
+    blocks = [allocate(1, 496) for _ in range(400)]
+    for block in blocks:
+        put(block + 4 * WORD, id(LARGE))
+    # So many that the look's own objects do not reuse the first ones.
+    for block in blocks[::2]:
+        free(block)
+    try:
+        assert [look_at(block).is_little for block in blocks[100:104]] == [True, False] * 2
+    finally:
+        for block in blocks[1::2]:
+            free(block)
+
+
+def test_an_object_that_awaits_reuse_holds_nothing():
+    first, second = ((*range(16), LARGE) for _ in range(2))
+    address = id(first)
+    del first
+    assert (look_at(address).is_little, look_at(id(second)).is_little) == (True, False)
