@@ -108,6 +108,17 @@ def layout_bases(cls: type) -> Iterator[type]:
         cls = _base(cls)
 
 
+def family(root: type) -> dict[int, type]:
+    """By address, a class and all that inherit from it."""
+    found, pending = {id(root): root}, [root]
+    while pending:
+        below: list[type] = type.__subclasses__(pending.pop())
+        fresh = {id(cls): cls for cls in below if id(cls) not in found}
+        found |= fresh
+        pending += fresh.values()
+    return found
+
+
 def native_base(cls: type) -> type:
     """The nearest class of the layout that is written in C."""
     return next(base for base in layout_bases(cls) if not is_python_class(base))

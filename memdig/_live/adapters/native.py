@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._introspect import classes
 from ..._introspect.memory import OBJECT_HEADER, WORD, try_read, try_words
 from ..._introspect.ndarrays import Array
 from .contents import Buffer
@@ -30,16 +31,9 @@ capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
 def held_ndarray(pointer: int, data_address: int) -> Array | None:
     """The ndarray at a pointer that a native object is known to own, if its data is as expected."""
     fields = try_words(pointer, _HEADER_WORDS + 1)
-    if fields is None or fields[-1] != data_address or fields[-2] not in _ndarray_types():
+    if fields is None or fields[-1] != data_address or fields[-2] not in classes.family(np.ndarray):
         return None
     return ctypes.cast(pointer, ctypes.py_object).value  # type: ignore[no-any-return]
-
-
-def _ndarray_types() -> set[int]:
-    found: list[type] = [np.ndarray]
-    for cls in found:
-        found += type.__subclasses__(cls)
-    return set(map(id, found))
 
 
 @functools.cache

@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 from helpers import MB
+from native_handles import LIBC, allocate
 
 from memdig._live.walk.native.look import LITTLE, Looker
 
@@ -51,11 +52,11 @@ def test_what_an_earlier_object_left_in_a_block_s_padding_is_not_held(make):
 
 
 def test_a_block_that_python_has_freed_holds_nothing():
-    allocate = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(
+    allocate_in_pool = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(
         ("PyMem_Calloc", ctypes.pythonapi)
     )
     free = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyMem_Free", ctypes.pythonapi))
-    blocks = [allocate(1, 496) for _ in range(400)]
+    blocks = [allocate_in_pool(1, 496) for _ in range(400)]
     for block in blocks:
         put(block + 4 * WORD, id(LARGE))
     # So many that the look's own objects do not reuse the first ones.
@@ -73,3 +74,24 @@ def test_an_object_that_awaits_reuse_holds_nothing():
     address = id(first)
     del first
     assert (look_at(address).is_little, look_at(id(second)).is_little) == (True, False)
+
+
+def test_data_that_resembles_a_large_chunk_s_header_is_no_block():
+    made = [(allocate(1600), type("Neighbour", (), {})) for _ in range(300)]
+    try:
+        start = min(block for block, _ in made) + 128
+        for _, cls in sorted(made, key=lambda pair: id(pair[1]))[-20:]:
+            real_chunk = id(cls) - 2 * WORD
+            put(start - WORD, real_chunk - start | 1)
+            assert look_at(start).found == {}
+    finally:
+        for block, _ in made:
+            LIBC.free(ctypes.c_void_p(block))
+
+
+def test_a_large_chunk_between_classes_is_found():
+    made = [(allocate(50_000), type("Neighbour", (), {})) for _ in range(20)]
+    sizes = [look_at(block).found.get(block) for block, _ in made]
+    for block, _ in made:
+        LIBC.free(ctypes.c_void_p(block))
+    assert sizes == [pytest.approx(50_000, abs=4096)] * 20

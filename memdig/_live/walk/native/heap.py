@@ -11,6 +11,7 @@ import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ...._introspect import classes
 from ...._introspect.allocator import HAS_CHUNK_HEADERS
 from ...._introspect.memory import WORD, library_at, try_read, try_words
 from .mappings import Mapping, readable_mappings
@@ -26,7 +27,7 @@ _FARTHEST_OWNER, _FARTHEST_MAPPED = 64, 2 * 1024 * 1024
 _SLOT_SIZES, _CONTROL_BYTES = (1, 2, *range(4, 513, 4)), {0xFF, *range(0x81)}
 _FRAME_STACK = 16 * 1024
 _SMALLEST_FOREIGN_HEAP = 512 * 1024
-_CHUNKS_CHECKED = 3
+_CHUNKS_CHECKED, _LARGE_CHUNK = 3, 32 * 1024
 
 
 class Block(NamedTuple):
@@ -206,10 +207,22 @@ class Heap:
                 return None
             if (at - 2 * WORD) % _PAGE == 0 and at > start + cost:  # the top of the heap
                 break
+        if cost >= _LARGE_CHUNK and self._spans_a_class(start, start + cost):
+            return None
         if self.word(start + cost - WORD) & _PREVIOUS_IN_USE:
             is_cached = self.word(start + WORD) == _freed_mark()
             return NO_BLOCK if is_cached else Block(start, cost - WORD, cost)
         return NO_BLOCK if self.word(start + cost - 2 * WORD) == cost else None
+
+    def _spans_a_class(self, start: int, stop: int) -> bool:
+        """Data can pass for a header that leads to a real one. No real chunk spans another."""
+        return bisect.bisect(self._classes, start + _PAGE) < bisect.bisect(self._classes, stop)
+
+    @functools.cached_property
+    def _classes(self) -> list[int]:
+        """The addresses of those that have a chunk of their own. They lie all over the heap."""
+        found = classes.family(object).items()
+        return sorted(at for at, cls in found if classes.flags(cls) & classes.HEAP_TYPE)
 
 
 @functools.cache
