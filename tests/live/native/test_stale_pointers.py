@@ -95,3 +95,8 @@ def test_a_large_chunk_between_classes_is_found():
     for block, _ in made:
         LIBC.free(ctypes.c_void_p(block))
     assert sizes == [pytest.approx(50_000, abs=4096)] * 20
+
+
+def test_the_loader_s_record_of_a_library_is_no_handle_s():
+    record = ctypes.CDLL(np.random.mtrand.__file__)._handle
+    assert look_at(record).found == {}

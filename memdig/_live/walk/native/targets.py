@@ -14,7 +14,7 @@ from functools import cached_property
 import numpy as np
 
 from ...._introspect import classes, instances
-from ...._introspect.memory import OBJECT_HEADER, WORD
+from ...._introspect.memory import OBJECT_HEADER, WORD, library_at
 from .. import handles
 from .heap import NO_BLOCK, UNKNOWN_BLOCK, Block, Heap
 from .object_fields import (
@@ -90,8 +90,8 @@ class Targets:
         if following < 0 or (block.size <= 0 and not cls):
             return block, 0
         is_dead = cls or self.heap.is_freed(block)
-        is_left_out = is_dead or self._is_counted(block) or self._is_dict_table(block)
-        return (NO_BLOCK if is_left_out else block), 0
+        is_anothers = self._is_dict_table(block) or self._is_loaders(block)
+        return (NO_BLOCK if is_dead or is_anothers or self._is_counted(block) else block), 0
 
     def inside(self, block: Block, pointer: int, following: int, cls: int) -> Pointers:
         if cls:
@@ -141,6 +141,13 @@ class Targets:
         slots, index, kind = table_shape(self.heap, block.start)
         is_like = 3 <= slots <= index <= slots + 3 and kind <= 2 and 1 << index < block.size
         return is_like and self.heap.word(block.start) <= 1
+
+    def _is_loaders(self, block: Block) -> bool:
+        """glibc's record of a library, which leads to all the others."""
+        base, _, dynamic_section, _, _, itself = self.heap.words(
+            block.start, block.start + 6 * WORD
+        )
+        return itself == block.start and library_at(dynamic_section) == base
 
     def _is_class(self, address: int) -> bool:
         """A class's class is a metaclass, and a few such steps end at `type`."""
