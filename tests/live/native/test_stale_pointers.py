@@ -1,4 +1,4 @@
-"""Pointers that are left over in memory do not make a small handle look large."""
+"""What is left over in memory makes neither a small handle look large, nor a large one small."""
 
 import ctypes
 import sys
@@ -37,10 +37,13 @@ def end_of_a_tuple():
     return pair, id(pair) + pair.__sizeof__()
 
 
+def table_of(mapping):
+    return ctypes.c_size_t.from_address(id(mapping) + dict.__basicsize__ - 2 * WORD).value
+
+
 def end_of_a_dict_s_table():
     mapping = {"a": 1}
-    table = ctypes.c_size_t.from_address(id(mapping) + dict.__basicsize__ - 2 * WORD).value
-    return mapping, table + sys.getsizeof(mapping) - sys.getsizeof({})
+    return mapping, table_of(mapping) + sys.getsizeof(mapping) - sys.getsizeof({})
 
 
 @pytest.mark.parametrize("make", [end_of_a_tuple, end_of_a_dict_s_table])
@@ -100,3 +103,28 @@ def test_a_large_chunk_between_classes_is_found():
 def test_the_loader_s_record_of_a_library_is_no_handle_s():
     record = ctypes.CDLL(np.random.mtrand.__file__)._handle
     assert look_at(record).found == {}
+
+
+REMAINS = {
+    "a freed object": [0, id(str), 40],
+    "a tuple's length and its first item": [0, 0, 0, id(tuple), 61, id(int)],
+    "a dict's table": [1, 0x0B0A, 0, 682],
+    "a freed dict's table": [0, 0x0B0A, 0, 682],
+}
+
+
+@pytest.mark.parametrize("remains", REMAINS)
+def test_a_buffer_that_starts_with_the_remains_of_something_else_is_still_seen(remains):
+    block = allocate(8 * MB)
+    for place, word in enumerate(REMAINS[remains]):
+        put(block + place * WORD, word)
+    sight = look_at(block)
+    LIBC.free(ctypes.c_void_p(block))
+    assert sight.size > 8 * MB
+
+
+@pytest.mark.parametrize("entries", [1, 100, 20_000])
+@pytest.mark.parametrize("key", [int, str])
+def test_a_live_dict_s_table_is_no_handle_s(key, entries):
+    mapping = {key(number): LARGE for number in range(entries)}
+    assert look_at(table_of(mapping)).found == {}

@@ -44,7 +44,7 @@ def object_pointers(heap: Heap, block: Block, address: int, cls: int) -> Pointer
         table = heap.word(address + instances.DICT_KEYS)
         _, index, kind = table_shape(heap, table)
         count = heap.word(table + instances.KEYS_COUNT)
-        used[table] = _TABLE_HEADER_WORDS + (1 << index) // WORD + count * (2 if kind else 3)
+        used[table] = table_words(index, kind, count)
         used[heap.word(address + instances.DICT_VALUES)] = _VALUES_HEADER_WORDS + count
     if flags & classes.MANAGED_DICT and instances.LAYOUT_KNOWN:
         # Its dict, or its bare values, which Python 3.12 marks by taking 1 from their address.
@@ -57,6 +57,16 @@ def object_pointers(heap: Heap, block: Block, address: int, cls: int) -> Pointer
 def table_shape(heap: Heap, table: int) -> bytes:
     """Of a dict's table: the logarithms of its slots and of its index's bytes, and its kind."""
     return heap.word(table + WORD).to_bytes(WORD, sys.byteorder)[:3]
+
+
+def table_words(index: int, kind: int, entries: int) -> int:
+    return _TABLE_HEADER_WORDS + (1 << index) // WORD + entries * (2 if kind else 3)
+
+
+def header_size(flags: int) -> int:
+    """How far into its block an instance of a class with these flags starts."""
+    managed = classes.MANAGED_DICT | classes.MANAGED_WEAKREF
+    return 2 * WORD * (bool(flags & classes.HAS_GC) + bool(flags & managed))
 
 
 def _end(heap: Heap, address: int, cls: int, flags: int) -> int:

@@ -21,13 +21,17 @@ from .object_fields import (
     FLAGS,
     IS_TEXT_OR_NUMBER,
     Pointers,
+    header_size,
     object_pointers,
     pointers_among,
     table_shape,
+    table_words,
 )
 
 _LENGTHS = range(1024, 1 << 36)
-_MOST_INLINE = 64 * 1024
+_MOST_INLINE, _MOST_PADDING = 64 * 1024, 32
+# What Python's allocators put at the start of a block: nothing, unless their debug hooks are on.
+_DEBUG_HEADERS = 0, 2 * WORD
 
 # Fields of a type object, which have not moved since Python 2.
 _METHODS, _PROPERTIES = 29 * WORD, 31 * WORD
@@ -80,18 +84,19 @@ class Targets:
 
     def at(self, pointer: int, following: int, *, with_objects: bool) -> tuple[Block, int]:
         """The block that a pointer may keep alive, and its class if it is a Python object."""
-        if (cls := self.type_at(pointer)) and self.heap.word(pointer):
-            is_wanted = with_objects or self._is_lone_data(pointer, cls)
-            if not is_wanted or self._is_programs(pointer, cls):
-                return NO_BLOCK, 0
-            block = self.heap.block_at(pointer)
-            return (block, cls) if block.size > 0 else (NO_BLOCK, 0)
         block = self.heap.block_at(pointer, following)
-        if following < 0 or (block.size <= 0 and not cls):
+        if cls := self._type_in(block, pointer):
+            is_wanted = with_objects or self._is_lone_data(pointer, cls)
+            is_alive = block.size > 0 and self.heap.word(pointer)
+            if is_alive and is_wanted and not self._is_programs(pointer, cls):
+                return block, cls
+            if is_alive or following >= 0:
+                return NO_BLOCK, 0
+        if block.size <= 0 or following < 0:
             return block, 0
-        is_dead = cls or self.heap.is_freed(block)
         is_anothers = self._is_dict_table(block) or self._is_loaders(block)
-        return (NO_BLOCK if is_dead or is_anothers or self._is_counted(block) else block), 0
+        is_left_out = is_anothers or self.heap.is_freed(block) or self._is_counted(block)
+        return (NO_BLOCK if is_left_out else block), 0
 
     def inside(self, block: Block, pointer: int, following: int, cls: int) -> Pointers:
         if cls:
@@ -108,6 +113,14 @@ class Targets:
             return 0
         cls = heap.word(address + WORD)
         return cls if self._is_class(cls) else 0
+
+    def _type_in(self, block: Block, address: int) -> int:
+        """`type_at`, but not for the remains of an object in a chunk that malloc has reused."""
+        cls = self.type_at(address)
+        if not cls or block.size <= 0 or self.heap.is_pooled(address):
+            return cls
+        start = address - header_size(self.heap.word(cls + FLAGS))
+        return cls if self.heap.word(address) and start - block.start in _DEBUG_HEADERS else 0
 
     def _is_lone_data(self, address: int, cls: int) -> bool:
         """Such an object is in no cycle, so its holder need not show it to the collector."""
@@ -133,14 +146,17 @@ class Targets:
         """Whether it is an array's data, or a Python object that a pointer leads into."""
         places = block.start, block.start + 2 * WORD, block.start + 4 * WORD
         return block.start in self._counted_data or any(
-            map(self.type_at, places[: block.size // 24])
+            self._type_in(block, place) for place in places[: block.size // 24]
         )
 
     def _is_dict_table(self, block: Block) -> bool:
         """Only its dict holds one. It starts with one reference, or none while it awaits reuse."""
         slots, index, kind = table_shape(self.heap, block.start)
-        is_like = 3 <= slots <= index <= slots + 3 and kind <= 2 and 1 << index < block.size
-        return is_like and self.heap.word(block.start) <= 1
+        if not (3 <= slots <= index <= slots + 3 and kind <= 2) or self.heap.word(block.start) > 1:
+            return False
+        # A block of another size only starts with the remains of one.
+        size = table_words(index, kind, entries=(2 << slots) // 3) * WORD
+        return 0 <= block.size - size <= max(_MOST_PADDING, size // 32)
 
     def _is_loaders(self, block: Block) -> bool:
         """glibc's record of a library, which leads to all the others."""
