@@ -53,12 +53,17 @@ LAYOUT_KNOWN = _offsets is not None
 CLASS_KEYS, _MANAGED_DICT = _offsets or (0, 0)
 
 
-def header_bytes(cls: type) -> int:
-    """What the interpreter allocates in front of each instance, or beyond its `__sizeof__`."""
-    flags = classes.flags(cls)
+def bytes_in_front(flags: int) -> int:
+    """How far into its block an instance of a class with these flags starts."""
     size = _GC_HEADER if flags & classes.HAS_GC else 0
     if flags & (classes.MANAGED_DICT | classes.MANAGED_WEAKREF):
         size += 2 * WORD
+    return size
+
+
+def header_bytes(cls: type) -> int:
+    """What the interpreter allocates in front of each instance, or beyond its `__sizeof__`."""
+    size = bytes_in_front(classes.flags(cls))
     if classes.inherits(cls, tuple) and classes.is_python_class(cls):
         size += WORD  # the generic allocator adds a spare item
     elif classes.inherits(cls, tuple):  # such as `os.stat_result`, with fields beyond its items

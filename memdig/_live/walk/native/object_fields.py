@@ -63,12 +63,6 @@ def table_words(index: int, kind: int, entries: int) -> int:
     return _TABLE_HEADER_WORDS + (1 << index) // WORD + entries * (2 if kind else 3)
 
 
-def header_size(flags: int) -> int:
-    """How far into its block an instance of a class with these flags starts."""
-    managed = classes.MANAGED_DICT | classes.MANAGED_WEAKREF
-    return 2 * WORD * (bool(flags & classes.HAS_GC) + bool(flags & managed))
-
-
 def _end(heap: Heap, address: int, cls: int, flags: int) -> int:
     end, item_size = address + heap.word(cls + _BASIC_SIZE), heap.word(cls + _ITEM_SIZE)
     if flags & _IS_TUPLE:

@@ -21,7 +21,6 @@ from .object_fields import (
     FLAGS,
     IS_TEXT_OR_NUMBER,
     Pointers,
-    header_size,
     object_pointers,
     pointers_among,
     table_shape,
@@ -119,7 +118,7 @@ class Targets:
         cls = self.type_at(address)
         if not cls or block.size <= 0 or self.heap.is_pooled(address):
             return cls
-        start = address - header_size(self.heap.word(cls + FLAGS))
+        start = address - instances.bytes_in_front(self.heap.word(cls + FLAGS))
         return cls if self.heap.word(address) and start - block.start in _DEBUG_HEADERS else 0
 
     def _is_lone_data(self, address: int, cls: int) -> bool:
