@@ -29,8 +29,6 @@ from .object_fields import (
 
 _LENGTHS = range(1024, 1 << 36)
 _MOST_INLINE, _MOST_PADDING = 64 * 1024, 32
-# What Python's allocators put at the start of a block: nothing, unless their debug hooks are on.
-_DEBUG_HEADERS = 0, 2 * WORD
 
 # Fields of a type object, which have not moved since Python 2.
 _METHODS, _PROPERTIES = 29 * WORD, 31 * WORD
@@ -119,7 +117,7 @@ class Targets:
         if not cls or block.size <= 0 or self.heap.is_pooled(address):
             return cls
         start = address - instances.bytes_in_front(self.heap.word(cls + FLAGS))
-        return cls if self.heap.word(address) and start - block.start in _DEBUG_HEADERS else 0
+        return cls if self.heap.word(address) and start == block.start else 0
 
     def _is_lone_data(self, address: int, cls: int) -> bool:
         """Such an object is in no cycle, so its holder need not show it to the collector."""
