@@ -216,7 +216,8 @@ class Heap:
 
     def _spans_a_class(self, start: int, stop: int) -> bool:
         """Data can pass for a header that leads to a real one. No real chunk spans another."""
-        return bisect.bisect(self._classes, start + _PAGE) < bisect.bisect(self._classes, stop)
+        beyond_its_own = start + _PAGE  # the chunk may itself be a class
+        return bisect.bisect(self._classes, beyond_its_own) < bisect.bisect(self._classes, stop)
 
     @functools.cached_property
     def _classes(self) -> list[int]:

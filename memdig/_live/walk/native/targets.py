@@ -82,14 +82,16 @@ class Targets:
     def at(self, pointer: int, following: int, *, with_objects: bool) -> tuple[Block, int]:
         """The block that a pointer may keep alive, and its class if it is a Python object."""
         block = self.heap.block_at(pointer, following)
-        if cls := self._type_in(block, pointer):
+        cls = self._type_in(block, pointer)
+        if cls and block.size > 0 and self.heap.word(pointer):  # a live object
             is_wanted = with_objects or self._is_lone_data(pointer, cls)
-            is_alive = block.size > 0 and self.heap.word(pointer)
-            if is_alive and is_wanted and not self._is_programs(pointer, cls):
-                return block, cls
-            if is_alive or following >= 0:
-                return NO_BLOCK, 0
-        if block.size <= 0 or following < 0:
+            is_held = is_wanted and not self._is_programs(pointer, cls)
+            return (block, cls) if is_held else (NO_BLOCK, 0)
+        if following < 0:  # an object's own storage, whatever it resembles
+            return block, 0
+        if cls:  # a dead object, or one whose block is not known
+            return NO_BLOCK, 0
+        if block.size <= 0:
             return block, 0
         is_anothers = self._is_dict_table(block) or self._is_loaders(block)
         is_left_out = is_anothers or self.heap.is_freed(block) or self._is_counted(block)
