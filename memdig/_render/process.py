@@ -1,12 +1,13 @@
 """A process's resident memory and its parts, as plain lines that suit every format."""
 
-from .._model.process import ProcessMemory
+from .._model.process import PARTS, ProcessMemory
 from .._model.units import format_size
 from .terminal import signed_size
 
 
 def process_lines(process: ProcessMemory, *, si: bool) -> list[str]:
-    parts = (f"{name} {format_size(size, si=si)}" for name, size in process.parts.items() if size)
+    sizes = dict.fromkeys(PARTS, 0) | dict(process.parts)  # a loaded report has another order
+    parts = (f"{name} {format_size(size, si=si)}" for name, size in sizes.items() if size)
     lines = [f"Process {format_size(process.rss_bytes, si=si)} resident: {', '.join(parts)}"]
     if process.cuda_allocated_bytes is not None and process.cuda_reserved_bytes is not None:
         lines.append(
