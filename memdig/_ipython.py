@@ -13,8 +13,8 @@ from ._live.walk.plans import facts_about
 from ._live.walk.scope import Scope
 from ._live.walk.walk import walk
 from ._model.records import Finding
-from ._render.terminal import Text
-from ._render.variables import variables_table
+from ._render.text.terminal import Text
+from ._render.text.variables import variables_table
 
 _NOT_THE_USERS = re.compile(r"__.*|_|_i{1,3}|_i?[0-9]+")
 

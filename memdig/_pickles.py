@@ -22,7 +22,7 @@ _HOMES = {
     "InputTypeError": "_base.errors",
     "MissingFileError": "_base.files",
     "PathTable": "_live.graph.path_table",
-    "Text": "_render.terminal",
+    "Text": "_render.text.terminal",
 }
 
 # The modules of version 0.1.0 that its pickles name, and that are gone.

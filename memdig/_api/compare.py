@@ -6,8 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from .._introspect import ndarrays, references
-from .._introspect.memory import AddressSpace
 from .._live.graph.graph import Graph
 from .._live.report import size_gaps
 from .._live.report.measure import measure
@@ -17,8 +15,11 @@ from .._model.records import FrozenDict, Measurement
 from .._model.sizes_by_method import SizesByMethod
 from .._model.units import format_size
 from .._pickles import pickles_by_name
-from .._render.comparison import comparison_table
-from .._render.terminal import Text, shorten
+from .._render.text.comparison import comparison_table
+from .._render.text.terminal import Text, shorten
+from .._runtime import ndarrays
+from .._runtime.cpython import references
+from .._runtime.memory import AddressSpace
 from .objects import graph_of
 
 _ABSURD_BYTES = 1 << 30

@@ -9,9 +9,10 @@ from .._diff.changes import compare
 from .._diff.combine import combined
 from .._model.diff_records import Change, Comparison
 from .._pickles import pickles_by_name
-from .._render import change_tree, changes
-from .._render.change_rows import folded_changes, single_changes
-from .._render.terminal import PROMPT_PATH_WIDTH, PROMPT_ROWS, Text
+from .._render.text import changes
+from .._render.text.terminal import PROMPT_PATH_WIDTH, PROMPT_ROWS, Text
+from .._render.views import change_tree
+from .._render.views.change_rows import folded_changes, single_changes
 from .report import Report, _check_count, is_report
 
 
@@ -129,7 +130,7 @@ class Diff(Comparison):
             >>> print(change.to_csv())
             path,before_bytes,after_bytes,delta_bytes,...
         """
-        from .._render.as_csv import diff_csv
+        from .._render.csv import diff_csv
 
         return diff_csv(self, self._rows(unchanged))
 
@@ -149,7 +150,7 @@ class Diff(Comparison):
             >>> with open("growth.html", "w") as file:
             ...     print(change.to_html(title="Since main"), file=file)
         """
-        from .._render.page.document import diff_page
+        from .._render.html.document import diff_page
 
         return diff_page(self, self._rows(unchanged), title=str(title), si=si)
 
@@ -170,7 +171,7 @@ class Diff(Comparison):
         return diff_json(self, self._rows(unchanged))
 
     def _repr_html_(self) -> str:
-        from .._render.notebook import diff_notebook_html
+        from .._render.html.notebook import diff_notebook_html
 
         return diff_notebook_html(self)
 

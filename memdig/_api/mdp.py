@@ -5,12 +5,12 @@ from typing import Any
 from numpy.typing import NDArray
 
 from .._base.errors import InputError
-from .._introspect.ndarrays import nbytes_of
 from .._live.report.measure import live_arrays
 from .._live.report.pickle_size import pickle_length
 from .._live.walk.scope import Scope
 from .._model.units import format_size
-from .._render.terminal import printable
+from .._render.text.terminal import printable
+from .._runtime.ndarrays import nbytes_of
 from .compare import pickle_hazard
 from .objects import graph_of
 

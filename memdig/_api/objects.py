@@ -13,7 +13,7 @@ from .._live.report.patterns import excluding
 from .._live.walk.scope import Scope
 from .._live.walk.walk import walk
 from .._model.paths import parse_patterns
-from .._render.terminal import printable
+from .._render.text.terminal import printable
 from .report import Report
 
 

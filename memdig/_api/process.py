@@ -39,7 +39,7 @@ def snapshot(*, analyze: bool = False, exclude: str | Iterable[str] = ()) -> Rep
 
 
 @dataclass(frozen=True)
-class Moment:
+class DetailedSnapshot:
     """A snapshot, with the finer record that tells what has grown since."""
 
     report: Report
@@ -53,19 +53,19 @@ class Moment:
         found, figures = survey(roots or {}, with_census=True)
         return cls(Report._of(found.with_figures(figures)), found)
 
-    def as_baseline(self) -> "Moment":
+    def as_baseline(self) -> "DetailedSnapshot":
         """With the process's figures read again, so that the walk's own traces are no growth."""
         from .._live.process.resident import read_figures
 
-        return Moment(Report._of(self.survey.with_figures(read_figures())), self.survey)
+        return DetailedSnapshot(Report._of(self.survey.with_figures(read_figures())), self.survey)
 
-    def growth_since(self, earlier: "Moment") -> tuple[Growth, ...]:
+    def growth_since(self, earlier: "DetailedSnapshot") -> tuple[Growth, ...]:
         from .._live.process.growth import grown
 
         assert earlier.survey.census and self.survey.census
         return tuple(grown(earlier.survey.census, self.survey.census))
 
-    def findings_since(self, earlier: "Moment") -> tuple[Finding, ...]:
+    def findings_since(self, earlier: "DetailedSnapshot") -> tuple[Finding, ...]:
         from .._live.process.part_findings import findings_about_growth
 
         return findings_about_growth(earlier.report, self.report, self.survey.about_garbage)
@@ -79,7 +79,7 @@ class Watch:
     """
 
     def __init__(self) -> None:
-        self._start: Moment | None = None
+        self._start: DetailedSnapshot | None = None
         self._reports: tuple[Report, Report] | None = None
         self._grown: tuple[Growth, ...] = ()
         self._findings: tuple[Finding, ...] = ()
@@ -90,7 +90,7 @@ class Watch:
 
         if self._start is not None or self._reports is not None:
             raise InputError("a watch measures one block; call memdig.watch() again for another")
-        start = Moment.now()
+        start = DetailedSnapshot.now()
         return_freed_memory()
         self._untrimmed, self._start = start.report.process, start.as_baseline()
         self._peak = Peak(trim=False).__enter__()
@@ -101,7 +101,7 @@ class Watch:
 
         self._peak.__exit__()
         self._peak_bytes, self._is_peak_exact = self._peak.peak_bytes or 0, self._peak.exact
-        start, end = self._start, Moment.now({} if error is None else {EXCEPTION: error})
+        start, end = self._start, DetailedSnapshot.now({} if error is None else {EXCEPTION: error})
         assert start and start.report.process and self._untrimmed and end.report.process
         process = less_trimmed(start.report.process, self._untrimmed, end.report.process)
         start = replace(start, report=replace(start.report, process=process))
@@ -138,7 +138,7 @@ class Watch:
         return self._peak_bytes
 
     def __repr__(self) -> str:
-        from .._render.watch import watch_text
+        from .._render.text.watch import watch_text
 
         if self._reports is None:
             return "<memdig.Watch: its `with` block has not ended>"
@@ -177,7 +177,7 @@ class Holders:
         return tuple(row.path for row in self.rows)
 
     def __repr__(self) -> str:
-        from .._render.holders import holders_text
+        from .._render.text.holders import holders_text
 
         return holders_text(self.type, self.count, self.rows, self.more_count)
 

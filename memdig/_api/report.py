@@ -7,8 +7,8 @@ from .._base.errors import InputError
 from .._base.files import FilePath, write_text
 from .._model.records import Measurement
 from .._pickles import pickles_by_name
-from .._render import table, tree
-from .._render.terminal import Text
+from .._render.text import table, tree
+from .._render.text.terminal import Text
 
 
 @pickles_by_name
@@ -110,7 +110,7 @@ class Report(Measurement):
             >>> print(report.to_csv())
             path,type,shape,dtype,nbytes,held_bytes,...
         """
-        from .._render.as_csv import report_csv
+        from .._render.csv import report_csv
 
         return report_csv(self)
 
@@ -127,7 +127,7 @@ class Report(Measurement):
             >>> with open("memory.html", "w") as file:
             ...     print(report.to_html(title="Classifier"), file=file)
         """
-        from .._render.page.document import report_page
+        from .._render.html.document import report_page
 
         return report_page(self, title=str(title), si=si)
 
@@ -157,7 +157,7 @@ class Report(Measurement):
         write_text(path, self.to_json())
 
     def _repr_html_(self) -> str:
-        from .._render.notebook import notebook_html
+        from .._render.html.notebook import notebook_html
 
         return notebook_html(self)
 

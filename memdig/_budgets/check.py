@@ -8,7 +8,7 @@ from .._api.diffs import diff
 from .._api.report import Report
 from .._base.errors import InexactWarning, MemdigError
 from .._model.paths import PathPattern
-from .._render.terminal import for_terminal
+from .._render.text.terminal import for_terminal
 from . import explanations
 from .completeness import Allowed, Flags, judge_completeness
 from .growth import DEFAULT_ALLOWANCE, Allowance

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from .._base.errors import InputTypeError
 from .._model.paths import PathPattern, parse_patterns
 from .._model.records import Finding, Measurement
-from .._render.terminal import printable
+from .._render.text.terminal import printable
 from .verdicts import Verdict, first_doubt
 
 Allowed = bool | tuple[PathPattern, ...]

@@ -2,8 +2,8 @@
 
 from .._model.diff_records import Comparison
 from .._model.records import Measurement
-from .._render import changes, table
-from .._render.change_rows import folded_changes
+from .._render.text import changes, table
+from .._render.views.change_rows import folded_changes
 
 _SHOWN_ROWS = 10
 

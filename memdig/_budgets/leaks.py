@@ -6,14 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from .._api.diffs import Diff, diff
-from .._api.process import Moment
+from .._api.process import DetailedSnapshot
 from .._base.errors import InputError, InputTypeError
 from .._live.process.allocators import bytes_in_use
 from .._live.process.peaks import return_freed_memory
 from .._model.units import format_size
-from .._render.table import finding_lines
-from .._render.terminal import counted, printable
-from .._render.watch import growth_lines
+from .._render.text.table import finding_lines
+from .._render.text.terminal import counted, printable
+from .._render.text.watch import growth_lines
 
 _MOST_ROUNDS = 3
 _SHOWN_FINDINGS = 2
@@ -25,8 +25,8 @@ _RESIDENT_NOISE = 4 * 1024 * 1024
 class Round:
     """What some calls added: to the objects, to the allocators' counts, and to neither."""
 
-    start: Moment
-    end: Moment
+    start: DetailedSnapshot
+    end: DetailedSnapshot
     allocated: int
     unexplained: int
 
@@ -90,20 +90,20 @@ def _call(func: Callable[[], object], times: int) -> None:
     gc.collect()  # what the first one's finalizers let go of
 
 
-def _moment(func: object) -> Moment:
+def _moment(func: object) -> DetailedSnapshot:
     """A closure's variables are roots too, since the path through its cells has no names."""
     roots = {f"<function {_name(func)}>": func}
     if inspect.isfunction(func):
         for name, cell in zip(func.__code__.co_freevars, func.__closure__ or (), strict=True):
             roots |= {f"<variable {name}>": value for value in gc.get_referents(cell)}
-    return Moment.now(roots)
+    return DetailedSnapshot.now(roots)
 
 
 def _name(func: object) -> str:
     return printable(str(getattr(func, "__name__", type(func).__name__)).strip("<>"))
 
 
-def _round(func: Callable[[], object], repeats: int, start: Moment) -> Round:
+def _round(func: Callable[[], object], repeats: int, start: DetailedSnapshot) -> Round:
     gc.collect()
     return_freed_memory()
     start = start.as_baseline()

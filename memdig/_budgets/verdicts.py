@@ -9,8 +9,8 @@ from .._model.diff_records import Comparison
 from .._model.nodes import all_nodes
 from .._model.records import KINDS, Finding, Measurement, worst_doubts_first
 from .._model.units import format_size, parse_size
-from .._render import changes
-from .._render.terminal import printable, show_path
+from .._render.text import changes
+from .._render.text.terminal import printable, show_path
 from .growth import Allowance
 from .path_bounds import Bounds
 

@@ -101,7 +101,7 @@ def _wait_for_threads() -> None:
 
 def _report(report: "Report", sampler: "Sampler", name: str, options: argparse.Namespace) -> None:
     from .._budgets.verdicts import inexactness
-    from .._render.timeline import show_seconds
+    from .._render.text.timeline import show_seconds
 
     assert report.process is not None
     with contextlib.suppress(AttributeError, OSError, ValueError):  # the program's output is first
@@ -121,10 +121,10 @@ def _report(report: "Report", sampler: "Sampler", name: str, options: argparse.N
 
 def _render(report: "Report", sampler: "Sampler", name: str, options: argparse.Namespace) -> str:
     from .._model.timeline import timeline_of
+    from .._render.html.document import report_page
+    from .._render.html.timeline import timeline_section
     from .._render.markdown import report_markdown
-    from .._render.page.document import report_page
-    from .._render.page.timeline import timeline_section
-    from .._render.timeline import timeline_markdown, timeline_text
+    from .._render.text.timeline import timeline_markdown, timeline_text
     from .show import render
 
     layout, si = chosen_format(options), options.si

@@ -15,7 +15,7 @@ from .._model.timeline import Sample
 from .streams import note
 
 if TYPE_CHECKING:
-    from .._api.process import Moment
+    from .._api.process import DetailedSnapshot
     from .._api.report import Report
 
 _MOST_SAMPLES = 400
@@ -28,7 +28,7 @@ class Sampler:
     def __init__(self, every: float | None) -> None:
         self.samples: list[Sample] = []
         self.highest_bytes, self.seconds = 0, 0.0
-        self._first: Moment | None = None
+        self._first: DetailedSnapshot | None = None
         self._taken, self._stride = 0, 1
         self._busy, self._running = _thread.allocate_lock(), _thread.allocate_lock()
         self._running.acquire()
@@ -64,10 +64,10 @@ class Sampler:
     def _sample(self, error: BaseException | None, *, is_last: bool) -> "Report":
         self._peak.__exit__()
         self.highest_bytes = max(self.highest_bytes, self._peak.highest_bytes)
-        from .._api.process import Moment
+        from .._api.process import DetailedSnapshot
 
         self.seconds = time.monotonic() - self._started
-        now = Moment.now({} if error is None else {EXCEPTION: error})
+        now = DetailedSnapshot.now({} if error is None else {EXCEPTION: error})
         if self._first is None:
             self._first = now
         if is_last or self._taken % self._stride == 0:
@@ -75,7 +75,7 @@ class Sampler:
         self._taken += 1
         return now.report
 
-    def _keep(self, now: "Moment", first: "Moment") -> None:
+    def _keep(self, now: "DetailedSnapshot", first: "DetailedSnapshot") -> None:
         assert now.report.process is not None
         if len(self.samples) == _MOST_SAMPLES:  # a run of days must not grow by its own record
             del self.samples[1::2]

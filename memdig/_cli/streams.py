@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 
-from .._render.terminal import for_terminal, printable, shorten
+from .._render.text.terminal import for_terminal, printable, shorten
 
 _STDOUT, _STDERR = 1, 2
 _LONGEST_NOTE = 600

@@ -14,7 +14,7 @@ from .._base.errors import InputError
 from .._base.files import MissingFileError, make_folder_for, write_text
 from .._budgets.baseline import condensed
 from .._model.records import Finding, Measurement
-from .._render.terminal import printable
+from .._render.text.terminal import printable
 from .._saved.writer import report_json
 
 UPDATE = "pytest --memdig-update"

@@ -9,7 +9,7 @@ from .._base.files import file_error, make_folder_for, write_text
 from .._diff.changes import compare
 from .._model.records import FrozenDict, Node
 from .._render import markdown
-from .._render.page.document import diff_page, static_table
+from .._render.html.document import diff_page, static_table
 from .results import ALIGN, NONE_CHECKED, Entry, Table
 
 _TITLE = "Memory footprints"

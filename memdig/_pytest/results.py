@@ -7,7 +7,7 @@ from typing import Any
 from .._api.report import Report
 from .._budgets.ledger import Reading
 from .._model.units import format_size
-from .._render.changes import growth
+from .._render.text.changes import growth
 from .._saved.reader import parse_saved
 from .outcome import Outcome
 

@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from .._base.errors import MemdigError
-from .._render.grid import grid
-from .._render.terminal import for_terminal, printable
+from .._render.text.terminal import for_terminal, grid, printable
 from .report_file import write_report
 from .results import ALIGN, NONE_CHECKED, Entry, entries_of, tables_of
 

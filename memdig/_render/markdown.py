@@ -5,13 +5,9 @@ from collections.abc import Iterable, Sequence
 
 from .._model.diff_records import Change, Comparison
 from .._model.records import Finding, Measurement
-from . import changes
-from .annotations import array_annotations, node_annotations
-from .change_rows import folded_changes, single_changes
-from .report_rows import Row, folded_rows, single_rows
-from .row_columns import Column, columns, rest_line
-from .table import saving_clause, shown_findings, summary_lines
-from .terminal import (
+from .text import changes
+from .text.table import saving_clause, shown_findings, summary_lines
+from .text.terminal import (
     ROOT_LABEL,
     counted,
     printable,
@@ -20,6 +16,10 @@ from .terminal import (
     with_count,
     with_plain_symbols,
 )
+from .views.annotations import array_annotations, node_annotations
+from .views.change_rows import folded_changes, single_changes
+from .views.report_rows import Row, folded_rows, single_rows
+from .views.row_columns import Column, columns, rest_line
 
 _SHOWN_FINDINGS = 10
 _SHOWN_NOTES = 50

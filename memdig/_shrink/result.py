@@ -8,8 +8,7 @@ from .._api.diffs import Diff
 from .._api.report import _check_count
 from .._model.units import format_size
 from .._pickles import pickles_by_name
-from .._render.grid import grid
-from .._render.terminal import PROMPT_ROWS, Text, counted, printable, shorten, show_path
+from .._render.text.terminal import PROMPT_ROWS, Text, counted, grid, printable, shorten, show_path
 
 Action = Literal["compressed", "converted", "copied"]
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from .._introspect.ndarrays import Array, byte_range, plain
+from .._runtime.ndarrays import Array, byte_range, plain
 
 # It is quicker to copy the gaps between elements too, until they are this many times the data.
 _WIDEST_GAPS = 8

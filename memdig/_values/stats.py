@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._introspect.ndarrays import byte_range, plain
 from .._model.records import Stats
+from .._runtime.ndarrays import byte_range, plain
 from .guarded import Guarded, fetched
 from .small_floats import to_float32
 

@@ -15,16 +15,20 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from ..._base.errors import InputError, InputTypeError
-from ..._introspect import classes
-from ..._introspect.ndarrays import is_cython_view
-from ..._introspect.published import resolve
+from ..._runtime.cpython import classes
+from ..._runtime.cpython.published import resolve
+from ..._runtime.ndarrays import is_cython_view
 from .contents import Contents
 
 Describe = Callable[[Any], Contents]
 D = TypeVar("D", bound=Describe)
 
-# A library's file is named after it, with an underscore at the end.
-_LIBRARIES = [file.name[:-1] for file in pkgutil.iter_modules(__path__) if file.name.endswith("_")]
+# A library's folder is named after it, and so is its file, with an underscore at the end.
+_LIBRARIES = {
+    file.name.removesuffix("_"): file.name
+    for file in pkgutil.iter_modules(__path__)
+    if file.ispkg or file.name.endswith("_")
+}
 _FILES = {
     **{name: name for name in _LIBRARIES},
     **{f"_{name}": name for name in _LIBRARIES},  # its extension module
@@ -144,7 +148,7 @@ def _file_for(cls: type) -> ModuleType | str | None:
 def _load(name: str) -> ModuleType | str:
     """A library's file, or why it cannot be imported, as when the library is too old."""
     try:
-        return importlib.import_module(f"{__name__}.{name}_")
+        return importlib.import_module(f"{__name__}.{_LIBRARIES.get(name, name + '_')}")
     except MemoryError:
         raise
     except Exception as error:

@@ -3,8 +3,8 @@
 import ctypes
 from typing import Any
 
-from ..._introspect import classes, instances
-from ..._introspect.references import attribute_references
+from ..._runtime.cpython import classes, instances
+from ..._runtime.cpython.references import attribute_references
 from .contents import BORROWED, Buffer, Contents
 
 _DATA = vars(classes.mro(ctypes.Array)[1])

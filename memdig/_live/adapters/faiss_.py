@@ -5,7 +5,7 @@ from typing import Any
 
 import faiss
 
-from ..._introspect.memory import try_words
+from ..._runtime.memory import try_words
 from .formula import UNKNOWN, Formula
 from .native import allocated_size, cpp_class
 

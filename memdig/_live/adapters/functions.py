@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._introspect import classes
-from ..._introspect.functions import stored_annotations
-from ..._introspect.instances import instance_dict
-from ..._introspect.references import attribute_references
+from ..._runtime.cpython import classes
+from ..._runtime.cpython.functions import stored_annotations
+from ..._runtime.cpython.instances import instance_dict
+from ..._runtime.cpython.references import attribute_references
 from .batch import Batch
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import h5py
 
-from ..._introspect import instances
 from ..._model.units import format_size
+from ..._runtime.cpython import instances
 from .contents import Contents
 from .formula import Measurable
 

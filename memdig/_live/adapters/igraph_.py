@@ -4,8 +4,8 @@ from typing import Any
 
 import igraph
 
-from ..._introspect import classes
-from ..._introspect.memory import WORD, try_words
+from ..._runtime.cpython import classes
+from ..._runtime.memory import WORD, try_words
 from .formula import Formula, each
 
 _GRAPH_BYTES, _INDEX_BYTES = 200, 8

@@ -5,11 +5,11 @@ from contextlib import suppress
 from functools import WRAPPER_ASSIGNMENTS, partial
 from typing import Any
 
-from ..._introspect import instances
-from ..._introspect.allocator import HAS_CHUNK_HEADERS
-from ..._introspect.memory import WORD
-from ..._introspect.ndarrays import Array, address_of
-from ..._introspect.references import attribute_references
+from ..._runtime.allocators import HAS_CHUNK_HEADERS
+from ..._runtime.cpython import instances
+from ..._runtime.cpython.references import attribute_references
+from ..._runtime.memory import WORD
+from ..._runtime.ndarrays import Array, address_of
 from .contents import BORROWED, Buffer, Contents
 from .native import allocated_size, ndarray_over
 

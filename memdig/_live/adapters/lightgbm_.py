@@ -4,7 +4,7 @@ from typing import Any
 
 import lightgbm
 
-from ..._introspect import instances
+from ..._runtime.cpython import instances
 from .formula import UNKNOWN, Formula, each
 
 # Measured with glibc's malloc. A tree has a dozen arrays, each with an entry for each leaf.

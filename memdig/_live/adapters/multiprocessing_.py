@@ -1,6 +1,6 @@
 """Named shared memory. `multiprocessing.Array` is ctypes data, and is described there."""
 
-from ..._introspect.instances import attributes
+from ..._runtime.cpython.instances import attributes
 from .contents import Contents
 from .stdlib_ import mapping_buffers
 

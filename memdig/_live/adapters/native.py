@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._introspect import classes
-from ..._introspect.memory import OBJECT_HEADER, WORD, try_read, try_words
-from ..._introspect.ndarrays import Array
+from ..._runtime.cpython import classes
+from ..._runtime.memory import OBJECT_HEADER, WORD, try_read, try_words
+from ..._runtime.ndarrays import Array
 from .contents import Buffer
 
 _HEADER_WORDS = OBJECT_HEADER // WORD

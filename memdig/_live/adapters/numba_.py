@@ -1,6 +1,6 @@
 """numba's compiled functions. Each leads to the compiler's tables, which belong to the program."""
 
-from ..._introspect import instances
+from ..._runtime.cpython import instances
 from .contents import Contents
 
 _COMPILED = "Its machine code and the compiler's state are numba's own, and are not counted."

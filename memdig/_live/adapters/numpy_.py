@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._introspect import classes, instances, ndarrays
-from ..._introspect.memory import OBJECT_HEADER, WORD, try_words, word_at
-from ..._introspect.references import attribute_references
+from ..._runtime import ndarrays
+from ..._runtime.cpython import classes, instances
+from ..._runtime.cpython.references import attribute_references
+from ..._runtime.memory import OBJECT_HEADER, WORD, try_words, word_at
 from .contents import Contents
 from .stdlib_ import mapping_buffers
 

@@ -3,9 +3,9 @@
 import functools
 from typing import Any
 
-from ..._introspect import classes
-from ..._introspect.allocator import malloc_slack, object_slack
-from ..._introspect.memory import OBJECT_HEADER, WORD, try_words, word_at
+from ..._runtime.allocators import malloc_slack, object_slack
+from ..._runtime.cpython import classes
+from ..._runtime.memory import OBJECT_HEADER, WORD, try_words, word_at
 from .contents import Contents
 
 _BIO_WORDS = 16

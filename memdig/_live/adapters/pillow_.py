@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from ..._introspect import classes, instances
-from ..._introspect.memory import WORD, try_words
-from ..._introspect.references import attribute_references
+from ..._runtime.cpython import classes, instances
+from ..._runtime.cpython.references import attribute_references
+from ..._runtime.memory import WORD, try_words
 from .contents import BORROWED, Contents
 from .native import capsule_name, capsule_pointer
 

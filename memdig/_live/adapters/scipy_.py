@@ -4,8 +4,8 @@ import ctypes
 import sys
 from typing import Any
 
-from ..._introspect import classes
-from ..._introspect.memory import OBJECT_HEADER, WORD, try_words
+from ..._runtime.cpython import classes
+from ..._runtime.memory import OBJECT_HEADER, WORD, try_words
 from .contents import Contents
 from .native import allocated_size
 

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._introspect import classes, ndarrays
-from ..._introspect.references import named_references
+from ..._runtime import ndarrays
+from ..._runtime.cpython import classes
+from ..._runtime.cpython.references import named_references
 from .batch import Batch, Batched, Ints, Rows
 from .contents import Contents
 

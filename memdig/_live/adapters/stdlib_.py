@@ -7,9 +7,10 @@ import sys
 from types import CodeType, FrameType
 from typing import Any
 
-from ..._introspect import classes, frames, ndarrays
-from ..._introspect.instances import LAYOUT_KNOWN
-from ..._introspect.memory import OBJECT_HEADER, WORD, object_at, try_words, word_at
+from ..._runtime import ndarrays
+from ..._runtime.cpython import classes, frames
+from ..._runtime.cpython.instances import LAYOUT_KNOWN
+from ..._runtime.memory import OBJECT_HEADER, WORD, object_at, try_words, word_at
 from . import functions, openssl
 from .batch import Batch, Batched
 from .contents import BORROWED, MAPPING, Buffer, Contents

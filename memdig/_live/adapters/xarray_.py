@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._introspect import classes, instances, ndarrays
-from ..._introspect.references import item_step, member_references
+from ..._runtime import ndarrays
+from ..._runtime.cpython import classes, instances
+from ..._runtime.cpython.references import item_step, member_references
 from .contents import Contents
 
 

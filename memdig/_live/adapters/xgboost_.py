@@ -7,7 +7,7 @@ from typing import Any
 
 import xgboost
 
-from ..._introspect import instances
+from ..._runtime.cpython import instances
 from .formula import UNKNOWN, Formula, each
 
 # Measured with glibc's malloc. A node has its links, statistics and room for categories.

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._introspect import references
+from ..._runtime.cpython import references
 from ..kernels.codes import FREE, OUTSIDE, Mask, Nodes
 from ..kernels.vectors import Memo, distinct, positions_in, where
 from ..walk.labels import REF, STR_ITEM, pack

@@ -12,7 +12,7 @@ import numpy as np
 from ..._model.records import MAX_TREE_DEPTH
 from .. import kernels
 from ..kernels.codes import Ints, Mask, Nodes, Sizes
-from ..kernels.reference.siblings import IS_PART, TANGLE
+from ..kernels.reference.siblings import IS_PART, SMALLEST_MIX
 from ..kernels.vectors import CHUNK, as_nodes, as_sizes, chunked, rank_in_run, sum_by, where
 from .dominators import Dominators
 from .graph import Graph
@@ -30,7 +30,7 @@ class Part:
     """A node of the stored tree, before it has a path.
 
     `node` is one of the graph nodes it stands for, and `owner` is the node of its parent part that
-    owns that one. A tangled part gathers shared nodes whose paths have nothing in common.
+    owns that one. A mixed part gathers shared nodes whose paths have nothing in common.
     """
 
     node: int
@@ -38,7 +38,7 @@ class Part:
     count: int
     retained: int
     in_arrays: int
-    is_tangled: bool = False
+    is_mixed: bool = False
     omitted_count: int = 0
     omitted_bytes: int = 0
     children: list["Part"] = field(default_factory=list)
@@ -56,7 +56,7 @@ class _Groups:
     counts: Nodes
     sizes: Sizes
     largest: Sizes
-    tangled: Mask
+    mixed: Mask
 
 
 def fold(graph: Graph, dominators: Dominators, last_steps: LastSteps) -> list[Part]:
@@ -90,7 +90,7 @@ def fold(graph: Graph, dominators: Dominators, last_steps: LastSteps) -> list[Pa
                 Part,
                 *(c[kept].tolist() for c in columns),
                 in_arrays.tolist(),
-                groups.tangled[kept].tolist(),
+                groups.mixed[kept].tolist(),
             )
         )
         for part, parent in zip(level, groups.parents[kept].tolist(), strict=True):
@@ -109,7 +109,7 @@ def _children(
     part_of: Nodes,
     parts: list[Part],
 ) -> _Groups | None:
-    *numbers, sums, largest, tangled = kernels.active.group_children(
+    *numbers, sums, largest, mixed = kernels.active.group_children(
         dominators.starts,
         dominators.stops,
         dominators.preorder,
@@ -124,10 +124,10 @@ def _children(
         part_of,
         np.array([part.count > 1 for part in parts], bool),
     )
-    if not len(tangled):
+    if not len(mixed):
         return None
     nodes, group_of, firsts, places, counts = map(as_nodes, numbers)
-    totals = as_sizes(sums), as_sizes(largest), np.frombuffer(tangled, bool) & (counts > 1)
+    totals = as_sizes(sums), as_sizes(largest), np.frombuffer(mixed, bool) & (counts > 1)
     return _Groups(nodes, group_of, firsts, members[places], part_of[places], counts, *totals)
 
 
@@ -135,12 +135,12 @@ def _split_off(groups: _Groups, dominators: Dominators) -> None:
     """Give a group of its own to each node that is larger than its group's limit.
 
     A few like siblings do not fold. One that outweighs all the others is the answer to "which part
-    is big". And tangled nodes lose their paths only if they are many and small.
+    is big". And mixed nodes lose their paths only if they are many and small.
     """
     counts: Ints = groups.counts
     limits = np.where(counts > SMALLEST_FOLD, groups.sizes // 2, groups.sizes)
-    limits[groups.tangled] = dominators.retained[0] // 100
-    limits[(counts > 1) & (counts < np.where(groups.tangled, TANGLE, SMALLEST_FOLD))] = 0
+    limits[groups.mixed] = dominators.retained[0] // 100
+    limits[(counts > 1) & (counts < np.where(groups.mixed, SMALLEST_MIX, SMALLEST_FOLD))] = 0
     if not (groups.largest > limits).any():
         return
     sizes = chunked(dominators.retained.take, groups.nodes)
@@ -154,9 +154,9 @@ def _split_off(groups: _Groups, dominators: Dominators) -> None:
     origins, groups.counts = origins[counts > 0], counts[counts > 0].astype(np.int32)
     groups.group_of = chunked(((counts > 0).cumsum(dtype=np.int32) - 1).take, groups.group_of)
     groups.sizes = np.append(remaining, sizes[alone])[counts > 0]
-    groups.parents, groups.tangled = (
+    groups.parents, groups.mixed = (
         groups.parents[origins],
-        groups.tangled[origins] & (groups.counts > 1),
+        groups.mixed[origins] & (groups.counts > 1),
     )
     groups.firsts = np.empty(len(origins), np.int32)
     groups.firsts[groups.group_of[::-1]] = groups.nodes[::-1]  # backwards, so that the first stays

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._introspect import ndarrays
+from ..._runtime import ndarrays
 from ..kernels.codes import BACKING, Mask, Nodes, Sizes
 from ..kernels.vectors import (
     NO_NODES,
@@ -16,9 +16,8 @@ from ..kernels.vectors import (
     sum_by,
     where,
 )
-from ..walk.array_forms import ArrayForms
 from ..walk.buffers import BYTES_LIKE, data_length
-from ..walk.described_rows import UNKNOWN
+from ..walk.result import UNKNOWN, ArrayForms
 from .graph import Graph
 
 __all__ = ["UNKNOWN", "Ownership"]

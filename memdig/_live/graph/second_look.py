@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._introspect import classes, fields, instances, references
-from ..._introspect.memory import words_at
+from ..._runtime.cpython import classes, fields, instances, references
+from ..._runtime.memory import words_at
 from ..kernels.codes import FIELDS, Ints, Nodes
 from ..kernels.reference.steps import BY_TABLE, LENGTH, START, STYLE
 from ..kernels.vectors import as_nodes, distinct, where

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._introspect.references import literal
+from ..._runtime.cpython.references import literal
 from ..kernels.codes import CUT, Ints, Nodes
 from ..kernels.reference.patterns import UNSPELLED
 from ..kernels.vectors import distinct, where

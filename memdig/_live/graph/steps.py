@@ -8,13 +8,13 @@ import zlib
 
 import numpy as np
 
-from ..._introspect import references
+from ..._runtime.cpython import references
 from .. import kernels
 from ..kernels.codes import FREE, Mask, Nodes
 from ..kernels.reference.steps import AS_SPLIT_DICT, SMALLEST_FOLD, UNKNOWN, UNSTUDIED
 from ..kernels.vectors import Memo, as_nodes, where
+from ..walk.edges import member_counts
 from ..walk.labels import INDEX, INT_ITEM, KEY, MEMBER, OTHER_ITEM, STR_ITEM, pack
-from ..walk.set_order import member_counts
 from . import dict_steps
 from .graph import Graph
 from .second_look import SecondLook, item_edges

@@ -5,7 +5,7 @@ from collections import deque
 
 import numpy as np
 
-from ..._introspect import classes, instances, references
+from ..._runtime.cpython import classes, instances, references
 from ..kernels.codes import DESCRIBED, DICT, FIELDS, SEQUENCE, TRAVERSE, VALUES, Mask, Nodes
 from ..kernels.reference.steps import (
     AS_DICT,

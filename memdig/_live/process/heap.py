@@ -11,8 +11,8 @@ from typing import cast
 
 import numpy as np
 
-from ..._introspect import classes
 from ..._model.process import GARBAGE, HELD_FROM_C, IMPORTED_CODE
+from ..._runtime.cpython import classes
 from ..adapters.contents import Contents
 from ..graph.graph import Graph
 from ..kernels.codes import CUT, FREE, LATE, STEP, Costs, Mask, Nodes, Sizes
@@ -23,7 +23,7 @@ from ..walk.scope import Scope
 from ..walk.walk import Parts, walk
 from . import ipython
 from .roots import Named, find_roots, is_own, module_name
-from .strays import Strays
+from .unreached import Unreached
 
 # numpy lets go of the interpreter's lock thousands of times, and a busy thread keeps it this long.
 _SWITCH_SECONDS = 0.0001
@@ -44,8 +44,8 @@ class Heap:
     held_from_c: int
     garbage: int
     asked: slice
-    # Objects from this node on are strays: no module or thread leads to them.
-    first_stray: int
+    # Objects from this node on are unreached: no module or thread leads to them.
+    first_unreached: int
 
     def nodes(self, edges: slice) -> Nodes:
         return self.walk.edges.targets[edges]
@@ -79,7 +79,7 @@ def undisturbed() -> Iterator[None]:
 def walk_heap(extra_roots: Mapping[str, object], asked: list[object]) -> Heap:
     """`asked` has objects to give nodes to, wherever they are. Its references do not count."""
     facts_about(dict)  # the modules that its adapters import should be there from the start
-    strays = Strays(asked)
+    unreached = Unreached(asked)
     roots = find_roots(extra_roots)
     runs: dict[str, Named] = {
         "users": roots.users,
@@ -89,8 +89,10 @@ def walk_heap(extra_roots: Mapping[str, object], asked: list[object]) -> Heap:
         "code": [(IMPORTED_CODE, Contents(type="code"))],
     }
 
-    def find_strays(find: Callable[[Sizes], Nodes], described: list[object]) -> tuple[Named, Parts]:
-        held, garbage, parts = strays.sort(find, described)
+    def find_unreached(
+        find: Callable[[Sizes], Nodes], described: list[object]
+    ) -> tuple[Named, Parts]:
+        held, garbage, parts = unreached.sort(find, described)
         named = [(HELD_FROM_C, held), (GARBAGE, garbage), *(("<asked>", obj) for obj in asked)]
         return named, parts
 
@@ -101,7 +103,7 @@ def walk_heap(extra_roots: Mapping[str, object], asked: list[object]) -> Heap:
         ),
         keep_edges=True,
         roots=[root for run in runs.values() for root in run],
-        strays=find_strays,
+        unreached=find_unreached,
     )
     at, edges = 0, {}
     for name, run in runs.items():
@@ -116,7 +118,7 @@ def walk_heap(extra_roots: Mapping[str, object], asked: list[object]) -> Heap:
         held_from_c=at,
         garbage=at + 1,
         asked=slice(at + 2, at + 2 + len(asked)),
-        first_stray=int(walked.edges.targets[at]),
+        first_unreached=int(walked.edges.targets[at]),
     )
     _steer_paths(heap, edges["own"])
     return heap
@@ -166,8 +168,8 @@ def _steer_paths(heap: Heap, own: slice) -> None:
     costs[opened] = walked.edges.costs[opened]
 
     # What C holds is often a second reference that the interpreter keeps, to what has a name.
-    first_edge = offsets[heap.first_stray]
-    costs[first_edge + where(targets[first_edge:] < heap.first_stray)] = CUT
+    first_edge = offsets[heap.first_unreached]
+    costs[first_edge + where(targets[first_edge:] < heap.first_unreached)] = CUT
     costs[: heap.threads.stop] = STEP
     costs[heap.libraries] = costs[heap.imported_code] = costs[heap.held_from_c] = LATE
     costs[own] = costs[heap.garbage] = costs[heap.asked] = CUT

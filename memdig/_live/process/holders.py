@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._introspect import classes
 from ..._model.paths import STEP_STARTS
 from ..._model.process import GARBAGE, INTERNAL, Holder
 from ..._model.steps import split_steps
+from ..._runtime.cpython import classes
 from ..graph.graph import Graph
 from ..graph.names import with_ancestors
 from ..graph.steps import SMALLEST_FOLD

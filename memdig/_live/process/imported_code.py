@@ -10,7 +10,7 @@ from types import CodeType, FunctionType, ModuleType
 
 import numpy as np
 
-from ..._introspect.published import globals_of
+from ..._runtime.cpython.published import globals_of
 from ..graph.graph import Graph
 from ..graph.names import with_ancestors
 from ..kernels.codes import CUT, FREE, LATE, Mask, Nodes

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from ..._base.modules import imported
-from ..._introspect import classes
 from ..._model.records import Finding
+from ..._runtime.cpython import classes
+from ..._runtime.modules import imported
 from ..kernels.codes import CUT, FREE, LATE, Costs, Nodes
 from ..walk.result import Walk
 

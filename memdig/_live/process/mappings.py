@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._introspect.allocator import THREAD_HEAP, is_thread_heap
+from ..._runtime.allocators import THREAD_HEAP, is_thread_heap
 
 _LISTING = "/proc/self/smaps"
 _PAGES_AT_ONCE = 1 << 18

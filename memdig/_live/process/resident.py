@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ..._base.malloc import Usage, arrow_usage, malloc_usage, pymalloc_usage
-from ..._introspect import ndarrays
 from ..._model.process import PARTS, ProcessMemory
 from ..._model.records import KINDS, FrozenDict
+from ..._runtime import ndarrays
+from ..._runtime.allocators import Usage, arrow_usage, malloc_usage, pymalloc_usage
 from ..kernels.codes import Mask
 from ..kernels.vectors import CHUNK, where
 from ..walk.result import Walk

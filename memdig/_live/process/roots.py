@@ -10,10 +10,10 @@ from traceback import walk_tb
 from types import FrameType, ModuleType
 from typing import Any
 
-from ..._introspect import classes
-from ..._introspect.frames import has_finished
-from ..._introspect.published import module_dict
 from ..._model.process import EXCEPTION
+from ..._runtime.cpython import classes
+from ..._runtime.cpython.frames import has_finished
+from ..._runtime.cpython.published import module_dict
 from ..adapters.contents import Contents
 from .ipython import running_shell
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._introspect import classes
-from ..._introspect.memory import words_at
+from ..._runtime.cpython import classes
+from ..._runtime.memory import words_at
 from ..adapters.contents import Contents
 from ..kernels.codes import Mask, Nodes, Sizes
 from ..kernels.vectors import positions_in, where

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import numpy.ma  # numpy would import it in the first walk, and the second would see growth
 
-from ..._introspect import classes
 from ..._model.paths import PathPattern
 from ..._model.records import Finding, Measurement, ranked_findings
+from ..._runtime.cpython import classes
 from ..graph.graph import Graph
 from ..graph.select import without_paths
 from ..kernels.codes import CUT, STEP, Mask

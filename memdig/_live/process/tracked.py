@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._introspect.memory import OBJECT_HEADER, WORD, type_addresses, word_at, words_at
+from ..._runtime.memory import OBJECT_HEADER, WORD, type_addresses, word_at, words_at
 from ..kernels.codes import Ints, Mask, Nodes, Sizes
 from ..kernels.vectors import positions_in, where
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._introspect import classes
+from ..._runtime.cpython import classes
 from ..graph.graph import Graph
 from ..graph.ownership import Ownership
 from ..kernels.codes import BACKING, Mask

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..._introspect import classes
+from ..._runtime.cpython import classes
 from ..graph.graph import Graph
 from ..kernels.codes import BACKING, CUT, EMPTY, FREE, LATE, STEP, Ints, Mask, Nodes
 from ..kernels.vectors import rank_in_run, rows_of, where

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..._introspect import classes, ndarrays
 from ..._model.units import format_size
+from ..._runtime import ndarrays
+from ..._runtime.cpython import classes
 from ..graph.graph import Graph
 from ..walk.scope import Scope
-from ..walk.visit_described import class_references
+from ..walk.visits import class_references
 from ..walk.walk import walk
 
 _LARGE = 64 * 1024

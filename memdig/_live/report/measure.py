@@ -5,8 +5,9 @@ from collections import Counter
 import numpy as np
 
 from ..._base.progress import Progress
-from ..._introspect import classes, ndarrays
 from ..._model.records import KINDS, Measurement, largest_first, ranked_findings
+from ..._runtime import ndarrays
+from ..._runtime.cpython import classes
 from ..graph.dominators import Dominators
 from ..graph.folding import fold
 from ..graph.graph import Graph

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 
-from ..._introspect import classes
 from ..._model.places import places
 from ..._model.records import Finding
+from ..._runtime.cpython import classes
 from ..graph.graph import Graph
 from ..graph.names import Names
 from ..kernels.codes import OUTSIDE

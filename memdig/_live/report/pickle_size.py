@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._introspect import classes, ndarrays
+from ..._runtime import ndarrays
+from ..._runtime.cpython import classes
 
 PROTOCOL = 5
 

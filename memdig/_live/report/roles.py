@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._introspect import instances
 from ..._model.records import NO_ROLES, ROLES, FrozenDict
+from ..._runtime.cpython import instances
 from ..graph.graph import Graph
 from ..graph.ownership import Ownership
 from ..kernels.codes import BACKING, STEP, Mask, Nodes

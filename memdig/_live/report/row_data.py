@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._introspect import classes, instances, ndarrays
-from ..._introspect.memory import AddressSpace
-from ..._introspect.ndarrays import Array
 from ..._model.records import KINDS
+from ..._runtime import ndarrays
+from ..._runtime.cpython import classes, instances
+from ..._runtime.memory import AddressSpace
+from ..._runtime.ndarrays import Array
 from ..._values.guarded import Guarded, guarded
 from ..adapters.contents import Contents
 from ..graph.graph import Graph

@@ -9,7 +9,7 @@ import numpy as np
 from ..._model.records import KINDS, ArrayInfo, FrozenDict, Stats
 from ..._pickles import pickles_by_name
 from ..graph.path_table import PathTable, frozen_column
-from ..walk.described_rows import UNKNOWN
+from ..walk.result import UNKNOWN
 
 _NUMBERS = {
     **dict.fromkeys(("order", "entries", "alias_rows", "alias_entries", "types"), "<i4"),

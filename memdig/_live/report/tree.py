@@ -21,7 +21,7 @@ def _build(
 ) -> Node:
     entry = names.entry(part.node)
     sharers = [entry, *others[part.node]] if part.node in others else []
-    if part.is_tangled:
+    if part.is_mixed:
         path, paths = f"{parent_path}*", []
     elif part.count == 1:
         path = names.table.path(entry)

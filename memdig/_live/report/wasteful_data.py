@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from ..._base.progress import Progress
-from ..._introspect.ndarrays import Array
 from ..._model.records import KINDS, Stats
+from ..._runtime.ndarrays import Array
 from ..._values import data_advice
 from ..._values.guarded import Guarded
 from ..._values.stats import array_stats
@@ -86,7 +86,7 @@ def _may_replace(
     if is_saved_for_backward(graph, ownership, row):
         return False
     if library == "torch":
-        from ..adapters.torch_values import requires_grad
+        from ..adapters.torch.values import requires_grad
 
         is_trained = requires_grad(graph.objects[ownership.nodes[row]])
         return not is_trained and may_share(roles.of_row(row), stats)

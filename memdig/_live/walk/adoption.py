@@ -1,16 +1,19 @@
 """Takes in the classes, modules, code and globals that only the walked objects keep alive.
 
 The walker stops at such things, since nearly all belong to the program. Those that the program has
-no name for are put to trial deletion.
+no name for are put to trial deletion, as the garbage collector does it: an object that has more
+references than the walked objects and its fellows account for is held from outside, and so is all
+that it leads to.
 """
 
 import enum
 import gc
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from operator import attrgetter
 from types import (
     CodeType,
@@ -23,16 +26,14 @@ from typing import Any
 
 import numpy as np
 
-from ..._introspect import classes, instances, published
-from ..._introspect.references import named_references
-from ..kernels.codes import ARRAY, DESCRIBED, LATE, OUTSIDE, STEP, Nodes
+from ..._runtime.cpython import classes, fields, instances, published
+from ..._runtime.cpython.references import named_references
+from ..kernels.codes import ARRAY, DESCRIBED, FIELDS, LATE, OUTSIDE, STEP, Nodes
 from ..kernels.vectors import CHUNK, as_nodes, where
-from . import trial_deletion
-from .attribute_costs import nodes_by_type
 from .plans import CYTHON_FUNCTION, facts_about
 from .scope import PROGRAM_TYPES
+from .sizes import nodes_by_type
 from .state import WalkState
-from .trial_deletion import ById
 
 # A class defined in a function is some kB of code. Below this, or a byte for each object walked,
 # it is not worth a second pass over them all.
@@ -42,6 +43,7 @@ _PARTS_OF_CLASSES = {
     *("builtin_function_or_method", "function", "mappingproxy", "_abc._abc_data"),
     *("_collections._tuplegetter", "collections._tuplegetter"),
 }
+ById = dict[int, Any]
 
 
 def adopt(state: WalkState, visit_waiting: Callable[[], object]) -> None:
@@ -75,7 +77,7 @@ def _owned(state: WalkState) -> set[int]:
     ours.update(state.addresses(where(types == OUTSIDE)).tolist())
     counted = where(types != OUTSIDE)
     batches = (state.pick(counted[at : at + CHUNK]) for at in range(0, len(counted), CHUNK))
-    outside = trial_deletion.held_from_outside(tried, batches, ours)
+    outside = held_from_outside(tried, batches, ours)
     state.planner.program.held |= outside
     owned = tried.keys() - outside
     return set() if _is_negligible(map(tried.get, owned), negligible) else owned
@@ -85,7 +87,7 @@ def _candidates(state: WalkState, types: Nodes) -> ById:
     starts = state.pick(where(types == OUTSIDE))
     starts += (target for _, _, target in _unwalked_references(state, types, 0))
     excluded = set(map(id, state.scope.exclude_objects))
-    return trial_deletion.closure(starts, partial(_unclaimed, state, types, excluded))
+    return closure(starts, partial(_unclaimed, state, types, excluded))
 
 
 def _unwalked_references(
@@ -184,3 +186,58 @@ def _take_in(state: WalkState, node: int, owned: set[int]) -> None:
     state.overheads.append((node, facts.own_bytes(obj) + extra))
     named = named_references(obj)
     state.link(node, [*named, (".__class__", cls)] if id(cls) in owned else named, STEP)
+
+
+def referents(objects: Sequence[object]) -> list[Any]:
+    """Every reference that these objects hold, with repeats."""
+    found = gc.get_referents(*objects)
+    kinds = list(map(id, map(type, objects)))
+    for kind, cls in dict(zip(kinds, map(type, objects), strict=True)).items():
+        if facts_about(cls).mode & FIELDS:
+            hidden = fields.hidden_from_collector(cls).values()
+            for obj in compress(objects, map(kind.__eq__, kinds)):
+                found += fields.values(obj, hidden)
+    return found
+
+
+def closure(starts: list[Any], only_new: Callable[[list[Any]], Iterable[Any]]) -> ById:
+    """All that the starts lead to, through the objects that `only_new` lets by."""
+    found: ById = {}
+    refused: set[int] = set()
+    level = starts
+    while level:
+        fresh = dict(zip(map(id, level), level, strict=True))
+        met = [obj for key, obj in fresh.items() if key not in found and key not in refused]
+        passed = list(only_new(met))
+        refused.update(fresh)
+        found.update(zip(map(id, passed), passed, strict=True))
+        level = referents(passed)
+    return found
+
+
+def held_from_outside(
+    tried: ById, walked: Iterable[list[Any]], explained: Counter[int]
+) -> set[int]:
+    """The ids of the tried objects that would outlive the walked ones, which come in batches.
+
+    `explained` counts memdig's own references, other than those from `tried`. The caller must
+    hold no more.
+    """
+    for batch in walked:
+        _count_references(batch, tried, explained)
+    for start in range(0, len(keys := list(tried)), CHUNK):
+        _count_references([tried[key] for key in keys[start : start + CHUNK]], tried, explained)
+    counts = _reference_counts(tried)
+    held = [tried[key] for key in keys if counts[key] - _OWN_REFERENCES > explained[key]]
+    return set(closure(held, lambda met: [obj for obj in met if id(obj) in tried]))
+
+
+def _count_references(sources: list[Any], tried: ById, explained: Counter[int]) -> None:
+    explained.update(filter(tried.__contains__, map(id, referents(sources))))
+
+
+def _reference_counts(objects: ById) -> dict[int, int]:
+    return dict(zip(objects, map(sys.getrefcount, objects.values()), strict=True))
+
+
+_OWN_REFERENCES = _reference_counts({0: object()})[0]

@@ -1,21 +1,23 @@
 """Turns claims on memory into nodes, so that a byte claimed many times is counted once."""
 
 import array
+import mmap
+from collections import defaultdict
+from contextlib import suppress
+from typing import BinaryIO
 
 import numpy as np
 
-from ..._introspect import ndarrays
-from ..._introspect.memory import OBJECT_HEADER, AddressSpace, words_at
 from ..._model.records import KINDS
+from ..._runtime import ndarrays
+from ..._runtime.memory import OBJECT_HEADER, AddressSpace, words_at
 from ..adapters.contents import BORROWED, MAPPING
 from ..kernels.codes import BACKING, Nodes, Sizes
 from ..kernels.vectors import as_nodes, as_sizes, distinct, spans, sum_by, where
-from .claims import Claims
-from .excluded_memory import drop_excluded_claims
 from .labels import BUFFER
+from .plans import facts_about
 from .result import NO_BUFFERS, Buffers, Doubt
-from .state import WalkState
-from .written_pages import written_bytes
+from .state import Claims, WalkState
 
 BYTES_LIKE = (bytes, bytearray, array.array)
 
@@ -29,6 +31,10 @@ _MAPPING, _BORROWED = _RANKED_KINDS.index(MAPPING), _RANKED_KINDS.index(BORROWED
 _PLACES_IN_KINDS = np.array([KINDS.index(kind) for kind in _RANKED_KINDS[:_MAPPING]], np.int32)
 _HEAP, _MAPPED, _CLOSED = KINDS.index("heap"), KINDS.index("mapped"), -1
 _HIGHEST_ADDRESS = 2**63 - 1
+# Bits of a page's entry in Linux's pagemap.
+_FROM_FILE, _SWAPPED, _PRESENT = 61, 62, 63
+_ENTRY_BYTES = 8
+_PAGES_AT_ONCE = 1 << 16
 
 
 class _Regions:
@@ -183,3 +189,54 @@ def _link(state: WalkState, regions: _Regions, which: Nodes, stores: Nodes, clos
     targets = stores[which.argsort(kind="stable")][spans(firsts[regions.held], counts)]
     if len(others := where(sources != targets)):
         state.link_pairs(sources[others], targets[others], BACKING, BUFFER)
+
+
+def drop_excluded_claims(state: WalkState) -> None:
+    tensors = [
+        obj
+        for obj in state.scope.exclude_objects
+        if "torch.Tensor" in facts_about(type(obj)).lineage and obj is not state.objects[0]
+    ]
+    if not tensors:
+        return
+    from ..adapters.torch.tensors import owned_buffers
+
+    ranges: dict[str, list[tuple[int, int]]] = defaultdict(list)
+    for address, size, kind in owned_buffers(tensors):
+        if address:
+            ranges[_address_space(kind)].append((address, address + size))
+    claims = state.claims
+    addresses, sizes = as_sizes(claims.addresses), as_sizes(claims.sizes)
+    for kind, number in claims.kind_numbers.items():
+        if excluded := ranges.get(_address_space(kind)):
+            starts, stops = np.array(sorted(excluded), np.int64).T
+            before = starts.searchsorted(addresses, "right") - 1
+            is_within = (before >= 0) & (addresses + sizes <= np.maximum.accumulate(stops)[before])
+            sizes[is_within & (as_nodes(claims.kinds) == number)] = 0
+
+
+def _address_space(kind: str) -> str:
+    return kind if kind.startswith("device") else "host"
+
+
+def written_bytes(starts: Sizes, stops: Sizes, space: AddressSpace) -> Sizes:
+    """For ranges of mapped files. It is 0 where the system does not tell."""
+    written = np.zeros(len(starts), np.int64)
+    with suppress(OSError), open("/proc/self/pagemap", "rb", buffering=0) as pagemap:
+        for at, (start, stop) in enumerate(zip(starts.tolist(), stops.tolist(), strict=True)):
+            if space.is_copy_on_write(start):
+                step = _PAGES_AT_ONCE * mmap.PAGESIZE
+                pieces = ((low, min(low + step, stop)) for low in range(start, stop, step))
+                written[at] = sum(_written_between(pagemap, *piece) for piece in pieces)
+    return written
+
+
+def _written_between(pagemap: BinaryIO, start: int, stop: int) -> int:
+    first, last = start // mmap.PAGESIZE, (stop - 1) // mmap.PAGESIZE
+    pagemap.seek(first * _ENTRY_BYTES)
+    entries = np.frombuffer(pagemap.read((last + 1 - first) * _ENTRY_BYTES), np.int64)
+    is_copy = (entries >> _PRESENT | entries >> _SWAPPED) & ~(entries >> _FROM_FILE) & 1
+    edges = np.clip(
+        (first + np.arange(len(entries) + 1, dtype=np.int64)) * mmap.PAGESIZE, start, stop
+    )
+    return int(np.diff(edges) @ is_copy)

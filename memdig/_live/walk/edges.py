@@ -1,11 +1,26 @@
-"""Joins the walker's edges and the links that Python code added into one list."""
+"""Joins the walker's edges and the links that Python code added into one list.
+
+A set's own order follows hashes and addresses, so its members are sorted, or paths would differ
+from run to run.
+"""
+
+import zlib
+from typing import Any
 
 import numpy as np
 
-from ..kernels.codes import FREE, STEP, Nodes
-from ..kernels.vectors import NO_NODES, as_nodes, rows_of
-from .result import Edges
+from ..._runtime import ndarrays
+from ..._runtime.cpython.references import literal
+from ..kernels.codes import ARRAY, DESCRIBED, FREE, STEP, Nodes
+from ..kernels.vectors import NO_NODES, as_nodes, distinct, mix, rows_of, spans, where
+from .result import Edges, Walk
 from .state import Links
+
+_DEPTH = 6
+# A program has thousands of sets, whose members soon lead to all the rest of it.
+_DEPTH_IN_PROGRAM = 2
+_MOST_VALUES_READ = 50_000
+_LONGEST_VALUE = 500
 
 
 def joined_edges(offsets: Nodes, targets: Nodes, links: Links, count: int) -> Edges:
@@ -42,3 +57,65 @@ def free_instance_dicts(edges: Edges, owners: Nodes, dicts: Nodes) -> None:
     if len(owners):
         theirs, degrees = rows_of(edges.offsets, owners)
         edges.costs[theirs[edges.targets[theirs] == dicts.repeat(degrees)]] = FREE
+
+
+def sort_members(walk: Walk) -> None:
+    type_table = walk.type_table
+    numbers = [
+        n for n in type_table.numbers_of(set, frozenset) if not type_table.facts[n].mode & DESCRIBED
+    ]
+    if not numbers:
+        return
+    sets = where(np.isin(walk.types, numbers))
+    degrees = member_counts(walk, sets)
+    edges = spans(walk.edges.own_stops(sets) - degrees, degrees)
+    if not len(edges) or degrees.max() < 2:
+        return
+    members = walk.edges.targets[edges]
+    names = np.array([_checksum(facts.name) for facts in walk.type_table.facts], np.uint64)
+    depth = _DEPTH_IN_PROGRAM if walk.scope.is_whole_program else _DEPTH
+    prints = _fingerprints(walk, names, members, depth)
+    walk.edges.targets[edges] = members[
+        np.lexsort((prints, np.arange(len(degrees)).repeat(degrees)))
+    ]
+
+
+def member_counts(walk: Walk, sets: Nodes) -> Nodes:
+    """How many of each set's edges lead to members. A subclass's attributes come before them."""
+    lengths = [
+        (set if issubclass(type(each), set) else frozenset).__len__(each)
+        for each in walk.pick(sets)
+    ]
+    degrees: Nodes = walk.edges.own_stops(sets) - walk.edges.offsets[sets]
+    return degrees.clip(max=np.array(lengths, np.int32))
+
+
+def _fingerprints(walk: Walk, names: Any, nodes: Nodes, depth: int) -> Any:
+    """Hashes of what the nodes look like, some levels down. Members that tie are alike that far."""
+    unique = distinct(nodes)
+    prints = mix(names[walk.types[unique]], walk.sizes[unique])
+    edges, degrees = rows_of(walk.edges.offsets, unique)
+    if len(unique) <= _MOST_VALUES_READ and not walk.scope.is_whole_program:
+        prints = mix(prints, np.array([_value(walk, node) for node in unique.tolist()], np.uint64))
+    if depth and len(edges):
+        sums = np.zeros(len(edges) + 1, np.uint64)
+        _fingerprints(walk, names, walk.edges.targets[edges], depth - 1).cumsum(out=sums[1:])
+        ends = degrees.cumsum()
+        prints = mix(prints, sums[ends] - sums[ends - degrees])
+    return prints[unique.searchsorted(nodes)]
+
+
+def _value(walk: Walk, node: int) -> int:
+    if node >= len(walk.objects):
+        return 0
+    obj = walk.objects[node]
+    if walk.type_table.facts[walk.types[node]].mode & ARRAY:
+        return _checksum(f"{ndarrays.shape_of(obj)}{ndarrays.dtype_of(obj).str}")
+    cls = type(obj)
+    if cls is str or cls is bytes:
+        return _checksum(repr(obj[:_LONGEST_VALUE]))
+    return 0 if cls is tuple else _checksum(literal(obj) or "")
+
+
+def _checksum(text: str) -> int:
+    return zlib.crc32(text.encode(errors="backslashreplace"))

@@ -10,9 +10,9 @@ from types import FunctionType
 
 import numpy as np
 
-from ..._introspect import classes, instances
-from ..._introspect.memory import OBJECT_HEADER, WORD, words_at
-from ..._introspect.references import attribute_references, member_references
+from ..._runtime.cpython import classes, instances
+from ..._runtime.cpython.references import attribute_references, member_references
+from ..._runtime.memory import OBJECT_HEADER, WORD, words_at
 from .. import adapters
 from ..adapters.contents import Contents
 from ..adapters.formula import Measurable

@@ -1,21 +1,73 @@
 """What a finished walk hands on. Nothing that reads it changes it."""
 
-from collections.abc import Callable, Sequence
+from array import array
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..._model.records import KINDS
+from ..._runtime import ndarrays
+from ..adapters.batch import Rows
+from ..adapters.contents import Contents
 from ..kernels.codes import Costs, Ints, Mask, Nodes, Sizes
-from ..kernels.vectors import NO_NODES
-from .described_rows import DescribedRows
+from ..kernels.vectors import NO_NODES, run_lengths, run_starts
 from .labels import Labels
 from .scope import Scope
 from .type_table import TypeTable
 
 # A walk and its report show their progress only after two seconds.
 PATIENCE = 4
+UNKNOWN = -1
+
+
+class DescribedRows(Mapping[int, Contents]):
+    """Columns in the order of `nodes`. After the walk, it also maps a node to its details."""
+
+    def __init__(self) -> None:
+        self.nodes, self.nbytes, self.is_view = array("i"), array("q"), array("B")
+        self.shapes: list[Sequence[int]] = []
+        self.dtypes: list[str | None] = []
+        # A row's own details, or the first row of its batch and the function that gives them.
+        self._details: list[Contents | tuple[int, Callable[[int], Contents]]] = []
+
+    def add(self, node: int, shape: Sequence[int], contents: Contents) -> None:
+        self.nodes.append(node)
+        self.nbytes.append(UNKNOWN if contents.nbytes is None else contents.nbytes)
+        self.is_view.append(bool(contents.is_view))
+        self.shapes.append(shape)
+        self.dtypes.append(contents.dtype)
+        self._details.append(contents)
+
+    def add_batch(self, nodes: Nodes, rows: Rows) -> None:
+        self._details += [(len(self), rows.details)] * len(nodes)
+        self.nodes.frombytes(nodes.tobytes())
+        self.nbytes.frombytes(np.asarray(rows.nbytes, np.int64).tobytes())
+        self.is_view.frombytes(np.asarray(rows.is_view, bool).tobytes())
+        self.shapes += rows.shapes
+        self.dtypes += rows.dtypes
+
+    @cached_property
+    def _places(self) -> dict[int, int]:
+        return dict(zip(self.nodes, range(len(self)), strict=True))
+
+    def __getitem__(self, node: int) -> Contents:
+        details = self._details[place := self._places[node]]
+        if isinstance(details, Contents):
+            return details
+        first, details_at = details
+        return details_at(place - first)
+
+    def __contains__(self, node: object) -> bool:
+        return node in self._places
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.nodes)
+
+    def __len__(self) -> int:
+        return len(self.nodes)
 
 
 @dataclass(frozen=True)
@@ -101,3 +153,35 @@ class Walk:
 
     def pick(self, nodes: Ints) -> list[Any]:
         return list(map(self.objects.__getitem__, nodes.tolist()))
+
+
+class ArrayForms:
+    """Array `i` has the dtype `dtypes[which_dtype[i]]`, and `ndims[i]` of the `lengths`."""
+
+    def __init__(self, walk: Walk, nodes: Nodes) -> None:
+        addresses = walk.addresses(nodes)
+        self.dtypes, self.which_dtype = dtypes_of(walk.objects, nodes, addresses)
+        self.ndims, self.lengths = ndarrays.shapes(addresses)
+        self.nbytes: Sizes = np.array([d.itemsize for d in self.dtypes], np.int64)[self.which_dtype]
+        if len(self.lengths):
+            shaped = self.ndims > 0
+            starts = (self.ndims.cumsum() - self.ndims)[shaped]
+            self.nbytes[shaped] *= np.multiply.reduceat(self.lengths, starts)
+
+
+def dtypes_of(
+    objects: Sequence[Any], nodes: Nodes, addresses: Sizes
+) -> tuple[list[np.dtype[Any]], Ints]:
+    """The different dtype objects of these arrays, in the order met, and which each array has."""
+    pointers = ndarrays.dtype_addresses(addresses)
+    # Neighbours mostly have the same dtype, so only the first of each run is looked at.
+    starts = run_starts(pointers)
+    numbers: dict[int, int] = {}
+    dtypes: list[np.dtype[Any]] = []
+    runs = []
+    for pointer, node in zip(pointers[starts].tolist(), nodes[starts].tolist(), strict=True):
+        if pointer not in numbers:
+            numbers[pointer] = len(dtypes)
+            dtypes.append(ndarrays.dtype_of(objects[node]))
+        runs.append(numbers[pointer])
+    return dtypes, np.array(runs, np.int32).repeat(run_lengths(starts, len(nodes)))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..._introspect import classes
+from ..._runtime.cpython import classes
 from .type_table import TypeFacts
 
 # These belong to the program, not to any object that refers to them.

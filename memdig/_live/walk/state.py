@@ -3,19 +3,57 @@
 from array import array
 from collections.abc import Iterable, Sequence
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..._base.progress import Progress
-from ..._introspect.memory import AddressSpace
+from ..._runtime.memory import AddressSpace
 from .. import kernels
 from ..kernels.codes import Ints, Nodes, Sizes, SplitDict
 from ..kernels.vectors import as_nodes, as_sizes
-from .claims import Claims
-from .described_rows import DescribedRows
 from .labels import NO_POSITION, Labels
 from .plans import Planner
-from .result import PATIENCE, Doubt
+from .result import PATIENCE, DescribedRows, Doubt
 from .scope import Scope
+
+
+class Claim(NamedTuple):
+    """The address is None if nothing else can share the memory."""
+
+    node: int
+    address: int | None
+    size: int
+    kind: str
+
+
+class Claims:
+    """In columns, with 0 for no address. A claim's kind is its number in `kind_numbers`."""
+
+    def __init__(self) -> None:
+        self.nodes, self.kinds = array("i"), array("i")
+        self.addresses, self.sizes = array("q"), array("q")
+        self.kind_numbers: dict[str, int] = {}
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def append(self, claim: Claim) -> None:
+        if claim.size:
+            self.nodes.append(claim.node)
+            self.addresses.append(claim.address or 0)
+            self.sizes.append(claim.size)
+            self.kinds.append(self._number(claim.kind))
+
+    def extend(self, nodes: Nodes, addresses: Sizes, sizes: Sizes, kind: str) -> None:
+        has_data = sizes > 0
+        self.nodes.frombytes(nodes[has_data].tobytes())
+        self.addresses.frombytes(addresses[has_data].tobytes())
+        self.sizes.frombytes(sizes[has_data].tobytes())
+        self.kinds += array("i", [self._number(kind)]) * int(np.count_nonzero(has_data))
+
+    def _number(self, kind: str) -> int:
+        return self.kind_numbers.setdefault(kind, len(self.kind_numbers))
 
 
 class Links:

@@ -2,19 +2,20 @@
 
 from collections.abc import Callable, Sequence
 
-from ..._introspect import instances, ndarrays
 from ..._model.process import INTERNAL
+from ..._runtime import ndarrays
+from ..._runtime.cpython import instances
 from ..kernels.codes import LATE, STEP, Nodes, Sizes
 from ..kernels.vectors import NO_NODES, as_nodes, as_sizes
-from . import adoption, attribute_costs, buffers, native, real_sizes, visit_described
-from .edges import free_instance_dicts, joined_edges
+from . import adoption, buffers, native, visits
+from .edges import free_instance_dicts, joined_edges, sort_members
 from .plans import facts_about
 from .result import Doubt, Walk
 from .scope import Scope
-from .set_order import sort_members
+from .sizes import charge_attributes, correct_sizes, round_arrays
 from .state import WalkState
 from .users_part import users_part
-from .visit_arrays import ArrayVisitor, claim_borrowed
+from .visits import ArrayVisitor, claim_borrowed
 
 _UNKNOWN_LAYOUT = "This interpreter's layout is unknown, so instances' attributes are not counted."
 
@@ -22,21 +23,26 @@ Named = Sequence[tuple[str, object]]
 # Nodes, and for each an object that it refers to but that its adapter did not follow.
 Parts = tuple[Nodes, list[object]]
 # Given the node at each address or -1, and the objects that had an adapter: more roots, and parts.
-Strays = Callable[[Callable[[Sizes], Nodes], list[object]], tuple[Named, Parts]]
+Unreached = Callable[[Callable[[Sizes], Nodes], list[object]], tuple[Named, Parts]]
 
 
 def walk(
-    root: object, scope: Scope, *, keep_edges: bool, roots: Named = (), strays: Strays | None = None
+    root: object,
+    scope: Scope,
+    *,
+    keep_edges: bool,
+    roots: Named = (),
+    unreached: Unreached | None = None,
 ) -> Walk:
-    """Node 0 leads to `roots` too, and to what `strays` gives once all of that is walked."""
+    """Node 0 leads to `roots` too, and to what `unreached` gives once all of that is walked."""
     state = WalkState(scope, keep_edges=keep_edges)
     plan = state.planner.plan_for_root(type(root))
     state.walker.start(root, plan, list(scope.exclude_objects), state.planner.program.held)
     if scope.stops_at_type(facts_about(type(root))):
-        visit_described.visit_program_root(state)
+        visits.visit_program_root(state)
     state.link(0, roots, STEP)
     with state.progress:
-        _visit_all(state, strays)
+        _visit_all(state, unreached)
     raw_sizes, *raw_nodes = state.walker.results()
     sizes, (types, offsets, targets) = as_sizes(raw_sizes), map(as_nodes, raw_nodes)
     for node, number in state.retyped:
@@ -45,14 +51,14 @@ def walk(
         sizes[node] += overhead
     # The libraries' thousands of handles and constants are not worth a closer look.
     is_users = users_part(state, types, offsets, targets) if scope.users_roots else None
-    real_sizes.correct(state, sizes, types, is_users)
-    with_dicts, dicts = attribute_costs.charge(state, sizes, types)
+    correct_sizes(state, sizes, types, is_users)
+    with_dicts, dicts = charge_attributes(state, sizes, types)
     if not instances.LAYOUT_KNOWN:
         state.doubts.append(Doubt(0, "unmeasured", _UNKNOWN_LAYOUT))
 
     arrays = as_nodes(state.ndarrays) if state.ndarrays else NO_NODES
     owns_data, has_base = ndarrays.ownership(state.addresses(arrays))
-    real_sizes.round_arrays(state, sizes, arrays, owns_data)
+    round_arrays(state, sizes, arrays, owns_data)
     for node in arrays[~(owns_data | has_base)].tolist():
         claim_borrowed(state, node)
     native.account_for_handles(state, sizes, types, is_users)
@@ -82,12 +88,14 @@ def walk(
     return walked
 
 
-def _visit_all(state: WalkState, strays: Strays | None) -> None:
+def _visit_all(state: WalkState, unreached: Unreached | None) -> None:
     array_visitor = ArrayVisitor(state)
     described = _visit_waiting(state, array_visitor)
-    if strays:
+    if unreached:
         state.walker.add([])  # so that `find` knows every node
-        roots, (owners, parts) = strays(state.find, list(map(state.objects.__getitem__, described)))
+        roots, (owners, parts) = unreached(
+            state.find, list(map(state.objects.__getitem__, described))
+        )
         state.link(0, roots, STEP)
         if parts:
             state.link_columns(owners, INTERNAL, parts, LATE)
@@ -107,4 +115,4 @@ def _visit_waiting(state: WalkState, array_visitor: ArrayVisitor) -> list[int]:
         if arrays:
             array_visitor.visit(arrays)
         if described:
-            visit_described.visit_all(state, described)
+            visits.visit_all(state, described)

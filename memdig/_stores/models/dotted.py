@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from .layout import Place
+from .layout import Placement
 from .parts import Part
 
 _MOST_PIECES = 16
@@ -13,7 +13,7 @@ _NUMBERED = re.compile(r"(\['|[./]?)[0-9]+('\])?")
 _GROUP = Part("group")
 
 
-def grouped(place: Place) -> Sequence[Place]:
+def grouped(place: Placement) -> Sequence[Placement]:
     """A place's children, with new places for the groups. Within a key, a group is a pattern."""
     is_bare = place.part.has_bare_names
     named, others = [], []
@@ -33,7 +33,7 @@ def folded_piece(step: str) -> str | None:
     return numbered and f"{numbered[1]}*{numbered[2] or ''}"
 
 
-def _branches(named: list[tuple[list[str], Place]], at: int, end: str) -> list[Place]:
+def _branches(named: list[tuple[list[str], Placement]], at: int, end: str) -> list[Placement]:
     by_piece = defaultdict(list)
     for pieces, place in named:
         by_piece[pieces[at], at == len(pieces) - 1].append((pieces, place))
@@ -43,14 +43,14 @@ def _branches(named: list[tuple[list[str], Place]], at: int, end: str) -> list[P
             branches += [_renamed(place, piece) for _, place in members]
             continue
         children = _branches(members, at + 1, end)
-        group = Place(_GROUP, None, piece, children=children, group_end=end)
+        group = Placement(_GROUP, None, piece, children=children, group_end=end)
         group.retained = sum(child.retained for child in children)
         group.array_bytes = sum(child.array_bytes for child in children)
         branches.append(group)
     return branches
 
 
-def _renamed(place: Place, step: str) -> Place:
+def _renamed(place: Placement, step: str) -> Placement:
     """Its path is already spelled out, as every array's is, so its step is free to change."""
     place.step = step
     return place

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..._model.records import Finding
 from ..._model.units import format_size
-from .layout import Layout, Place, need
+from .layout import Layout, Placement, need
 from .roles import is_optimizer
 from .tree import SMALLEST_FOLD
 from .values import Values
@@ -22,13 +22,13 @@ _NUMBER = re.compile(r"(?:(?<=[.\['])|^)[0-9]+(?=[.\]']|$)")
 
 class _Advice(NamedTuple):
     code: str
-    place: Place
+    place: Placement
     saving: int
     message: str
     remedy: str = ""  # advice folds only with advice that has the same one
 
 
-def savings(layout: Layout, values: Mapping[Place, Values]) -> list[Finding]:
+def savings(layout: Layout, values: Mapping[Placement, Values]) -> list[Finding]:
     """Like siblings make one finding, and what would save too little makes none."""
     alike: dict[tuple[str, str, str], list[_Advice]] = defaultdict(list)
     for source in (
@@ -96,8 +96,8 @@ def _whole_file(layout: Layout) -> Iterator[_Advice]:
             yield _Advice("optimizer-state", place, place.retained, message)
 
 
-def _duplicates(layout: Layout, values: Mapping[Place, Values]) -> Iterator[_Advice]:
-    originals: dict[object, Place] = {}
+def _duplicates(layout: Layout, values: Mapping[Placement, Values]) -> Iterator[_Advice]:
+    originals: dict[object, Placement] = {}
     for place, found in values.items():
         # A fresh optimiser's averages and a fresh model's biases are alike only until they train.
         if found.digest is None or place.role == "optimizer" or (place.role and found.is_zero):
@@ -111,7 +111,7 @@ def _duplicates(layout: Layout, values: Mapping[Place, Values]) -> Iterator[_Adv
             yield _Advice("duplicate", place, place.held, message)
 
 
-def _dtypes(values: Mapping[Place, Values]) -> Iterator[_Advice]:
+def _dtypes(values: Mapping[Placement, Values]) -> Iterator[_Advice]:
     for place, found in values.items():
         itemsize, size = found.view.dtype.itemsize, math.prod(found.view.shape)
         if (dtype := found.narrower) is not None:

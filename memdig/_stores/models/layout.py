@@ -14,15 +14,15 @@ _SMALLEST_LINKED = 4096
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Place:
+class Placement:
     """`held` is its share of the data, and `own` all else that is not in its children."""
 
     part: Part
-    parent: "Place | None"
+    parent: "Placement | None"
     step: str
     depth: int = 0
     role: str | None = None
-    children: Sequence["Place"] = ()
+    children: Sequence["Placement"] = ()
     own: int = 0
     held: int = 0
     retained: int = 0
@@ -32,18 +32,18 @@ class Place:
     group_end: str | None = None  # only for a group of dotted names: how its path ends
 
 
-Reference = tuple[Place, str]
+Reference = tuple[Placement, str]
 
 
 class Layout:
     """`places` come parents first. `others` has the further ways to each shared one."""
 
     def __init__(self, root: Part, request: Request) -> None:
-        self.root = Place(root, None, "", path="", role=role_of(root, "", None))
+        self.root = Placement(root, None, "", path="", role=role_of(root, "", None))
         self.places = [self.root]
-        self.others: dict[Place, list[Reference]] = defaultdict(list)
+        self.others: dict[Placement, list[Reference]] = defaultdict(list)
         self.skipped: list[str] = []
-        self.sharers: dict[Extent, list[Place]] = defaultdict(list)
+        self.sharers: dict[Extent, list[Placement]] = defaultdict(list)
         self._characters = 0
         if request.excludes(""):
             self.root.part = Part(root.type, file_bytes=root.file_bytes)
@@ -52,7 +52,7 @@ class Layout:
         self._share_data()
         self._add_up()
 
-    def path(self, place: Place, step: str = "") -> str:
+    def path(self, place: Placement, step: str = "") -> str:
         unnamed = []
         while place.path is None and place.parent is not None:
             unnamed.append(place)
@@ -62,7 +62,7 @@ class Layout:
             each.path = path = self._joined(path, each.step)
         return self._joined(path, step) if step else path
 
-    def links(self) -> list[tuple[Reference, Place]]:
+    def links(self) -> list[tuple[Reference, Placement]]:
         """The further ways to large parts that hold others, but for those that lead back up."""
         shared = [
             place
@@ -95,9 +95,9 @@ class Layout:
         return path + step
 
     def _place_all(self, request: Request) -> None:
-        placed: dict[object, Place] = {self.root.part: self.root}
+        placed: dict[object, Placement] = {self.root.part: self.root}
         # An optimiser waits, so that a parameter is named through its model.
-        waiting, optimizers = deque([self.root]), deque[Place]()
+        waiting, optimizers = deque([self.root]), deque[Placement]()
         while waiting or optimizers:
             place = (waiting or optimizers).popleft()
             if place.depth >= limits.NESTING:
@@ -113,7 +113,7 @@ class Layout:
                         place.own += part.own_bytes
                 else:
                     role = role_of(part, step, place.role)
-                    placed[identity] = child = Place(part, place, step, place.depth + 1, role)
+                    placed[identity] = child = Placement(part, place, step, place.depth + 1, role)
                     children.append(child)
                     if part.members:
                         (optimizers if is_optimizer(part) else waiting).append(child)
@@ -153,7 +153,7 @@ class Layout:
                 place.parent.array_bytes += place.array_bytes
 
 
-def need(place: Place, extent: Extent) -> int:
+def need(place: Placement, extent: Extent) -> int:
     """How many of an extent's bytes a part would take if it were saved by itself."""
     array = place.part.array
     return extent.nbytes if array is None else min(array.nbytes, extent.nbytes)

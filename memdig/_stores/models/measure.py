@@ -19,7 +19,7 @@ from ..._model.records import (
 from ..listing import exclusion
 from ..request import Request
 from .findings import savings
-from .layout import Layout, Place
+from .layout import Layout, Placement
 from .parts import Part, StoredArray
 from .tree import build_tree
 from .values import Values, read_values
@@ -67,7 +67,7 @@ def _measure(root: Part, request: Request) -> Measurement:
 
 
 def _rows(
-    layout: Layout, arrays: list[tuple[Place, StoredArray]], values: Mapping[Place, Values]
+    layout: Layout, arrays: list[tuple[Placement, StoredArray]], values: Mapping[Placement, Values]
 ) -> list[ArrayInfo]:
     rows, uses = [], Counter[str]()
     for place, array in arrays:
@@ -92,7 +92,7 @@ def _rows(
     return rows
 
 
-def _by_role(arrays: list[tuple[Place, StoredArray]], total: int) -> Mapping[str, int]:
+def _by_role(arrays: list[tuple[Placement, StoredArray]], total: int) -> Mapping[str, int]:
     if not any(place.role for place, _ in arrays):
         return NO_ROLES
     sizes = dict.fromkeys(ROLES, 0)

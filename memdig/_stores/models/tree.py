@@ -10,7 +10,7 @@ from ..._model.places import covering_path
 from ..._model.records import MAX_TREE_DEPTH, FrozenDict, Node
 from ..._model.steps import folded_path, folded_step
 from .dotted import folded_piece, grouped
-from .layout import Layout, Place
+from .layout import Layout, Placement
 
 SMALLEST_FOLD = 5
 _MOST_CHILDREN = 200
@@ -24,7 +24,7 @@ class _Draft:
 
     stem: str
     type: str
-    places: list[Place] = field(default_factory=list)
+    places: list[Placement] = field(default_factory=list)
     count: int = 0
     retained: int = 0
     array_bytes: int = 0
@@ -34,7 +34,7 @@ class _Draft:
     omitted_count: int = 0
     omitted_bytes: int = 0
 
-    def take(self, place: Place) -> None:
+    def take(self, place: Placement) -> None:
         self.places.append(place)
         self.count += 1
         self.retained += place.retained
@@ -46,7 +46,7 @@ def build_tree(layout: Layout) -> Node:
     links = list(_links(layout))
     root = _Draft("", layout.root.part.type)
     root.take(layout.root)
-    drafts: dict[Place, _Draft] = {}
+    drafts: dict[Placement, _Draft] = {}
     order, room = count(), _MOST_NODES
     largest = [(0, next(order), root)]
     while largest:
@@ -64,9 +64,9 @@ def build_tree(layout: Layout) -> Node:
     return _node(root, layout)
 
 
-def _links(layout: Layout) -> Iterator[tuple[Place, Node]]:
+def _links(layout: Layout) -> Iterator[tuple[Placement, Node]]:
     """A node for each further way to a shared part, with the place that it starts from."""
-    alike: dict[tuple[str, Place], list[tuple[Place, str]]] = defaultdict(list)
+    alike: dict[tuple[str, Placement], list[tuple[Placement, str]]] = defaultdict(list)
     for (holder, step), target in layout.links():
         path = layout.path(holder, step)
         alike[folded_path(path), target].append((holder, path))
@@ -104,9 +104,9 @@ def _add_children(draft: _Draft, most: int) -> None:
     draft.omitted_bytes = sum(each.retained for each in ranked[most:])
 
 
-def _with_folded_steps(place: Place, *, is_alone: bool) -> Iterator[tuple[str, Place]]:
+def _with_folded_steps(place: Placement, *, is_alone: bool) -> Iterator[tuple[str, Placement]]:
     is_group = place.group_end is not None
-    alike: dict[tuple[str, str], list[Place]] = defaultdict(list)
+    alike: dict[tuple[str, str], list[Placement]] = defaultdict(list)
     for child in place.children if is_group else grouped(place):
         is_layer = is_group or child.group_end is not None
         fold = folded_piece(child.step) if is_layer else folded_step(child.step)

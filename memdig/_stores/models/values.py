@@ -16,7 +16,7 @@ from ..._values.stats import Array, blocks
 from ..request import Request
 from ..summary import Summary
 from .contents import axes_of, is_readable, pieces
-from .layout import Place
+from .layout import Placement
 from .parts import Extent, View
 from .streams import Stream
 
@@ -26,7 +26,7 @@ _SMALLEST_ADVISED = 1024
 class Values:
     """What is known so far of the elements of one array, or the bytes of one blob."""
 
-    def __init__(self, place: Place, view: View, request: Request) -> None:
+    def __init__(self, place: Placement, view: View, request: Request) -> None:
         self.view, array = view, place.part.array
         axes = axes_of(view)
         self._repeats = math.prod(view.shape) // math.prod(side for _, side in axes)
@@ -62,11 +62,11 @@ class Values:
             self.narrower = _wide_enough(self.narrower, piece)
 
 
-def _is_rigid(place: Place) -> bool:
+def _is_rigid(place: Placement) -> bool:
     return place.part.is_rigid or (place.parent is not None and place.parent.part.is_rigid)
 
 
-def read_values(places: Sequence[Place], request: Request) -> dict[Place, Values]:
+def read_values(places: Sequence[Placement], request: Request) -> dict[Placement, Values]:
     views = ((place, _view_of(place)) for place in places)
     found = {place: Values(place, v, request) for place, v in views if v and is_readable(v)}
     forms = Counter(values.form for values in found.values() if values.is_advised)
@@ -90,7 +90,7 @@ def read_values(places: Sequence[Place], request: Request) -> dict[Place, Values
     return found
 
 
-def _view_of(place: Place) -> View | None:
+def _view_of(place: Placement) -> View | None:
     if place.part.array is not None:
         return place.part.array.view
     if (blob := place.part.blob) is None or blob.is_text:

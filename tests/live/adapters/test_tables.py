@@ -9,7 +9,7 @@ import pytest
 from helpers import allocated, check_sums, codes, follow, node_at, paths, row, run_python
 
 import memdig
-from memdig._live.adapters import arrow_schemas
+from memdig._live.adapters import pyarrow_
 
 ROWS = 50_000
 
@@ -201,7 +201,7 @@ def test_arrow_metadata_counts_once_for_each_copy(name):
 
 
 def test_arrow_metadata_that_cannot_be_told_apart_is_an_estimate(monkeypatch):
-    monkeypatch.setattr(arrow_schemas, "_route_to_metadata", lambda in_schema: None)
+    monkeypatch.setattr(pyarrow_, "_route_to_metadata", lambda in_schema: None)
     report = memdig.dig(with_notes())
     assert (report.total_bytes > 1_000_000, codes(report)) == (True, ["estimate"])
 

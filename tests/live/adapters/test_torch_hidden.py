@@ -13,7 +13,7 @@ import pytest
 from helpers import MB, allocated, check_sums, codes, follow, paths, row
 
 import memdig
-from memdig._base.malloc import malloc_usage
+from memdig._runtime.allocators import malloc_usage
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
@@ -169,7 +169,7 @@ def test_a_tensor_with_no_data_pointer_is_never_taken_for_empty():
 
 @pytest.mark.parametrize(("device", "size"), [("mps:0", 2 * MB), ("cuda:0", MB + 64)])
 def test_handles_that_lie_close_together_do_not_overlap(device, size):
-    from memdig._live.adapters.torch_storage import device_buffer
+    from memdig._live.adapters.torch.storage import device_buffer
 
     buffers = [device_buffer(torch.device(device), at, MB) for at in (4096, 4096, 4160)]
     report = memdig.dig([memdig.Contents(buffers=[buffer]) for buffer in buffers])

@@ -5,7 +5,7 @@ from unittest.mock import MagicMock
 import pytest
 
 from memdig._live.process import mappings, resident
-from memdig._render.process import process_change_lines, process_lines
+from memdig._render.views.process import process_change_lines, process_lines
 
 MIB = 2**20
 APP = """

@@ -14,7 +14,7 @@ from helpers import allocated, follow, run_python
 import memdig
 
 
-class Moment(datetime.datetime):
+class DetailedSnapshot(datetime.datetime):
     pass
 
 
@@ -24,7 +24,7 @@ class Text(str):
 
 UNTRACKED = {
     "parsed datetime": lambda n: datetime.datetime.fromisoformat("2024-03-01T10:00:00+05:30"),
-    "its subclass": lambda n: Moment.fromisoformat("2024-03-01T10:00:00+05:30"),
+    "its subclass": lambda n: DetailedSnapshot.fromisoformat("2024-03-01T10:00:00+05:30"),
     "parsed time": lambda n: datetime.time.fromisoformat("10:00:00+05:30"),
     "naive datetime": lambda n: datetime.datetime(2024, 3, 1),
     "named zone": lambda n: datetime.timezone(datetime.timedelta(minutes=1), f"zone {n}"),

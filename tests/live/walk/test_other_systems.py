@@ -10,9 +10,9 @@ import pytest
 from helpers import Box, codes
 
 import memdig
-from memdig._introspect import classes, instances
 from memdig._live import adapters
 from memdig._live.adapters.native import cpp_class
+from memdig._runtime.cpython import classes, instances
 
 
 def test_an_unknown_layout_makes_every_report_incomplete(monkeypatch):

@@ -50,14 +50,14 @@ def test_the_constants_of_code_are_counted_to_the_byte(module):
     assert totals[1] - totals[0] == 4000
 
 
-def test_strays_are_asked_for_once_the_roots_are_walked(module):
-    stray, part = np.ones(4), np.ones(5)
+def test_unreached_are_asked_for_once_the_roots_are_walked(module):
+    lost, part = np.ones(4), np.ones(5)
 
-    def strays(find, described):
-        nodes = find(np.array([id(module.table), id(stray)], np.int64))
+    def unreached(find, described):
+        nodes = find(np.array([id(module.table), id(lost)], np.int64))
         assert (nodes >= 0).tolist() == [True, False]
-        return [("<stray>", stray)], (find(np.array([id(module.Loader)], np.int64)), [part])
+        return [("<lost>", lost)], (find(np.array([id(module.Loader)], np.int64)), [part])
 
-    arrays = live_arrays(Graph(walked(module, strays=strays)))
-    assert arrays["<stray>"] is stray
+    arrays = live_arrays(Graph(walked(module, unreached=unreached)))
+    assert arrays["<lost>"] is lost
     assert arrays["train.Loader<internal>"] is part

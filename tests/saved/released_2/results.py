@@ -7,8 +7,6 @@ snapshot, the growth and the holders are of a program that put five arrays in th
 import numpy as np
 import torch
 
-import memdig
-
 
 def training():
     torch.manual_seed(0)

@@ -8,8 +8,8 @@ from ..codes import EMPTY, Costs, Mask, Nodes, Sizes
 from .steps import SMALLEST_FOLD
 
 IS_PART, IS_STORE = 1, 2
-# Fewer tangled nodes than this keep their paths.
-TANGLE = 1000
+# Fewer mixed nodes than this keep their paths.
+SMALLEST_MIX = 1000
 
 _STEPS_COMPARED = 8
 
@@ -35,7 +35,7 @@ def group_children(
     its own children are taken instead. Returns the children that need more work, and the group of
     each: those that own something, are marked IS_STORE, or may be split off from their groups. Then
     for each group its first node, the place in `members` of that one's owner, its count, its bytes,
-    those of its largest node, and whether it is tangled: its paths were too long to compare.
+    those of its largest node, and whether it is mixed: its paths were too long to compare.
     """
     start_of, stop_of, node_at = starts.data, stops.data, preorder.data
     parent_of, sizes, marks_of = parents.data, retained.data, marks.data
@@ -53,8 +53,8 @@ def group_children(
                     yield node
 
     def may_stand_alone(group: int, size: int) -> bool:
-        if tangled[group]:
-            return counts[group] <= TANGLE or size > sizes[0] // 100
+        if mixed[group]:
+            return counts[group] <= SMALLEST_MIX or size > sizes[0] // 100
         return counts[group] <= SMALLEST_FOLD or size > sums[group] // 2
 
     def likeness(node: int, owner: int) -> tuple[Any, ...] | None:
@@ -67,7 +67,7 @@ def group_children(
         return None
 
     nodes, groups, firsts, places, counts = (array("i") for _ in range(5))
-    sums, largest, tangled = array("q"), array("q"), array("B")
+    sums, largest, mixed = array("q"), array("q"), array("B")
     known: dict[Any, int] = {}
     for place, (member, part) in enumerate(zip(members.tolist(), part_of.tolist(), strict=True)):
         for node in owned_by(member):
@@ -77,7 +77,7 @@ def group_children(
             if group == len(firsts):
                 firsts.append(node)
                 places.append(place)
-                tangled.append(steps is None)
+                mixed.append(steps is None)
                 for totals in (counts, sums, largest):
                     totals.append(0)
             counts[group] += 1
@@ -87,4 +87,4 @@ def group_children(
             if leads_on or may_stand_alone(group, sizes[node]):
                 nodes.append(node)
                 groups.append(group)
-    return nodes, groups, firsts, places, counts, sums, largest, tangled
+    return nodes, groups, firsts, places, counts, sums, largest, mixed

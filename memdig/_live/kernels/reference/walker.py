@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any
 
-from ...._introspect.fields import values
-from ...._introspect.instances import is_split
+from ...._runtime.cpython.fields import values
+from ...._runtime.cpython.instances import is_split
 from ..codes import ARRAY, DESCRIBED, DICT, SEQUENCE, STOP, TRAVERSE, VALUES, Nodes, Plan, Sizes
 
 _NAME_KEY = "__name__"

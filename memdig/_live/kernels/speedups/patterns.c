@@ -169,7 +169,7 @@ enter(Search *search, int32_t node, int32_t state)
     }
     FLIP_BIT(*seen, node);
     FLIP_BIT(search->on_path, node);
-    /* In a tangled graph each of these is a wait for memory, so they are asked for together. */
+    /* In a densely linked graph each of these is a wait for memory, so they are asked for together. */
     FETCH(IN(int32_t, FORMS) + offsets[node]);
     FETCH(IN(int32_t, MIDDLES) + offsets[node]);
     FETCH(IN(uint8_t, COSTS) + offsets[node]);

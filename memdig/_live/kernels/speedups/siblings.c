@@ -2,12 +2,12 @@
 #include "graphs.h"
 
 #define STEPS_COMPARED 8
-#define TANGLE 1000
+#define SMALLEST_MIX 1000
 
 enum { IS_PART = 1, IS_STORE = 2 };
 enum { STARTS, STOPS, PREORDER, PARENTS, RETAINED, TYPES, LABELS, POSITIONS, FOLDS, MARKS, MEMBERS, PART_OF,
        IS_FOLDED, INPUTS };
-enum { NODES, GROUPS, FIRSTS, PLACES, COUNTS, SUMS, LARGEST, TANGLED, OUTPUTS };
+enum { NODES, GROUPS, FIRSTS, PLACES, COUNTS, SUMS, LARGEST, MIXED, OUTPUTS };
 
 typedef struct {
     uint64_t signature;
@@ -63,14 +63,14 @@ grow_table(Level *level)
 }
 
 static int32_t
-new_group(Level *level, int32_t node, int32_t place, char is_tangled)
+new_group(Level *level, int32_t node, int32_t place, char is_mixed)
 {
     Column *out = level->out;
     int32_t count = 0;
     int64_t zero = 0;
     if (append(&out[FIRSTS], &node, sizeof node) < 0 || append(&out[PLACES], &place, sizeof place) < 0
         || append(&out[COUNTS], &count, sizeof count) < 0 || append(&out[SUMS], &zero, sizeof zero) < 0
-        || append(&out[LARGEST], &zero, sizeof zero) < 0 || append(&out[TANGLED], &is_tangled, 1) < 0) {
+        || append(&out[LARGEST], &zero, sizeof zero) < 0 || append(&out[MIXED], &is_mixed, 1) < 0) {
         return -1;
     }
     return level->group_count++;
@@ -93,17 +93,17 @@ group_of(Level *level, int32_t node, int32_t place)
         can_fold |= folds;
         above = IN(int32_t, PARENTS)[above];
     }
-    char is_tangled = above != owner;
-    if (!can_fold && !is_tangled) {
+    char is_mixed = above != owner;
+    if (!can_fold && !is_mixed) {
         return new_group(level, node, place, 0);
     }
     if (level->table_used * 2 >= level->table_mask && grow_table(level) < 0) {
         return -1;
     }
-    signature = is_tangled ? ~start : signature;
+    signature = is_mixed ? ~start : signature;
     Entry *entry = entry_for(level->table, level->table_mask, signature);
     if (!entry->group_plus_one) {
-        *entry = (Entry){signature, new_group(level, node, place, is_tangled) + 1};
+        *entry = (Entry){signature, new_group(level, node, place, is_mixed) + 1};
         level->table_used++;
     }
     return entry->group_plus_one - 1;
@@ -122,8 +122,8 @@ folds_with(const Level *level, int32_t node, int32_t other)
 static inline int
 may_stand_alone(const Level *level, int32_t group, int64_t size)
 {
-    if (OUT(char, TANGLED)[group]) {
-        return OUT(int32_t, COUNTS)[group] <= TANGLE || size > IN(int64_t, RETAINED)[0] / 100;
+    if (OUT(char, MIXED)[group]) {
+        return OUT(int32_t, COUNTS)[group] <= SMALLEST_MIX || size > IN(int64_t, RETAINED)[0] / 100;
     }
     return OUT(int32_t, COUNTS)[group] <= SMALLEST_FOLD || size > OUT(int64_t, SUMS)[group] / 2;
 }

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...._introspect import classes
+from ...._runtime.cpython import classes
 from ...adapters.contents import Contents
 from ...adapters.formula import Measurable
 from ...kernels.codes import Mask, Nodes, Sizes

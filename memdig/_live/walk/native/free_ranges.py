@@ -5,7 +5,7 @@ import re
 from array import array
 from itertools import pairwise
 
-from ...._introspect.memory import WORD, word_at
+from ...._runtime.memory import WORD, word_at
 from ..handles import HIGHEST_POINTER
 from .sealed_copy import own_mappings
 

@@ -11,9 +11,9 @@ import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...._introspect import classes
-from ...._introspect.allocator import HAS_CHUNK_HEADERS
-from ...._introspect.memory import WORD, library_at, try_read, try_words
+from ...._runtime.allocators import HAS_CHUNK_HEADERS
+from ...._runtime.cpython import classes
+from ...._runtime.memory import WORD, library_at, try_read, try_words
 from .mappings import Mapping, readable_mappings
 
 _PAGE = 4096

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...._introspect import classes
+from ...._runtime.cpython import classes
 from ...kernels.codes import Nodes
 from ...kernels.vectors import positions_in, where
 from .. import handles

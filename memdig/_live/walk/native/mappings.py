@@ -5,7 +5,7 @@ import re
 import sys
 from typing import NamedTuple
 
-from ...._introspect.allocator import is_thread_heap
+from ...._runtime.allocators import is_thread_heap
 
 _MAPPING = re.compile(rb"^(\w+)-(\w+) (\S+) \S+ \S+ (\d+) *(.*)$", re.MULTILINE)
 _LARGEST_STACK_GUARD = 64 * 1024

@@ -7,8 +7,8 @@ from statistics import mode
 
 import numpy as np
 
-from ...._introspect import classes, instances
-from ...._introspect.memory import WORD
+from ...._runtime.cpython import classes, instances
+from ...._runtime.memory import WORD
 from ...kernels.codes import Nodes, Sizes
 from ...kernels.vectors import as_nodes, as_sizes, sum_by
 from ..result import Doubt

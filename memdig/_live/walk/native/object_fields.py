@@ -6,8 +6,8 @@ Python does not clear that room, so what is in it leads to objects that are not 
 import sys
 from itertools import zip_longest
 
-from ...._introspect import classes, instances
-from ...._introspect.memory import OBJECT_HEADER, WORD
+from ...._runtime.cpython import classes, instances
+from ...._runtime.memory import OBJECT_HEADER, WORD
 from ..handles import HIGHEST_POINTER, LOWEST_POINTER
 from .heap import Block, Heap
 

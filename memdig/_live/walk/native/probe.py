@@ -7,8 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from ...._base.malloc import malloc_usage
-from ...._introspect import instances
+from ...._runtime.allocators import malloc_usage
+from ...._runtime.cpython import instances
 from ...kernels.codes import Mask, Nodes, Sizes
 from ...kernels.vectors import run_starts, where
 from . import seal, sealed_copy

@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ...._base.malloc import arrow_usage, malloc_usage, pymalloc_usage
-from ...._introspect.memory import WORD, word_at
+from ...._runtime.allocators import arrow_usage, malloc_usage, pymalloc_usage
+from ...._runtime.memory import WORD, word_at
 from ...kernels.codes import Sizes
 from . import seal
 from .free_ranges import FreeRanges

@@ -12,7 +12,7 @@ import os
 import struct
 import sys
 
-from ...._introspect.memory import WORD
+from ...._runtime.memory import WORD
 
 # The copy reads its own mappings and its resident size through these descriptors, and no others.
 MAPS_FILE, RESIDENT_FILE = 0, 1

@@ -26,7 +26,7 @@ from functools import partial
 from itertools import chain, repeat, takewhile, tee
 from typing import Any
 
-from ...._introspect.ndarrays import address_of
+from ...._runtime.ndarrays import address_of
 from . import seal
 
 _Step = Callable[[], object]

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ...._introspect import classes, instances, ndarrays
-from ...._introspect.references import named_references
+from ...._runtime import ndarrays
+from ...._runtime.cpython import classes, instances
+from ...._runtime.cpython.references import named_references
 from ... import adapters
 from ...kernels.codes import Mask, Nodes, Sizes
 from ...kernels.vectors import as_nodes, as_sizes, where

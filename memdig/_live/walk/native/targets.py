@@ -13,8 +13,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ...._introspect import classes, instances
-from ...._introspect.memory import OBJECT_HEADER, WORD, library_at
+from ...._runtime.cpython import classes, instances
+from ...._runtime.memory import OBJECT_HEADER, WORD, library_at
 from .. import handles
 from .heap import NO_BLOCK, UNKNOWN_BLOCK, Block, Heap
 from .object_fields import (

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...._introspect.references import literal
+from ...._runtime.cpython.references import literal
 from ..contents import whole_content
 from ..parts import Extent, Part, StoredArray
 from . import pyarrow_

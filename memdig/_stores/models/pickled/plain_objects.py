@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container
 from typing import Any
 
-from ...._introspect.references import DICT_STEP, is_name, item_step
+from ...._runtime.cpython.references import DICT_STEP, is_name, item_step
 from ..parts import Field, Part
 from .calls import made_class
 from .reader import Reader

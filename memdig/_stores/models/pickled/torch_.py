@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...._base.errors import InputError
-from ...._introspect.references import is_name
+from ...._runtime.cpython.references import is_name
 from ..dtypes import TENSOR_TYPES, TensorType
 from ..parts import Extent, Part, StoredArray, View, checked_counts
 from .plain_objects import add_state, describe

@@ -1,0 +1,1 @@
+"""Reports, diffs and the other results as text for a terminal."""

@@ -1,0 +1,1 @@
+"""What to show of a report or a diff, whatever the format."""

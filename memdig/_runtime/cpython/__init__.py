@@ -1,0 +1,1 @@
+"""Looking at classes, instances and frames without running their code or changing them."""

@@ -1,0 +1,158 @@
+"""Where an ndarray's memory comes from, read without any code of its subclass."""
+
+import array
+import mmap
+import sys
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .cpython import classes, instances
+from .memory import OBJECT_HEADER, WORD, AddressSpace, words_at
+
+Array = NDArray[Any]
+
+_OF_NDARRAY = vars(np.ndarray)
+base_of: Callable[[Array], Any] = _OF_NDARRAY["base"].__get__
+dtype_of: Callable[[Array], np.dtype[Any]] = _OF_NDARRAY["dtype"].__get__
+flags_of: Callable[[Array], Any] = _OF_NDARRAY["flags"].__get__
+nbytes_of: Callable[[Array], int] = _OF_NDARRAY["nbytes"].__get__
+shape_of: Callable[[Array], tuple[int, ...]] = _OF_NDARRAY["shape"].__get__
+
+# Fields of the C struct, which numpy's ABI fixes. Reading them takes a whole batch at once.
+_DATA_FIELD, _NDIM_FIELD, _SHAPE_FIELD, _, _BASE_FIELD, _DTYPE_FIELD, _FLAGS_FIELD = range(
+    OBJECT_HEADER, OBJECT_HEADER + 7 * WORD, WORD
+)
+_OWNS_DATA = 4
+
+RELEASED: Any = object()
+_LONGEST_CHAIN = 10_000
+
+
+def ownership(addresses: NDArray[np.int64]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """For held arrays: whether each owns its data, and whether it has a base."""
+    flags = _int_at(addresses + _FLAGS_FIELD)
+    return (flags & _OWNS_DATA) != 0, base_addresses(addresses) != 0
+
+
+def base_addresses(addresses: NDArray[np.int64]) -> NDArray[np.int64]:
+    return words_at(addresses + _BASE_FIELD)
+
+
+def dtype_addresses(addresses: NDArray[np.int64]) -> NDArray[np.int64]:
+    return words_at(addresses + _DTYPE_FIELD)
+
+
+def dimensions(addresses: NDArray[np.int64]) -> NDArray[np.int64]:
+    return _int_at(addresses + _NDIM_FIELD)
+
+
+def shapes(addresses: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """For held arrays: each one's number of dimensions, and all their lengths end to end."""
+    counts = dimensions(addresses)
+    ends = counts.cumsum()
+    first_lengths = words_at(addresses + _SHAPE_FIELD) - (ends - counts) * WORD
+    return counts, words_at(first_lengths.repeat(counts) + np.arange(counts.sum()) * WORD)
+
+
+def _int_at(addresses: NDArray[np.int64]) -> NDArray[np.int64]:
+    words = words_at(addresses)
+    return words >> 32 if sys.byteorder == "big" and WORD == 8 else words & 0xFFFFFFFF
+
+
+def data_addresses(addresses: NDArray[np.int64]) -> NDArray[np.int64]:
+    return words_at(addresses + _DATA_FIELD)
+
+
+def plain(values: Array) -> Array:
+    """The same memory as a base-class array."""
+    return values if type(values) is np.ndarray else np.ndarray.view(values, np.ndarray)
+
+
+def byte_range(values: Array) -> tuple[int, int]:
+    """The address of an array's lowest byte, and the length of memory from there to its highest."""
+    values = plain(values)
+    start = stop = values.ctypes.data
+    if not values.size:
+        return start, 0
+    for length, stride in zip(values.shape, values.strides, strict=True):
+        start += min(0, (length - 1) * stride)
+        stop += max(0, (length - 1) * stride)
+    return start, stop + values.itemsize - start
+
+
+def address_of(exporter: Any) -> int:
+    """The address of a buffer that is not empty."""
+    # Another thread cannot close or resize an exported buffer, so no bytecode runs while it is one.
+    views = map(np.frombuffer, [exporter], [np.uint8])
+    [interface] = map(attrgetter("__array_interface__"), views)
+    return int(interface["data"][0])
+
+
+def lender_behind(holder: Any) -> Any:
+    """What a go-between took its memory from, or MISSING if `holder` is no go-between."""
+    cls = type(holder)
+    if cls is memoryview:
+        try:
+            return holder.obj
+        except ValueError:
+            return RELEASED
+    name = classes.qualname(cls)
+    if name == "DummyArray" and classes.library(cls) == "numpy":  # stride tricks
+        return instances.attributes(holder).get("base")
+    if is_cython_view(cls):
+        return holder.base
+    return classes.MISSING
+
+
+def is_cython_view(cls: type) -> bool:
+    """Every Cython module has its own copy of these classes."""
+    named_so = classes.qualname(cls) in ("memoryview", "_memoryviewslice")
+    return named_so and "__pyx_vtable__" in classes.namespace(cls)
+
+
+def memory_owner(values: Array) -> Any:
+    """The end of an array's chain of bases: None if it is bare memory, or RELEASED."""
+    holder: Any = values
+    for _ in range(_LONGEST_CHAIN):
+        if classes.is_a(holder, np.ndarray):
+            if flags_of(holder).owndata:
+                return holder
+            holder = base_of(holder)
+        elif (lender := lender_behind(holder)) is classes.MISSING:
+            return holder
+        else:
+            holder = lender
+    return None
+
+
+def is_plain_owner(owner: object) -> bool:
+    """Whether the owner's own size accounts for the memory that it lends."""
+    plain_types = (np.ndarray, np.generic, bytes, bytearray, array.array, mmap.mmap)
+    return owner is RELEASED or any(classes.is_a(owner, cls) for cls in plain_types)
+
+
+def is_closed_mapping(owner: object) -> bool:
+    return classes.is_a(owner, mmap.mmap) and bool(vars(mmap.mmap)["closed"].__get__(owner))
+
+
+def is_readable(values: Array, space: AddressSpace) -> bool:
+    """False if reading the array would crash, as it does once its mapping is closed."""
+    owner = memory_owner(values)
+    if owner is RELEASED or is_closed_mapping(owner):
+        return False
+    if is_plain_owner(owner):
+        return True
+    start, size = byte_range(values)
+    return not size or "nothing" not in (space.kind_at(start), space.kind_at(start + size - 1))
+
+
+def without_repeats(values: Array) -> Array:
+    """A broadcast array with each repeated axis cut to one element."""
+    values = plain(values)
+    if 0 not in values.strides:
+        return values
+    return values[tuple(slice(0, 1) if stride == 0 else slice(None) for stride in values.strides)]
