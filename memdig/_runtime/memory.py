@@ -1,6 +1,5 @@
 """Reading this process's own memory, and asking what kind of memory an address is in."""
 
-import bisect
 import ctypes
 import functools
 import os
@@ -13,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import windows
+from .linux import maps
 
 WORD = ctypes.sizeof(ctypes.c_void_p)
 OBJECT_HEADER = object.__basicsize__
@@ -27,7 +27,6 @@ _ALL_WORDS = SimpleNamespace(
         "typestr": np.dtype(np.intp).str,
     }
 )
-_SHARED_FILES = ("/dev/shm/", "/dev/zero", "/memfd:", "/SYSV", "[anon_shmem")
 
 
 def word_at(address: int) -> int:
@@ -99,40 +98,23 @@ def _dladdr() -> Any:
 class AddressSpace:
     """The process's mappings, where the system lists them. They are read on first use."""
 
-    def __init__(self) -> None:
-        # Under Wine the listing opens, but it is another process's.
-        self._lines: list[str] | None = None if sys.platform == "linux" else []
-
     def kind_at(self, address: int) -> str | None:
         """ "heap", "shared", "mapped" or "nothing"; None where the system does not say."""
         if os.name == "nt":
             return windows.kind_at(address)
-        if not self._mappings():
+        if not self._listing:
             return "nothing" if try_read(address, 1) is None else None
-        if not (mapping := self._mapping_at(address)):
+        if (region := maps.find(self._listing, address)) is None:
             return "nothing"
-        _, permissions, _, _, inode, *path = mapping
-        if permissions.endswith("s") and (not path or path[0].startswith(_SHARED_FILES)):
-            return "shared"
-        return "heap" if inode == "0" else "mapped"
+        return "shared" if region.is_shared_memory else "mapped" if region.file else "heap"
 
     def is_copy_on_write(self, address: int) -> bool:
-        """Whether the address is in a file's mapping whose pages are copied when written to."""
-        mapping = self._mapping_at(address)
-        return bool(mapping) and mapping[1][1::2] == "wp" and mapping[4] != "0"
+        region = maps.find(self._listing, address)
+        return region is not None and region.is_copy_on_write
 
-    def _mapping_at(self, address: int) -> list[str]:
-        """The columns of the line that lists the address, or none."""
-        lines = self._mappings()
-        after = bisect.bisect(lines, address, key=lambda line: int(line.partition("-")[0], 16))
-        columns = lines[after - 1].split(maxsplit=5) if after else []
-        return columns if columns and address < int(columns[0].partition("-")[2], 16) else []
-
-    def _mappings(self) -> list[str]:
-        if self._lines is None:
-            try:
-                with open("/proc/self/maps", encoding="latin-1", newline="\n") as listing:
-                    self._lines = listing.readlines()
-            except OSError:
-                self._lines = []
-        return self._lines
+    @functools.cached_property
+    def _listing(self) -> list[bytes]:
+        try:
+            return maps.lines()
+        except OSError:
+            return []

@@ -2,14 +2,13 @@
 
 import ctypes
 import mmap
-import sys
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._runtime.allocators import THREAD_HEAP, is_thread_heap
+from ..._runtime.linux import maps
 
-_LISTING = "/proc/self/smaps"
 _PAGES_AT_ONCE = 1 << 18
 
 
@@ -24,39 +23,30 @@ class Mapping(NamedTuple):
 
 def read_mappings() -> list[Mapping]:
     """In the order of their addresses; none where the system does not list them."""
-    if sys.platform != "linux":
-        return []
-    rows, programs = [], set()
     try:
-        with open(_LISTING, "rb") as listing:
-            header, resident = b"", 0
-            for line in listing:
-                if not header:
-                    header = line
-                elif line.startswith(b"Rss:"):
-                    resident = int(line.split()[1]) * 1024
-                elif line.startswith(b"VmFlags:"):
-                    span, permissions, _, device, inode, *name = header.split(maxsplit=5)
-                    file = (device, inode) if inode != b"0" else None
-                    if file and b"x" in permissions:
-                        programs.add(file)
-                    start, stop = (int(address, 16) for address in span.split(b"-"))
-                    kind = "file" if file else _anonymous_kind(start, stop, name, b" nr" in line)
-                    rows.append((Mapping(start, stop, resident, kind), file))
-                    header = b""
+        rows = [
+            (region, details.size(b"Rss"), b"nr" in details.flags)
+            for region, details in maps.detailed()
+        ]
     except OSError:
         return []
-    return [row._replace(kind="code") if file in programs else row for row, file in rows]
+    programs = {region.file for region, _, _ in rows if region.file and "x" in region.permissions}
+    return [
+        Mapping(*region[:2], resident, "code" if region.file in programs else _kind(region, spare))
+        for region, resident, spare in rows
+    ]
 
 
-def _anonymous_kind(start: int, stop: int, name: list[bytes], is_reserved: bool) -> str:
-    if name == [b"[heap]\n"]:
+def _kind(region: maps.Region, is_reserved: bool) -> str:
+    if region.file:
+        return "file"
+    if region.name == "[heap]":
         return "malloc"
     if not is_reserved:
         return "other"
     # numpy asks for huge pages, which splits a heap into several mappings.
-    base = start - start % THREAD_HEAP
-    return "malloc" if is_thread_heap(base) and stop <= base + THREAD_HEAP else "reserved"
+    base = region.start - region.start % THREAD_HEAP
+    return "malloc" if is_thread_heap(base) and region.stop <= base + THREAD_HEAP else "reserved"
 
 
 def absent_bytes(start: int, stop: int) -> int:
