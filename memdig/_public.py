@@ -25,8 +25,10 @@ from ._ipython import load_ipython_extension as load_ipython_extension
 from ._live.adapters import register as register
 from ._live.adapters.contents import Contents as Contents
 from ._model.diff_records import Change as Change
+from ._model.process import ChildProcess as ChildProcess
 from ._model.process import Growth as Growth
 from ._model.process import Holder as Holder
+from ._model.process import Peak as Peak
 from ._model.process import ProcessMemory as ProcessMemory
 from ._model.records import ArrayInfo as ArrayInfo
 from ._model.records import Finding as Finding

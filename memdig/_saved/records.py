@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from .._model.process import ProcessMemory
+from .._model.process import ChildProcess, Growth, Peak, ProcessMemory
 from .._model.records import (
     MAX_TREE_DEPTH,
     NO_ROLES,
@@ -83,10 +83,47 @@ def _process(row: Any) -> ProcessMemory:
         parts=_get(row, "parts", _sizes),
         cuda_allocated_bytes=_get(row, "cuda_allocated_bytes", _count, None),
         cuda_reserved_bytes=_get(row, "cuda_reserved_bytes", _count, None),
+        children=_get(row, "children", _each(_child), ()),
+        with_children_bytes=_get(row, "with_children_bytes", _count, None),
+        peak=_get(row, "peak", _peak, None),
     )
     if sum(process.parts.values()) != process.rss_bytes:
         raise Damage('has "parts" that do not add up to its "rss_bytes"')
     return process
+
+
+def _child(row: Any) -> ChildProcess:
+    return ChildProcess(
+        pid=_get(row, "pid", _count),
+        command=_get(row, "command", _text),
+        rss_bytes=_get(row, "rss_bytes", _count, None),
+        private_bytes=_get(row, "private_bytes", _count, None),
+        peak=_get(row, "peak", _peak, None),
+        was_killed=_get(row, "was_killed", _flag, False),
+    )
+
+
+def _peak(row: Any) -> Peak:
+    return Peak(
+        rss_bytes=_get(row, "rss_bytes", _count),
+        seconds=_get(row, "seconds", _seconds),
+        exact=_get(row, "exact", _flag, True),
+        with_children_bytes=_get(row, "with_children_bytes", _count, None),
+        **{key: _get(row, key, _text, None) for key in ("line", "function", "source", "inside")},
+        rises=_get(row, "rises", _sizes, FrozenDict()),
+        holders=_get(row, "holders", _each(_growth), ()),
+        holders_rss_bytes=_get(row, "holders_rss_bytes", _count, None),
+        holders_seconds=_get(row, "holders_seconds", _seconds, None),
+    )
+
+
+def _growth(row: Any) -> Growth:
+    return Growth(
+        path=_get(row, "path", _text),
+        delta_bytes=_get(row, "delta_bytes", _change),
+        count=_get(row, "count", _count, 1),
+        mostly_in=_get(row, "mostly_in", _text, ""),
+    )
 
 
 def _array(row: Any) -> ArrayInfo:
@@ -205,6 +242,16 @@ def _count(value: Any) -> int:
     if type(value) is not int or not 0 <= value < _LARGEST:
         raise Damage("must be a whole number from 0 up")
     return value
+
+
+def _change(value: Any) -> int:
+    return -_count(-value) if type(value) in (int, float) and value < 0 else _count(value)
+
+
+def _seconds(value: Any) -> float:
+    if type(value) not in (int, float) or not 0 <= value < _LARGEST:
+        raise Damage("must be a number of seconds from 0 up")
+    return float(value)
 
 
 def _value(value: Any) -> Any:

@@ -27,7 +27,7 @@ def report_json(report: Measurement, *, by_path: bool = False) -> str:
     if report.parameter_count is not None:
         document["parameter_count"] = report.parameter_count
     if report.process is not None:
-        document["process"] = vars(report.process)
+        document["process"] = asdict(report.process)
     return _lay_out(document, sort_keys=by_path)
 
 

@@ -1,8 +1,14 @@
 """A process's resident memory and its parts, as plain lines that suit every format."""
 
-from ..._model.process import PARTS, ProcessMemory
+import re
+from collections.abc import Sequence
+
+from ..._model.process import PARTS, ChildProcess, ProcessMemory
 from ..._model.units import format_size
-from ..text.terminal import signed_size
+from ..text.terminal import shorten, signed_size
+
+_CHILD_ROWS = 4
+_COMMAND_WIDTH = 48
 
 
 def process_lines(process: ProcessMemory, *, si: bool) -> list[str]:
@@ -14,7 +20,48 @@ def process_lines(process: ProcessMemory, *, si: bool) -> list[str]:
             f"CUDA {format_size(process.cuda_allocated_bytes, si=si)} allocated, "
             f"{format_size(process.cuda_reserved_bytes, si=si)} reserved"
         )
+    # The report of a run has its children beside the peak.
+    return lines if process.peak else [*lines, *children_lines(process, si=si)]
+
+
+def children_lines(process: ProcessMemory, *, si: bool) -> list[str]:
+    """The family's total, and a line for each set of like children."""
+    if not process.children:
+        return []
+    count = len(process.children)
+    line = f"With {count:,} child process{'' if count == 1 else 'es'}"
+    if process.with_children_bytes is not None:
+        line += f" {format_size(process.with_children_bytes, si=si)}, a shared page counted once"
+    groups = like_children(process.children)
+    lines = [f"{line}:", *(f"  {children_label(alike, si=si)}" for alike in groups[:_CHILD_ROWS])]
+    if rest := [child for alike in groups[_CHILD_ROWS:] for child in alike]:
+        lines.append(f"  {len(rest):,} more: {format_size(_private(rest), si=si)} private")
     return lines
+
+
+def like_children(children: Sequence[ChildProcess]) -> list[list[ChildProcess]]:
+    """Those whose commands differ only in numbers, such as a rank or a pipe's, largest first."""
+    groups: dict[str, list[ChildProcess]] = {}
+    for child in children:
+        groups.setdefault(re.sub(r"\d+", "0", child.command), []).append(child)
+    return sorted(groups.values(), key=lambda alike: -_private(alike))
+
+
+def children_label(alike: Sequence[ChildProcess], *, si: bool) -> str:
+    """ "python serve.py ×4: 80.0 MiB to 82.5 MiB private each, 321.0 MiB in all"."""
+    name = shorten(alike[0].command, _COMMAND_WIDTH)
+    name += f" ×{len(alike):,}" if len(alike) > 1 else f" (pid {alike[0].pid})"
+    sizes = [child.private_bytes for child in alike if child.private_bytes is not None]
+    if not sizes:
+        return f"{name}: cannot be read"
+    span = " to ".join(dict.fromkeys(format_size(size, si=si) for size in (min(sizes), max(sizes))))
+    if len(alike) == 1:
+        return f"{name}: {span} private"
+    return f"{name}: {span} private each, {format_size(sum(sizes), si=si)} in all"
+
+
+def _private(children: Sequence[ChildProcess]) -> int:
+    return sum(child.private_bytes or 0 for child in children)
 
 
 def process_change_lines(before: ProcessMemory, after: ProcessMemory, *, si: bool) -> list[str]:
