@@ -5,21 +5,34 @@ from collections.abc import Iterable, Sequence
 
 from .._model.diff_records import Change, Comparison
 from .._model.records import Finding, Measurement
-from .text import changes
-from .text.table import saving_clause, shown_findings, summary_lines
-from .text.terminal import (
-    ROOT_LABEL,
-    counted,
-    printable,
-    shorten,
-    show_path,
-    with_count,
-    with_plain_symbols,
+from .text.terminal import with_plain_symbols
+from .views.change_rows import (
+    ALIGN,
+    HEADERS,
+    folded_changes,
+    more_changes_line,
+    single_changes,
+    size_cells,
 )
-from .views.annotations import array_annotations, node_annotations
-from .views.change_rows import folded_changes, single_changes
-from .views.report_rows import Row, folded_rows, single_rows
-from .views.row_columns import Column, columns, rest_line
+from .views.labels import ROOT_LABEL, counted, printable, shorten, show_path, with_count
+from .views.report_rows import (
+    Column,
+    Row,
+    array_annotations,
+    columns,
+    folded_rows,
+    node_annotations,
+    rest_line,
+    single_rows,
+)
+from .views.summary import (
+    doubts_by_side,
+    new_advice,
+    saving_clause,
+    shown_findings,
+    summary_lines,
+    total_lines,
+)
 
 _SHOWN_FINDINGS = 10
 _SHOWN_NOTES = 50
@@ -37,7 +50,7 @@ def code(text: str) -> str:
 
 
 def prose(text: str) -> str:
-    """A sentence that may quote users' text. A backslash would not stop a link or a mention."""
+    """Words that may be markup become code spans; a backslash would not stop links or mentions."""
     return " ".join(map(_word, _WORD.finditer(printable(text))))
 
 
@@ -71,21 +84,20 @@ def report_markdown(report: Measurement, *, top: int | None, si: bool, extra: st
 
 def diff_markdown(diff: Comparison, listed: Sequence[Change], *, top: int | None, si: bool) -> str:
     """The `top` largest changes, folded, or for None every single one."""
-    blocks = _headline(changes.total_lines(diff, si=si))
+    blocks = _headline(total_lines(diff, si=si))
     if not diff.exact:
-        reasons = changes.doubts_by_side(diff)
+        reasons = doubts_by_side(diff)
         blocks.append("\n".join(f"- {side}: {_finding(doubt, si)}" for side, doubt in reasons))
     rows = single_changes(listed) if top is None else folded_changes(diff, listed)
     shown = rows[:top]
     if shown:
         cells = (
-            [_path(row.path, row.count), *changes.size_cells(row, si=si), prose(row.note)]
-            for row in shown
+            [_path(row.path, row.count), *size_cells(row, si=si), prose(row.note)] for row in shown
         )
-        blocks.append(pipe_table(changes.HEADERS, cells, changes.ALIGN))
+        blocks.append(pipe_table(HEADERS, cells, ALIGN))
     if len(rows) > len(shown):
-        blocks.append(changes.rest_line(rows[len(shown) :], si=si))
-    blocks.append(_finding_list(changes.new_advice(diff), None, si))
+        blocks.append(more_changes_line(rows[len(shown) :], si=si))
+    blocks.append(_finding_list(new_advice(diff), None, si))
     return _document(blocks)
 
 

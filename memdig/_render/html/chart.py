@@ -11,13 +11,11 @@ from ..._model.diff_records import Change, Comparison
 from ..._model.nodes import omitted_with, own_bytes
 from ..._model.records import Node
 from ..._model.units import format_size
-from ..text.terminal import printable, show_path, signed_size, with_count
-from ..text.tree import node_note
 from ..views.autograd import graph_path
-from ..views.branches import ITSELF
-from ..views.cells import short_type
 from ..views.change_rows import ChangeFolds, ChangeRow
 from ..views.folding import Group
+from ..views.labels import printable, short_type, show_path, signed_size, with_count
+from ..views.trees import ITSELF, node_note
 
 Box = dict[str, Any]
 

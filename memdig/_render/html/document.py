@@ -3,22 +3,28 @@
 import base64
 import hashlib
 import json
-import re
-from collections.abc import Iterable, Sequence
-from html import escape
+from collections.abc import Sequence
 from importlib import resources
 from string import Template
 from typing import Any
 
 from ..._model.diff_records import Change, Comparison
 from ..._model.records import Finding, Measurement
-from ..text.changes import doubts_by_side, new_advice, total_lines
-from ..text.table import saving_clause, shown_findings, summary_lines
-from ..text.terminal import counted, printable, show_path
-from ..views.annotations import node_annotations
-from ..views.next_step import next_step_lines
+from ..views.labels import counted, show_path
+from ..views.report_rows import node_annotations
+from ..views.summary import (
+    doubts_by_side,
+    new_advice,
+    next_step_lines,
+    shown_findings,
+    summary_lines,
+    total_lines,
+)
 from .chart import growth_chart, retained_chart
+from .elements import bullets, escaped, finding_html, section, static_table
 from .rows import diff_table, report_table
+
+__all__ = ["diff_page", "report_page", "section", "static_table"]
 
 _FIRST_FINDINGS = 3
 _MOST_FINDINGS = 200
@@ -28,12 +34,12 @@ _SCRIPTS = ("basics.js", "table.js", "chart.js")
 def report_page(report: Measurement, *, title: str, si: bool, extra: str = "") -> str:
     """`extra` is HTML, which goes after the totals."""
     notes = [
-        f"<code>{_text(show_path(path))} {_text(text)}</code>"
+        f"<code>{escaped(show_path(path))} {escaped(text)}</code>"
         for path, text in node_annotations(report)
     ]
     totals = _totals(summary_lines(report, si=si), report.exact)
     advice = _findings(report.findings, si)
-    advice += "".join(f"<p>{_text(line)}</p>" for line in next_step_lines(report))
+    advice += "".join(f"<p>{escaped(line)}</p>" for line in next_step_lines(report))
     chart = retained_chart(report.root, report.total_bytes, si=si)
     return _page(
         title,
@@ -42,7 +48,7 @@ def report_page(report: Measurement, *, title: str, si: bool, extra: str = "") -
         chart_heading="Which part is big",
         legend=_legend(arrays="mostly arrays", other="mostly other objects", shared="shared"),
         table_heading="Parts",
-        notes=section("Links and group attributes", _list(notes)) if notes else "",
+        notes=section("Links and group attributes", bullets(notes)) if notes else "",
     )
 
 
@@ -50,9 +56,9 @@ def diff_page(
     diff: Comparison, changes: Sequence[Change], *, title: str, si: bool, preface: str = ""
 ) -> str:
     """`preface` is HTML, which goes before the totals."""
-    doubts = [f"{side}: {_finding(doubt, si)}" for side, doubt in doubts_by_side(diff)]
-    items = [*doubts, *(_finding(finding, si) for finding in new_advice(diff))]
-    findings = _findings_section(_list(items)) if items else ""
+    doubts = [f"{side}: {finding_html(doubt, si)}" for side, doubt in doubts_by_side(diff)]
+    items = [*doubts, *(finding_html(finding, si) for finding in new_advice(diff))]
+    findings = _findings_section(bullets(items)) if items else ""
     chart, table = growth_chart(diff, changes, si=si), diff_table(diff, changes, si=si)
     return _page(
         title,
@@ -65,58 +71,26 @@ def diff_page(
     )
 
 
-def section(heading: str, html: str) -> str:
-    """A part of a page. The heading is text. Scripts in the HTML do not run."""
-    return f"<section><h2>{_text(heading)}</h2>{html}</section>"
-
-
-def static_table(headers: Sequence[str], rows: Iterable[Sequence[str]], align: str) -> str:
-    """A table of plain text. `align` has an "l" or an "r" for each column."""
-
-    def line(tag: str, cells: Sequence[str]) -> str:
-        styles = ("number" if side == "r" else "text" for side in align)
-        pairs = zip(styles, map(_text, cells), strict=True)
-        return "<tr>" + "".join(f'<{tag} class="{s}">{c}</{tag}>' for s, c in pairs) + "</tr>"
-
-    lines = line("th", headers) + "".join(line("td", row) for row in rows)
-    return f'<div class="wide"><table>{lines}</table></div>'
-
-
-def _text(text: str) -> str:
-    return escape(printable(text))
-
-
 def _totals(lines: list[str], exact: bool) -> str:
-    rest = "".join(f"<p>{_text(line)}</p>" for line in lines[1:])
+    rest = "".join(f"<p>{escaped(line)}</p>" for line in lines[1:])
     style = "totals" if exact else "totals doubtful"
-    return f'<section class="{style}"><p><strong>{_text(lines[0])}</strong></p>{rest}</section>'
+    return f'<section class="{style}"><p><strong>{escaped(lines[0])}</strong></p>{rest}</section>'
 
 
 def _findings(findings: Sequence[Finding], si: bool) -> str:
     """The first few are open, so that the chart stays on the first screen."""
     first = shown_findings(findings, _FIRST_FINDINGS)
-    html = _list([_finding(finding, si) for finding in first])
+    html = bullets([finding_html(finding, si) for finding in first])
     if rest := [finding for finding in findings if finding not in first]:
-        items = [_finding(finding, si) for finding in rest[:_MOST_FINDINGS]]
+        items = [finding_html(finding, si) for finding in rest[:_MOST_FINDINGS]]
         items += [f"… {len(rest) - len(items):,} more"] if len(rest) > len(items) else []
         html += f"<details><summary>{counted(len(rest), 'more finding')}</summary>"
-        html += f"{_list(items)}</details>"
+        html += f"{bullets(items)}</details>"
     return _findings_section(html) if findings else ""
 
 
 def _findings_section(html: str) -> str:
     return section("Findings", f'<div id="findings">{html}</div>')
-
-
-def _finding(finding: Finding, si: bool) -> str:
-    message = re.sub("`([^`]+)`", r"<code>\1</code>", _text(finding.message))
-    place = f" at <code>{_text(show_path(finding.path))}</code>" if finding.path else ""
-    saves = saving_clause(finding, si=si)
-    return f"<strong>{_text(finding.code)}</strong>{place}{saves}: {message}"
-
-
-def _list(items: list[str]) -> str:
-    return f"<ul>{''.join(f'<li>{item}</li>' for item in items)}</ul>"
 
 
 def _legend(**meanings: str) -> str:
@@ -127,7 +101,7 @@ def _page(title: str, data: dict[str, Any], **html: str) -> str:
     script = "\n".join(map(_read, _SCRIPTS))
     page = Template(_read("page.html")).substitute(
         html,
-        title=_text(title),
+        title=escaped(title),
         style=_read("page.css"),
         script=script,
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

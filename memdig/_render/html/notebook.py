@@ -9,13 +9,10 @@ from html import escape
 from ..._model.diff_records import Comparison
 from ..._model.records import Measurement
 from ..._model.units import format_size
-from ..text.changes import advice_lines, footer
-from ..text.table import finding_lines, summary_lines
-from ..text.terminal import shorten, signed_size, with_count
-from ..text.tree import outline
-from ..views.branches import Branch
-from ..views.change_tree import change_outline
-from ..views.next_step import next_step_lines
+from ..text.findings import finding_lines
+from ..views.labels import shorten, signed_size, with_count
+from ..views.summary import change_summary, new_advice, next_step_lines, summary_lines
+from ..views.trees import Branch, change_outline, outline
 
 _OPEN_SHARE = 0.2
 _OPEN_LEVELS = 3
@@ -63,8 +60,9 @@ def diff_notebook_html(diff: Comparison) -> str:
         tone = "memdig-grew" if size > 0 else "memdig-shrank"
         return _size(signed_size(size, si=False)) + _bar(abs(size) / widest, tone)
 
-    totals = footer(diff, si=False).split("\n")
-    return _display(totals, _branch(root, figures, widest, 0), advice_lines(diff, si=False))
+    totals = change_summary(diff, si=False).split("\n")
+    advice = finding_lines(new_advice(diff), top=None, si=False)
+    return _display(totals, _branch(root, figures, widest, 0), advice)
 
 
 def _display(totals: list[str], tree: str, findings: list[str]) -> str:

@@ -1,22 +1,30 @@
-"""The rows of a page's table: every single one, and the folds that can stand for them."""
+"""The data of a page's table: every single row, and the folds that can stand for them.
+
+A column lists its distinct values once, in sorted order, and each row holds a position in that
+list. The page stays small, and the browser sorts by position, exactly even past 2**53 bytes.
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from ..._model.diff_records import Change, Comparison
 from ..._model.nodes import all_nodes, other_bytes
 from ..._model.records import Measurement
-from ..text.terminal import printable, show_path, signed_size
-from ..views.annotations import array_annotations
-from ..views.cells import STATS, show_stats
+from ..._model.units import format_size
 from ..views.change_rows import ChangeRow, folded_changes, single_changes
-from ..views.other_parts import OtherPart
-from ..views.report_rows import Row, array_row, folded_arrays, other_row
-from ..views.row_columns import size_headers
-from .columns import Column, column, size_column
+from ..views.labels import STATS, printable, show_path, show_stats, signed_size
+from ..views.report_rows import (
+    Row,
+    array_annotations,
+    array_row,
+    folded_arrays,
+    other_row,
+    size_headers,
+)
 
+Column = dict[str, Any]
 R = TypeVar("R", Row, ChangeRow)
 
 _SINGLE, _FOLD, _OUTSIDE_ARRAYS = range(3)  # as in table.js
@@ -43,7 +51,7 @@ def report_table(report: Measurement, *, si: bool) -> dict[str, Any]:
             )
     for node in all_nodes(report.root):
         if size := other_bytes(node):
-            part = other_row(OtherPart(node, size, is_rest=bool(node.children)))
+            part = other_row(node, size, is_rest=bool(node.children))
             entries.append(_Entry(part, _OUTSIDE_ARRAYS, size, node.path))
     entries.sort(key=lambda entry: -entry.value)
     return _table(entries, _report_columns(report, [entry.row for entry in entries], si))
@@ -61,10 +69,10 @@ def diff_table(diff: Comparison, changes: Sequence[Change], *, si: bool) -> dict
     entries.sort(key=lambda entry: -abs(entry.value))
     rows = [entry.row for entry in entries]
     columns = [
-        size_column("before", [row.before_bytes for row in rows], si),
-        size_column("after", [row.after_bytes for row in rows], si),
-        size_column("change", [e.value for e in entries], si, show=signed_size, style="delta"),
-        column("note", [row.note for row in rows], printable, "text"),
+        _size_column("before", [row.before_bytes for row in rows], si),
+        _size_column("after", [row.after_bytes for row in rows], si),
+        _size_column("change", [e.value for e in entries], si, show=signed_size, style="delta"),
+        _column("note", [row.note for row in rows], printable, "text"),
     ]
     return _table(entries, columns)
 
@@ -74,7 +82,7 @@ def _table(entries: list[_Entry[R]], columns: list[Column]) -> dict[str, Any]:
     labels = [entry.row.label() for entry in entries]
     places = (show_path(entry.place) for entry in entries)
     return {
-        "columns": [column("path", labels, str, "path"), *columns],
+        "columns": [_column("path", labels, str, "path"), *columns],
         "kinds": [entry.kind for entry in entries],
         "values": [entry.value for entry in entries],
         "folds": [numbers.get(id(entry.fold), -1) for entry in entries],
@@ -85,19 +93,19 @@ def _table(entries: list[_Entry[R]], columns: list[Column]) -> dict[str, Any]:
 def _report_columns(report: Measurement, rows: list[Row], si: bool) -> list[Column]:
     held, own = size_headers(report)
     columns = [
-        column("shape", [row.shape for row in rows], str, "shape", _shape_rank),
-        column("type", [row.dtype or row.type for row in rows], printable, "text"),
-        size_column(held, [row.size for row in rows], si),
+        _column("shape", [row.shape for row in rows], str, "shape", _shape_rank),
+        _column("type", [row.dtype or row.type for row in rows], printable, "text"),
+        _size_column(held, [row.size for row in rows], si),
     ]
     if any(len(row.arrays) == 1 and row.nbytes != row.size for row in rows):
-        columns.append(size_column(own, [row.nbytes for row in rows], si))
+        columns.append(_size_column(own, [row.nbytes for row in rows], si))
     if any(row.stats for row in rows):
         texts = [show_stats(row.stats) for row in rows]
         for at, name in enumerate(STATS):
             columns.append(
-                column(name, [cells[at] or None for cells in texts], str, "number", float)
+                _column(name, [cells[at] or None for cells in texts], str, "number", float)
             )
-    return [*columns, column("note", list(map(_note, rows)), printable, "text")]
+    return [*columns, _column("note", list(map(_note, rows)), printable, "text")]
 
 
 def _note(row: Row) -> str:
@@ -107,3 +115,38 @@ def _note(row: Row) -> str:
 
 def _shape_rank(shape: str) -> tuple[int, str]:
     return prod(map(int, re.findall("[0-9]+", shape))), shape
+
+
+def _column(
+    name: str,
+    values: list[Any],
+    show: Callable[[Any], str],
+    style: str,
+    key: Callable[[Any], Any] | None = None,
+) -> Column:
+    """A value that is None makes an empty cell, and sorts first."""
+    distinct = _distinct(values, key)
+    position = {value: at for at, value in enumerate([None, *distinct])}
+    return {
+        "name": name,
+        "style": style,
+        "labels": ["", *map(show, distinct)],
+        "rows": [position[value] for value in values],
+    }
+
+
+def _size_column(
+    name: str,
+    sizes: list[int | None],
+    si: bool,
+    *,
+    show: Callable[..., str] = format_size,
+    style: str = "number",
+) -> Column:
+    sized = _column(name, sizes, lambda size: show(size, si=si), style)
+    sized["labels"][0] = "-"
+    return sized | {"hints": ["", *(f"{size:,} bytes" for size in _distinct(sizes, None))]}
+
+
+def _distinct(values: list[Any], key: Callable[[Any], Any] | None) -> list[Any]:
+    return sorted(set(values) - {None}, key=key)

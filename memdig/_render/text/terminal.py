@@ -1,16 +1,40 @@
-"""Making users' text safe and short enough for a terminal, and aligning it in columns."""
+"""Text for a terminal: suited to its encoding and to CI logs, and aligned in columns."""
 
 import re
 import sys
 from collections.abc import Sequence
 from typing import Self
 
-from ..._model.units import format_size
 from ..._pickles import pickles_by_name
-from ..views.autograd import abridged
+from ..views.labels import (
+    PROMPT_ROWS,
+    counted,
+    printable,
+    shorten,
+    show_path,
+    signed_size,
+    with_count,
+)
 
-ROOT_LABEL = "(root)"
-PROMPT_ROWS = 10
+# Code that prints its own text takes the labels from here too.
+__all__ = [
+    "CI_COMMAND",
+    "LINE_WIDTH",
+    "PROMPT_PATH_WIDTH",
+    "PROMPT_ROWS",
+    "Text",
+    "counted",
+    "for_terminal",
+    "grid",
+    "printable",
+    "shorten",
+    "show_path",
+    "signed_size",
+    "with_count",
+    "with_plain_symbols",
+]
+
+LINE_WIDTH = 100
 PROMPT_PATH_WIDTH = 52
 
 _ASCII_FORMS = {"├": "|", "└": "`", "│": "|", "─": "-", "…": "...", "→": "->", "×": "x"}
@@ -53,45 +77,6 @@ def with_plain_symbols(text: str) -> str:
 def _stdout_encoding() -> str:
     encoding = getattr(sys.stdout, "encoding", None)
     return encoding if isinstance(encoding, str) else "utf-8"
-
-
-def printable(text: str) -> str:
-    """Escape control and invisible characters, so that text cannot move the cursor or hide."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-
-
-def shorten(text: str, width: int) -> str:
-    """Cut the middle out of text that is wider than `width`."""
-    if len(text) <= width:
-        return text
-    head = (width - 1) // 2
-    return f"{text[:head]}…{text[len(text) - (width - 1 - head) :]}"
-
-
-def show_path(path: str, width: int | None = None) -> str:
-    """A path as a table shows it."""
-    shown = printable(abridged(path)) or ROOT_LABEL
-    return shown if width is None else shorten(shown, width)
-
-
-def with_count(label: str, count: int) -> str:
-    """ ".layers[*] ×12"."""
-    return f"{label} ×{count:,}" if count > 1 else label
-
-
-def show_shape(shape: tuple[int, ...] | None) -> str:
-    return "" if shape is None else str(shape)
-
-
-def signed_size(delta: int, *, si: bool) -> str:
-    return ("+" if delta > 0 else "") + format_size(delta, si=si)
-
-
-def counted(count: int, noun: str) -> str:
-    """ "1 array", "1,200 arrays"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def grid(headers: Sequence[str], rows: Sequence[Sequence[str]], align: str) -> str:

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 
 from ..._model.records import Finding, Measurement
 from ..._model.units import format_size
-from .table import finding_lines, summary_lines
-from .terminal import grid, show_path
-from .tree import node_note, short_type
+from ..views.labels import short_type, show_path
+from ..views.summary import summary_lines
+from ..views.trees import node_note
+from .findings import finding_lines
+from .terminal import grid
 
 _SHOWN = 20
 

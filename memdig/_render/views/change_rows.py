@@ -9,9 +9,12 @@ from ..._model.diff_records import Change, Comparison
 from ..._model.nodes import all_nodes
 from ..._model.records import Measurement
 from ..._model.steps import folded_step, split_steps
-from ..text.terminal import PROMPT_ROWS, show_path, with_count
-from .cells import common_shape, show_dtype
+from ..._model.units import format_size
 from .folding import Group, grouped, own_part, parts
+from .labels import PROMPT_ROWS, common_shape, show_dtype, show_path, signed_size, with_count
+
+HEADERS = ("path", "before", "after", "change", "note")
+ALIGN = "lrrrl"
 
 _OUTSIDE_ARRAYS = "outside arrays"
 
@@ -58,6 +61,17 @@ def folded_changes(diff: Comparison, changes: Sequence[Change] | None = None) ->
     folds = ChangeFolds(diff, diff.changes if changes is None else changes)
     ranked = sorted(parts(folds.root), key=lambda part: -part.weight)
     return sorted(map(folds.row, ranked), key=lambda row: -abs(row.delta_bytes))
+
+
+def size_cells(row: ChangeRow, *, si: bool) -> list[str]:
+    """The cells under "before", "after" and "change"."""
+    sides = (row.before_bytes, row.after_bytes)
+    sizes = ["-" if size is None else format_size(size, si=si) for size in sides]
+    return [*sizes, signed_size(row.delta_bytes, si=si)]
+
+
+def more_changes_line(rows: Sequence[ChangeRow], *, si: bool) -> str:
+    return f"… {len(rows):,} more, {signed_size(sum(row.delta_bytes for row in rows), si=si)}"
 
 
 class ChangeFolds:

@@ -8,13 +8,14 @@ from functools import lru_cache
 from typing import Generic, NamedTuple, TypeVar
 
 from ..._model.steps import folded_step, split_steps
-from ..text.terminal import counted, show_path
 from .autograd import SAVED_FOR_BACKWARD, graph_path, operation_of
+from .labels import counted, show_path
 
 R = TypeVar("R")
 
+# A part that is this much of its parent is shown in the parent's place.
+NEARLY_ALL = 0.95
 _SMALLEST_FOLD = 5
-_PASSES_ON = 0.95
 # The number of a layer in a dotted name, such as "h.0.weight".
 _LAYER_NUMBER = re.compile(r"(?<=[.'])[0-9]+(?=\.)|(?<=\.)[0-9]+(?='\]$|$)")
 
@@ -110,7 +111,7 @@ def grouped(
 def parts(group: Group[R]) -> Iterator[Group[R]]:
     """Groups that share out the rows. A fold stays whole, unless one child is nearly all of it."""
     largest = group.children[0].weight if group.children else 0
-    if group.count > 1 and largest < _PASSES_ON * group.weight:
+    if group.count > 1 and largest < NEARLY_ALL * group.weight:
         yield group
         return
     if group.own:

@@ -1,4 +1,4 @@
-"""The rows that tables of a report show: one for each array, or one for each large part."""
+"""The rows and columns of a report's tables: a row for each array, or for each large part."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,17 +7,29 @@ from typing import NamedTuple
 from ..._model.nodes import all_nodes
 from ..._model.paths import PathPattern
 from ..._model.records import ArrayInfo, Measurement, Node, Stats
-from ..text.terminal import PROMPT_ROWS, show_path, show_shape, with_count
+from ..._model.units import format_size
 from .autograd import graph_path
-from .cells import common_shape, short_type, show_dtype
-from .folding import Group, grouped, parts
-from .other_parts import OtherPart, other_parts
+from .folding import NEARLY_ALL, Group, grouped, parts
+from .labels import (
+    PROMPT_ROWS,
+    STATS,
+    common_shape,
+    short_type,
+    shorten,
+    show_dtype,
+    show_path,
+    show_shape,
+    show_stats,
+    with_count,
+)
+from .summary import is_on_disk
 
 # Beyond this many arrays, folds are read off the tree, whose size is bounded.
 _MOST_READ = 1000
 _SAMPLED = 30
 _CROWD = 50
 _FEW_BYTES = 16 * 1024
+_LONGEST_ATTRIBUTE = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +77,7 @@ def folded_rows(report: Measurement, top: int | None) -> Rows:
     if other_bytes_matter(report):
         covered = report.total_bytes
         smallest = max((report.total_bytes - report.array_bytes) / 50, 1)
-        rows += map(other_row, other_parts(report.root, smallest=smallest))
+        rows += _other_rows(report.root, smallest)
     rows.sort(key=lambda row: -row.size)
     return Rows(rows[:top], len(rows) - len(rows[:top]), covered - _size(rows[:top]))
 
@@ -94,12 +106,20 @@ def array_row(array: ArrayInfo, report: Measurement) -> Row:
     )
 
 
-def other_row(part: OtherPart) -> Row:
-    node = part.node
-    note = "outside arrays" if node.array_bytes else "the rest of it" if part.is_rest else ""
-    return Row(
-        path=node.path, size=part.size, count=node.count, type=short_type(node.type), note=note
-    )
+def other_row(node: Node, size: int, *, is_rest: bool) -> Row:
+    """A node's bytes outside arrays. With `is_rest`, some of them have rows of their own."""
+    note = "outside arrays" if node.array_bytes else "the rest of it" if is_rest else ""
+    return Row(path=node.path, size=size, count=node.count, type=short_type(node.type), note=note)
+
+
+def _other_rows(node: Node, smallest: float) -> list[Row]:
+    """Rows for the bytes outside arrays. A fold stays whole, unless one child is nearly all."""
+    size = node.retained_bytes - node.array_bytes
+    least = max(smallest, NEARLY_ALL * size) if node.count > 1 else smallest
+    large = [child for child in node.children if child.retained_bytes - child.array_bytes >= least]
+    rows = [row for child in large for row in _other_rows(child, smallest)]
+    size -= _size(rows)
+    return [*rows, other_row(node, size, is_rest=bool(rows))] if size >= smallest else rows
 
 
 def _size(rows: list[Row]) -> int:
@@ -181,7 +201,7 @@ def _rows_from_tree(report: Measurement, top: int | None) -> list[Row]:
 
 
 def _array_holders(node: Node) -> Iterator[tuple[str, int, Node]]:
-    """Of a crowd that the tree cut short, only the large members are told apart."""
+    """The nodes' own array bytes. Where the tree omits siblings, the small ones go with them."""
     least = node.array_bytes / _CROWD if node.omitted_count else 0
     apart = [child for child in node.children if child.array_bytes > least]
     if size := node.array_bytes - sum(child.array_bytes for child in apart):
@@ -189,3 +209,74 @@ def _array_holders(node: Node) -> Iterator[tuple[str, int, Node]]:
         yield node.shared_by[0] if is_buffer else node.path, size, node
     for child in apart:
         yield from _array_holders(child)
+
+
+class Column(NamedTuple):
+    """`align` is "l" or "r". The cells are not escaped."""
+
+    header: str
+    align: str
+    cells: Sequence[str]
+
+
+def size_headers(report: Measurement) -> tuple[str, str]:
+    """Plain words for an array's `held_bytes` and its `nbytes`."""
+    return ("on disk", "loaded") if is_on_disk(report) else ("memory", "as a copy")
+
+
+def columns(report: Measurement, rows: Sequence[Row], *, si: bool) -> list[Column]:
+    """The columns after the path. One that says nothing is left out."""
+
+    def own_size(row: Row) -> str:
+        if row.nbytes is None:
+            return "unknown" if len(row.arrays) == 1 else ""
+        return format_size(row.nbytes, si=si)
+
+    held, own = size_headers(report)
+    noticeable = report.total_bytes / 100
+    differs = any(
+        len(row.arrays) == 1 if row.nbytes is None else abs(row.nbytes - row.size) > noticeable
+        for row in rows
+    )
+    kind = "type" if any(row.type for row in rows) else "dtype"
+    stats = [show_stats(row.stats) for row in rows]
+    found = [
+        Column("shape", "l", [row.shape for row in rows]),
+        Column(kind, "l", [row.dtype or row.type for row in rows]),
+        Column(held, "r", [format_size(row.size, si=si) for row in rows]),
+        Column(own, "r", list(map(own_size, rows)) if differs else []),
+        *(Column(name, "r", [cells[at] for cells in stats]) for at, name in enumerate(STATS)),
+        Column("note", "l", [row.note for row in rows]),
+    ]
+    return [column for column in found if any(column.cells)]
+
+
+def rest_line(rows: Rows, *, si: bool) -> str:
+    """What the rows leave out. It is empty if that is nothing."""
+    size = format_size(rows.more_bytes, si=si)
+    if rows.more_count:
+        return f"… {rows.more_count:,} more, {size}"
+    return f"… the rest, {size}" if rows.more_bytes else ""
+
+
+def array_annotations(array: ArrayInfo) -> list[str]:
+    """What a store says of an array: its attributes and the counts of its values."""
+    found = _attributes(array)
+    if array.value_counts:
+        counts = (f"{value!r} ×{count:,}" for value, count in array.value_counts.items())
+        found.append(f"values: {', '.join(counts)}")
+    return found
+
+
+def node_annotations(report: Measurement) -> list[tuple[str, str]]:
+    """A path and a text, for each link and for each attribute of a group."""
+    return [
+        (node.path, text)
+        for node in all_nodes(report.root)
+        for text in [*([f"-> {node.link}"] if node.link else []), *_attributes(node)]
+    ]
+
+
+def _attributes(owner: ArrayInfo | Node) -> list[str]:
+    attrs = owner.attrs or {}
+    return [shorten(f"@{name} = {value!r}", _LONGEST_ATTRIBUTE) for name, value in attrs.items()]

@@ -1,20 +1,66 @@
-"""Types, shapes, dtypes and statistics as the cells of a table."""
+"""Paths, sizes, shapes and statistics as short text that is safe to show."""
 
 import math
 from collections.abc import Set
 
 from ..._model.records import Stats
-from ..text.terminal import printable, shorten, show_shape
+from ..._model.units import format_size
+from .autograd import abridged
 
+ROOT_LABEL = "(root)"
+PROMPT_ROWS = 10
 STATS = ("min", "max", "mean", "std")
 
 _LONGEST_DTYPE = 48
 _USUAL_DIGITS, _MOST_DIGITS = 4, 17
 
 
+def printable(text: str) -> str:
+    """Escape control and invisible characters, so that text cannot move the cursor or hide."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def shorten(text: str, width: int) -> str:
+    """Cut the middle out of text that is wider than `width`."""
+    if len(text) <= width:
+        return text
+    head = (width - 1) // 2
+    return f"{text[:head]}…{text[len(text) - (width - 1 - head) :]}"
+
+
+def show_path(path: str, width: int | None = None) -> str:
+    """A path as a table shows it."""
+    shown = printable(abridged(path)) or ROOT_LABEL
+    return shown if width is None else shorten(shown, width)
+
+
+def with_count(label: str, count: int) -> str:
+    """ ".layers[*] ×12"."""
+    return f"{label} ×{count:,}" if count > 1 else label
+
+
+def signed_size(delta: int, *, si: bool) -> str:
+    return ("+" if delta > 0 else "") + format_size(delta, si=si)
+
+
+def counted(count: int, noun: str) -> str:
+    """ "1 array", "1,200 arrays"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def short_type(name: str) -> str:
+    return printable(name.rpartition(".")[2])
+
+
 def show_dtype(dtype: str | None) -> str:
     """A record's dtype can list thousands of fields."""
     return shorten(dtype or "", _LONGEST_DTYPE)
+
+
+def show_shape(shape: tuple[int, ...] | None) -> str:
+    return "" if shape is None else str(shape)
 
 
 def common_shape(shapes: Set[tuple[int, ...] | None]) -> str:
@@ -45,7 +91,3 @@ def _number(value: float | None, digits: int) -> str:
         return "" if value is None else str(value)
     text = f"{value:.{digits}g}"
     return f"{value:.0f}" if "e+" in text and abs(value) < 1e15 else text
-
-
-def short_type(name: str) -> str:
-    return printable(name.rpartition(".")[2])

@@ -1,0 +1,141 @@
+"""The lines of a report's or a diff's tree: which parts to show, and what to say of each."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..._model.diff_records import Change, Comparison
+from ..._model.nodes import own_bytes
+from ..._model.records import Node
+from .autograd import graph_path
+from .change_rows import ChangeFolds
+from .folding import NEARLY_ALL, Group
+from .labels import counted, printable, short_type, shorten, show_path
+
+ITSELF = "(itself)"
+
+# Every parameter is shared with its optimiser, which is no news.
+_TRAINING = re.compile(r"\.state<key |\.param_groups\[")
+# A part with less of all the change than this is not opened, unless every level is asked for.
+_SMALLEST_OPENED = 0.02
+
+
+@dataclass(frozen=True, kw_only=True)
+class Branch:
+    """A line of a tree. Its text is printable, and its children, if any, add up to its `size`."""
+
+    label: str
+    size: int
+    count: int = 1
+    note: str = ""
+    details: tuple[str, ...] = ()
+    children: tuple["Branch", ...] = ()
+
+
+def outline(root: Node, *, depth: int | None, cutoff: float, top: int | None) -> Branch:
+    """Choose what to show: `top` children a node, each at least `cutoff` of the total."""
+    smallest = cutoff * root.retained_bytes
+
+    def grow(node: Node, level: int) -> Branch:
+        return Branch(
+            label=show_path(node.path),
+            size=node.retained_bytes,
+            count=node.count,
+            note=f"{short_type(node.type)}  {node_note(node)}".rstrip(),
+            details=tuple(
+                shorten(printable(f"@{name} = {value!r}"), 160)
+                for name, value in (node.attrs or {}).items()
+            ),
+            children=() if depth is not None and level >= depth else inside(node, level),
+        )
+
+    def inside(node: Node, level: int) -> tuple[Branch, ...]:
+        kept = [c for c in node.children if c.retained_bytes >= smallest or c.link or c.attrs][:top]
+        if not kept and (level or not (node.children or node.omitted_count)):
+            return ()
+        own = own_bytes(node)
+        if len(kept) == len(node.children) - 1 and not node.omitted_count and not own:
+            kept = list(node.children)  # "1 more" would take the same line
+        chains = [_past_wrappers(child, smallest) for child in kept]
+        shown = sorted((chain[-1] for chain in chains), key=lambda child: -child.retained_bytes)
+        more = _count(node) - sum(child.count for child in kept)
+        more += sum(_count(n) - n.children[0].count for chain in chains for n in chain[:-1])
+        rest = node.retained_bytes - sum(child.retained_bytes for child in shown)
+        # A node's own bytes go with "N more", unless they are worth a line.
+        itself = rest if not more else own if own >= smallest else 0
+        tail = [Branch(label=ITSELF, size=itself)] if itself else []
+        tail += [Branch(label=f"{more:,} more", size=rest - itself)] if more else []
+        return (*(grow(child, level + 1) for child in shown), *tail)
+
+    return grow(root, 0)
+
+
+def _count(node: Node) -> int:
+    """How many parts lie directly in a node."""
+    return node.omitted_count + sum(child.count for child in node.children)
+
+
+def _past_wrappers(node: Node, smallest: float) -> list[Node]:
+    """The way down through nodes that hold nothing worth a line besides one child."""
+    chain, least = [node], NEARLY_ALL * node.retained_bytes
+    while smallest and node.children and not (node.shared_by or node.attrs):
+        child, *others = node.children
+        if not child.retained_bytes >= least > 0 or child.shared_by:
+            break
+        if not child.path.startswith(node.path):
+            break
+        if any(other.retained_bytes >= smallest or other.link or other.attrs for other in others):
+            break
+        chain.append(node := child)
+    return chain
+
+
+def node_note(node: Node) -> str:
+    """Where a link leads, or who shares a part."""
+    if node.link:
+        return printable(f"-> {node.link}")
+    sharers = node.shared_by
+    if node.type.endswith(".Parameter"):
+        sharers = tuple(path for path in sharers if not _TRAINING.search(path))
+    if not sharers or sharers == (node.path,) != node.shared_by:
+        return ""
+    paths = [show_path(graph_path(path) or path, 40) for path in sharers]
+    lead, most = "shared by", 3
+    if len("".join(paths[:most])) > 45:
+        most = 1
+        if len(paths) > 1 and node.path.startswith(sharers[0]):  # the line names it already
+            lead, paths = "shared with", paths[1:]
+    return f"{lead} {', '.join(paths[:most])}{', …' if len(paths) > most else ''}"
+
+
+def change_outline(
+    diff: Comparison, changes: Sequence[Change], *, depth: int | None, top: int | None
+) -> Branch:
+    folds = ChangeFolds(diff, changes)
+    smallest = _SMALLEST_OPENED * folds.root.weight
+
+    def grow(group: Group[Change], level: int) -> Branch:
+        size = _delta(group.rows)
+        if not group.children and level:
+            row = folds.row(group)
+            note = printable(row.note)
+            return Branch(label=show_path(row.path), size=size, count=row.count, note=note)
+        is_open = depth is None or (level < depth and (group.weight >= smallest or not size))
+        children = inside(group, level) if is_open and group.children else ()
+        return Branch(label=show_path(group.path), size=size, count=group.count, children=children)
+
+    def inside(group: Group[Change], level: int) -> tuple[Branch, ...]:
+        branches = [grow(child, level + 1) for child in group.children[:top]]
+        if rest := group.children[len(branches) :]:
+            size = sum(_delta(child.rows) for child in rest)
+            branches.append(Branch(label=counted(len(rest), "more path"), size=size))
+        if any(change.is_array or change.delta_bytes for change in group.own):
+            own = folds.own_row(group)
+            branches.append(Branch(label=ITSELF, size=own.delta_bytes, note=printable(own.note)))
+        return tuple(branches)
+
+    return grow(folds.root, 0)
+
+
+def _delta(changes: Sequence[Change]) -> int:
+    return sum(change.delta_bytes for change in changes)
