@@ -1,0 +1,1 @@
+"""What Linux tells about a process: its mappings, its pages and its limits."""
