@@ -5,7 +5,7 @@ import os
 from ..._base.progress import Progress
 from ..._model.units import format_size
 from .parts import Part
-from .pickled.objects import parts_of
+from .pickled import parts_of
 from .pickled.unpickler import Unpickler
 from .streams import Stream, codec_of
 

@@ -10,8 +10,8 @@ from ..._base.errors import InputError
 from ..._base.progress import Progress
 from . import limits
 from .parts import Extent, Part
-from .pickled.objects import parts_of
-from .pickled.torch_storages import COUNT_BYTES, declared_storages, load_legacy
+from .pickled import parts_of
+from .pickled.torch_ import COUNT_BYTES, declared_storages, load_legacy
 from .pickled.unpickler import Unpickler
 from .streams import DEFLATE, Stream
 

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..parts import Extent, Part, StoredArray, View, checked_counts, packed_strides
-from .joblib_arrays import WRAPPERS
 from .numpy_dtypes import Dtype, dtype_of
-from .plain_objects import describe
-from .reader import ArrayReader, Describer, Reader
+from .reader import ArrayReader, Describer, Reader, describe
 from .records import Blob, Pickled, entries_of, is_a, is_object, items_of, name_of
+from .unpickler import WRAPPERS
 
 _RECONSTRUCT = "numpy.core.multiarray._reconstruct"
 _FROM_BUFFER = "numpy.core.numeric._frombuffer"

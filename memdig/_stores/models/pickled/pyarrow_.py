@@ -7,8 +7,7 @@ import numpy as np
 
 from ..dtypes import TENSOR_TYPES
 from ..parts import Extent, Part, StoredArray, View, checked_counts
-from .plain_objects import key_step
-from .reader import ArrayReader, Describer, Reader
+from .reader import ArrayReader, Describer, Reader, key_step
 from .records import Pickled, is_a, items_of
 
 _ARRAY, _CHUNKED = "pyarrow.lib._restore_array", "pyarrow.lib.chunked_array"

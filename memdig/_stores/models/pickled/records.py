@@ -96,3 +96,13 @@ def name_of(value: Any) -> str:
     if value.name.endswith(("._make_skeleton_class", "._make_skeleton_enum")):
         return next((arg for arg in items_of(value.args)[:2] if type(arg) is str), value.name)
     return value.name
+
+
+def made_class(name: str, args: Sequence[Any]) -> str:
+    """The class of what a call makes. A helper such as `_reconstructor` takes that first."""
+    function = name.rpartition(".")[2]
+    if function.startswith(("_", "new")) and not function.startswith("_make_"):
+        first = next(iter(args), None)
+        if type(first) is Named and first.name.rpartition(".")[2].lstrip("_")[:1].isupper():
+            return first.name
+    return name

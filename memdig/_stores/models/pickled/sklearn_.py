@@ -3,8 +3,7 @@
 from dataclasses import replace
 
 from ..parts import Part
-from .plain_objects import add_state
-from .reader import Describer, Reader
+from .reader import Describer, Reader, add_state
 from .records import Pickled, entries_of, items_of, name_of
 
 

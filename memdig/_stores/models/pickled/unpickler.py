@@ -3,22 +3,212 @@
 Its Python version is used because the one in C can neither skip data nor say where it has got to.
 """
 
+import math
 import pickle
 import struct
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, ClassVar
+
+import numpy as np
 
 from ...._base.errors import InputError
 from ...._base.progress import Progress
 from .. import limits
+from ..parts import checked_counts
 from ..streams import Cursor
-from .builder import KEPT_BYTES, Builder
-from .joblib_arrays import WRAPPERS, data_length
-from .records import Named, is_object
+from .numpy_dtypes import dtype_of
+from .records import (
+    PERSISTENT_ID,
+    Blob,
+    Named,
+    Pickled,
+    entries_of,
+    is_a,
+    is_object,
+    items_of,
+    name_of,
+)
 
+KEPT_BYTES = 1024
+_LONGEST_PLAIN_TUPLE = 8
+_HIGHEST = 4 * limits.NESTING  # a step of a path passes through an object's state or arguments too
 _LONGEST_NAME = 250
 _BATCH = 1 << 14
 _PYTHON_2_MODULES = {"__builtin__": "builtins", "copy_reg": "copyreg"}
+_MODULES = ("joblib.numpy_pickle", "sklearn.externals.joblib.numpy_pickle")
+_IN_OTHER_FILES = {f"{module}.NDArrayWrapper" for module in _MODULES}
+WRAPPERS = {f"{module}.NumpyArrayWrapper" for module in _MODULES} | _IN_OTHER_FILES
+NOT_A_VALUE = object()
+
+
+def plain_value(name: str, args: Any) -> Any:
+    """The result of such a call, or NOT_A_VALUE. A vocabulary has millions of them."""
+    if name == "numpy.core.multiarray.scalar":
+        dtype, content = items_of(args)
+        if type(content) is bytes and is_a(dtype, "numpy.dtype"):
+            found = dtype_of(dtype).numpy
+            if found is not None and found.kind in "biufUS" and 0 < len(content) == found.itemsize:
+                return np.frombuffer(content, found).item()
+    elif name in ("_codecs.encode", "bytes", "bytearray"):
+        match items_of(args):
+            case []:
+                return b""
+            case [bytes() as content]:
+                return content
+            case [str() as text, "latin1" | "latin-1"]:
+                return text.encode("latin-1")
+            case [Blob() as blob, *encoding] if encoding in ([], ["latin1"], ["latin-1"]):
+                blob.name = "bytearray" if name == "bytearray" else "bytes"
+                blob.is_text |= bool(encoding)
+                return blob
+    return NOT_A_VALUE
+
+
+def data_length(wrapper: Pickled, cursor: Cursor) -> int | None:
+    """Move to the array's data and return its length, or None if a pickle of objects follows."""
+    if wrapper.name in _IN_OTHER_FILES:
+        raise InputError("it is from a joblib before 0.10, which kept arrays in other files")
+    state = entries_of(wrapper.state)
+    dtype = dtype_of(state["dtype"])
+    if dtype.has_objects:
+        return None
+    if state.get("numpy_array_alignment_bytes") is not None:
+        cursor.skip(cursor.read(1)[0])
+    return math.prod(checked_counts(items_of(state["shape"]))) * dtype.itemsize
+
+
+class _Stack:
+    """Builds records, and charges each byte read to one. `objects` and `blobs` list them all."""
+
+    def __init__(self, cursor: Cursor) -> None:
+        self.objects: list[Pickled] = []
+        self.blobs: list[Blob] = []
+        self._cursor = cursor
+        self.stack: list[Any] = []
+        self.append: Callable[[Any], None] = self.stack.append
+        self._marks: list[int] = []
+        # Bytes are charged to an object when they leave the stack. `_starts` has, for each place
+        # on the stack, how many bytes before it are not yet charged.
+        self._charged = 0
+        self._starts: list[int] = []
+
+    def blob(self, name: str, length: int) -> Blob:
+        self._cursor.require(length)
+        start, head = self._cursor.position, self._cursor.read(min(length, KEPT_BYTES))
+        self._cursor.skip(length - len(head))
+        self._charged += length
+        self.blobs.append(Blob(name=name, start=start, length=length, head=head))
+        return self.blobs[-1]
+
+    def _new(self, name: str) -> Pickled:
+        self.objects.append(Pickled(name))
+        return self.objects[-1]
+
+    def _take(self, holder: Pickled, first: int) -> tuple[list[Any], list[int]]:
+        """Move the stack from `first` up into an object. Returns the values and their bytes."""
+        if not (self._marks[-1] if self._marks else 0) <= first <= len(self.stack):
+            raise IndexError(first)
+        values, bounds = self.stack[first:], self._starts[first:]
+        bounds.append(self._cursor.position - self._charged)
+        del self.stack[first:]
+        size = bounds[-1] - bounds[0]
+        holder.size += size
+        self._charged += size
+        bounds[-1] -= 1  # the instruction that takes them
+        for value in values:
+            if type(value) in (Pickled, Blob) and value.holder is None:
+                value.holder = holder
+                if type(value) is Pickled and value.height >= holder.height:
+                    holder.height = value.height + 1
+        if holder.height > _HIGHEST:
+            raise limits.exceeded(limits.NESTING, "levels of nesting")
+        return values, [stop - start for start, stop in pairwise(bounds)]
+
+    def _fill(self, container: Pickled, first: int, *, paired: bool) -> Pickled:
+        values, sizes = self._take(container, first)
+        if paired and len(values) % 2:
+            raise ValueError("a key has no value")
+        if not container.items:
+            container.keys, container.items, container.sizes = [], [], []
+        elif paired != bool(container.keys):
+            raise TypeError("an object is filled both as a list and as a dict")
+        lists: Any = container
+        if paired:
+            lists.keys += values[::2]
+            values, sizes = values[1::2], sizes[1::2]
+        lists.items += values
+        lists.sizes += sizes
+        return container
+
+    def _add(self, first: int, *, paired: bool = False) -> None:
+        if first < 1:
+            raise IndexError(first)
+        self._fill(_not_a_tuple(self.stack[first - 1]), first, paired=paired)
+
+    def _container(self, name: str, first: int) -> None:
+        self.append(self._fill(self._new(name), first, paired=name == "dict"))
+
+    def _tuple(self, first: int) -> None:
+        values = self.stack[first:]
+        is_plain = 0 <= first <= len(self.stack) and len(values) <= _LONGEST_PLAIN_TUPLE
+        if is_plain and not any(type(value) is tuple or is_object(value) for value in values):
+            self.stack[first:] = [tuple(values)]
+        else:
+            self._container("tuple", first)
+
+    def _call(self, count: int) -> None:
+        """Replace a class or function, its arguments and any keywords with what they make."""
+        first = len(self.stack) - count
+        name, args = name_of(self.stack[-count]), self.stack[1 - count]
+        if (value := plain_value(name, args)) is not NOT_A_VALUE:
+            self.stack[first:] = [value]
+            return
+        made = self._new(name)
+        (_, _, *keywords), _ = self._take(made, first)
+        made.args = args
+        if keywords and len(items_of(args)) <= _LONGEST_PLAIN_TUPLE:
+            made.args = Pickled("tuple", items=[*items_of(args), *keywords], holder=made)
+        self.append(made)
+
+    def _old_instance(self, *named: Named) -> None:
+        made = self._new("")
+        values = self._take(made, self._marks.pop())[0]
+        values[:0] = named
+        cls, *args = values
+        made.name, made.args = (
+            name_of(cls),
+            Pickled("tuple", items=args, sizes=[0] * len(args), holder=made),
+        )
+        self.append(made)
+
+    def _persistent_id(self) -> None:
+        made = self._new(PERSISTENT_ID)
+        (made.state,), _ = self._take(made, len(self.stack) - 1)
+        self.append(made)
+
+    def _set_state(self) -> Pickled:
+        made = _not_a_tuple(self.stack[-2])
+        (made.state,), _ = self._take(made, len(self.stack) - 1)
+        return made
+
+    def _pop(self) -> None:
+        if self._marks and self._marks[-1] == len(self.stack):
+            self._marks.pop()
+            return
+        call = self.stack.pop()
+        # A function that is called only for its effect sets the state of its first argument.
+        if type(call) is Pickled and is_a(call.args, "tuple") and len(call.args.items) == 2:
+            made, state = call.args.items
+            if type(made) is Pickled and made.state is None:
+                made.state, call.holder = state, made
+
+
+def _not_a_tuple(value: Any) -> Pickled:
+    if type(value) is not Pickled or value.name in ("tuple", "frozenset"):
+        raise TypeError("it adds to something that cannot be changed")
+    return value
+
 
 _Instruction = Callable[["Unpickler"], None]
 _STANDARD: Any = pickle._Unpickler
@@ -44,7 +234,7 @@ def _out_of_band(self: "Unpickler") -> None:
     raise InputError("its arrays were pickled out of band, so their data is not in it")
 
 
-class Unpickler(Builder):
+class Unpickler(_Stack):
     """Reads pickles into `Pickled` records."""
 
     # The standard instructions that are kept need these, the stack and `find_class`.
@@ -139,7 +329,7 @@ class Unpickler(Builder):
     _REPLACED: ClassVar[dict[str, _Instruction]] = {
         "FRAME": lambda self: self._cursor.require(int.from_bytes(self.read(8), "little")),
         "MARK": lambda self: self._marks.append(len(self.stack)),
-        "POP": Builder._pop,
+        "POP": _Stack._pop,
         "POP_MARK": lambda self: self.stack.__delitem__(slice(self._marks.pop(), None)),
         "STOP": _stop,
         "LONG4": _data(4, "int", lambda data: int.from_bytes(data, "little", signed=True)),
@@ -170,10 +360,10 @@ class Unpickler(Builder):
         "REDUCE": lambda self: self._call(2),
         "NEWOBJ": lambda self: self._call(2),
         "NEWOBJ_EX": lambda self: self._call(3),
-        "OBJ": Builder._old_instance,
+        "OBJ": _Stack._old_instance,
         "INST": lambda self: self._old_instance(self.find_class(self._line(), self._line())),
         "STRING": lambda self: self.append(self._line()[1:-1]),
-        "BINPERSID": Builder._persistent_id,
+        "BINPERSID": _Stack._persistent_id,
         "BUILD": _build,
     }
     _INSTRUCTIONS: ClassVar[list[_Instruction]] = [_unknown] * 256
