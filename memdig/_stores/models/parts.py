@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..summary import Summary
 from .streams import Stream
 
 
@@ -53,7 +54,10 @@ class View:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class StoredArray:
-    """An array, tensor or column. It has no `view` if its elements cannot be read as they lie."""
+    """An array, tensor or column. It has no `view` if its elements cannot be read as they lie.
+
+    A reader whose library decodes the values gives them to a `summary` instead.
+    """
 
     type: str
     shape: tuple[int, ...]
@@ -62,6 +66,10 @@ class StoredArray:
     extents: tuple[Extent, ...]
     view: View | None = None
     is_tensor: bool = False
+    chunks: tuple[int, ...] | None = None
+    filters: tuple[str, ...] = ()
+    attrs: Mapping[str, Any] | None = None
+    summary: Summary | None = None
 
 
 class Field(NamedTuple):
