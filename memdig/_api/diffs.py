@@ -11,7 +11,6 @@ from .._model.diff_records import Change, Comparison
 from .._pickles import pickles_by_name
 from .._render.text import changes
 from .._render.text.terminal import PROMPT_PATH_WIDTH, PROMPT_ROWS, Text
-from .._render.views import change_tree
 from .._render.views.change_rows import folded_changes, single_changes
 from .report import Report, _check_count, is_report
 
@@ -93,7 +92,7 @@ class Diff(Comparison):
         """
         _check_count("top", top)
         _check_count("depth", depth)
-        return Text(change_tree.tree(self, self._rows(unchanged), depth=depth, top=top, si=si))
+        return Text(changes.tree(self, self._rows(unchanged), depth=depth, top=top, si=si))
 
     # The other formats are imported on first use, as a report's are.
 
