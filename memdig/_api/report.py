@@ -1,14 +1,18 @@
 """The report that users hold: a measurement, and the ways to show and save it."""
 
+import os
+import warnings
 from dataclasses import dataclass, fields
 from typing import Self, TypeGuard
 
 from .._base.errors import InputError
-from .._base.files import FilePath, write_text
+from .._base.files import FilePath, file_name, write_text
 from .._model.records import Measurement
 from .._pickles import pickles_by_name
 from .._render.text import table, tree
 from .._render.text.terminal import Text
+
+_METHOD_BY_SUFFIX = {".html": "to_html", ".htm": "to_html", ".md": "to_markdown", ".csv": "to_csv"}
 
 
 @pickles_by_name
@@ -147,7 +151,8 @@ class Report(Measurement):
         """Write the report as JSON, for `memdig.load`. If that fails, an old file stays whole.
 
         Args:
-            path: The file to write or replace.
+            path: The file to write or replace. A name that promises another format, such as
+                "r.html", still gets JSON, and a warning.
 
         Example:
             >>> import memdig, numpy as np
@@ -155,6 +160,13 @@ class Report(Measurement):
             >>> report.save("before.json")
         """
         write_text(path, self.to_json())
+        suffix = os.path.splitext(file_name(path))[1].lower()
+        if method := _METHOD_BY_SUFFIX.get(suffix):
+            warnings.warn(
+                f"save() wrote JSON, although the name ends in {suffix}; for that format, "
+                f"write the text of report.{method}() to the file",
+                stacklevel=2,
+            )
 
     def _repr_html_(self) -> str:
         from .._render.html.notebook import notebook_html
