@@ -50,9 +50,9 @@ def _render(change: "Diff", options: argparse.Namespace) -> str:
     top, si, unchanged = chosen_top(options, wants_all=options.all), options.si, options.all
     match chosen_format(options):
         case "tree":
-            if options.top is not None or options.all:
+            if options.top == "all" or options.all:
                 return change.tree(top=top, si=si, unchanged=unchanged, depth=None)
-            return change.tree(si=si)
+            return change.tree(top=top, si=si)
         case "markdown":
             return change.to_markdown(top=top, si=si, unchanged=unchanged)
         case "csv":

@@ -69,10 +69,11 @@ def render(report: "Report", options: argparse.Namespace, *, title: str) -> str:
     details = options.attrs or options.sample or options.analyze
     top = chosen_top(options, wants_all=details)
     match chosen_format(options):
-        case "tree" if options.top is not None:
+        case "tree" if options.top == "all" or options.attrs:
             return report.tree(depth=None, cutoff=0, top=top, si=options.si)
-        case "tree" if options.attrs:
-            return report.tree(depth=None, cutoff=0, top=None, si=options.si)
+        case "tree" if options.top is not None:
+            # More lines than usual are only there if smaller parts than usual may have one.
+            return report.tree(top=top, cutoff=0.08 / max(int(options.top), 8), si=options.si)
         case "tree":
             return report.tree(si=options.si)
         case "markdown":
