@@ -10,7 +10,7 @@ from ..._model.nodes import all_nodes
 from ..._model.records import Measurement
 from ..._model.steps import folded_step, split_steps
 from ..._model.units import format_size
-from .folding import Group, grouped, own_part, parts
+from .folding import Group, Weighed, column_form, grouped, own_part, parts
 from .labels import PROMPT_ROWS, common_shape, show_dtype, show_path, signed_size, with_count
 
 HEADERS = ("path", "before", "after", "change", "note")
@@ -79,7 +79,11 @@ class ChangeFolds:
 
     def __init__(self, diff: Comparison, changes: Sequence[Change]) -> None:
         self._before, self._after = _counts(diff.before), _counts(diff.after)
-        weighed = ((change.path, abs(change.delta_bytes), change) for change in changes)
+        forms = {a.path: column_form(a) for side in (diff.before, diff.after) for a in side.arrays}
+        weighed = (
+            Weighed(c, c.path, c.delta_bytes, forms.get(c.path) if c.is_array else None)
+            for c in changes
+        )
         self.root = grouped(weighed, crowd=PROMPT_ROWS, counts=self._after | self._before)
 
     def row(self, group: Group[Change]) -> ChangeRow:

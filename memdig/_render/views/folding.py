@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Generic, NamedTuple, TypeVar
 
+from ..._model.records import ArrayInfo
 from ..._model.steps import folded_step, split_steps
 from .autograd import SAVED_FOR_BACKWARD, graph_path, operation_of
 from .labels import counted, show_path
@@ -16,6 +17,9 @@ R = TypeVar("R")
 # A part that is this much of its parent is shown in the parent's place.
 NEARLY_ALL = 0.95
 _SMALLEST_FOLD = 5
+# A fold is split into growth and shrinkage if the lesser has this share of all its change.
+_WORTH_SPLITTING = 0.01
+_COLUMN_TYPES = (".Series", ".ChunkedArray")
 # The number of a layer in a dotted name, such as "h.0.weight".
 _LAYER_NUMBER = re.compile(r"(?<=[.'])[0-9]+(?=\.)|(?<=\.)[0-9]+(?='\]$|$)")
 
@@ -32,6 +36,7 @@ class Group(Generic[R]):
     rows: list[R]
     count: int = 1
     operations: Counter[str] = field(default_factory=Counter)  # of an autograd graph, by weight
+    columns: tuple[str, ...] = ()  # the last steps of the like columns that it folds
     own: list[R] = field(default_factory=list)
     children: list["Group[R]"] = field(default_factory=list)
 
@@ -44,6 +49,9 @@ class Group(Generic[R]):
         if self.is_graph:
             shares = self._shares([item for item in self.operations.most_common(2) if item[0]])
             return f"{SAVED_FOR_BACKWARD}: {shares}" if shares else SAVED_FOR_BACKWARD
+        if len(self.columns) > 1:
+            names = [show_path(step[1:-1], 18) for step in self.columns]
+            return ", ".join(names if len(names) <= 3 else [*names[:2], "…", names[-1]])
         if self.children and self.weight:
             return self._shares(
                 [(child.path.removeprefix(self.path), child.weight) for child in self.children[:2]]
@@ -58,38 +66,57 @@ class Group(Generic[R]):
         )
 
 
+class Weighed(NamedTuple, Generic[R]):
+    """A row, with its path and its bytes, which are negative if it shrank.
+
+    `column` is set for a table's column, and is equal for columns of one length and dtype.
+    """
+
+    row: R
+    path: str
+    size: int
+    column: Hashable = None
+
+
 class _Member(NamedTuple):
     steps: list[str]
-    weight: int
+    size: int
+    column: Hashable
     number: int
     operation: str | None
 
 
-def grouped(
-    weighed: Iterable[tuple[str, int, R]], *, crowd: int, counts: Mapping[str, int]
-) -> Group[R]:
-    """A tree of rows, each given with its path and weight. Every inner group branches.
+class _Siblings(NamedTuple):
+    """The members that go on by `step`. If that is a fold of like columns, they are named."""
 
-    Numbered siblings fold. Those with names fold only in a `crowd` of at least that many.
-    `counts` says how many places a path stands for that has a `*` already.
+    step: str
+    members: list[_Member]
+    columns: tuple[str, ...] = ()
+
+
+def grouped(weighed: Iterable[Weighed[R]], *, crowd: int, counts: Mapping[str, int]) -> Group[R]:
+    """A tree of rows, in which every inner group has several parts.
+
+    Numbered siblings and like columns fold. Other siblings with names fold only in a `crowd` of at
+    least that many. `counts` says how many places a path stands for that has a `*` already.
     """
     rows: list[R] = []
     members = []
-    for path, weight, row in weighed:
+    for row, path, size, column in weighed:
         graph = graph_path(path)
         operation = graph and operation_of(path)
-        members.append(_Member(split_steps(graph or path), weight, len(rows), operation))
+        members.append(_Member(split_steps(graph or path), size, column, len(rows), operation))
         rows.append(row)
 
     def gather(path: str, depth: int, members: list[_Member]) -> Group[R]:
+        columns: tuple[str, ...] = ()
         while True:
             own = [member for member in members if len(member.steps) == depth]
             below = _folded_siblings(members, depth, crowd)
             if own or not depth or len(below) != 1:
                 break
-            ((step, _),) = below.items()
-            path, depth = path + step, depth + 1
-        group = Group(path, _weight(members), [rows[member.number] for member in members])
+            path, depth, columns = path + below[0].step, depth + 1, below[0].columns
+        group = Group(path, _weight(members), [rows[m.number] for m in members], columns=columns)
         if "*" in path:
             places = {"".join(member.steps[:depth]) for member in members}
             named = places - {path}
@@ -98,14 +125,19 @@ def grouped(
         group.own = [rows[member.number] for member in own]
         for member in own:
             if member.operation is not None:
-                group.operations[member.operation] += member.weight
-        group.children = [
-            gather(group.path + step, depth + 1, inside) for step, inside in below.items()
-        ]
+                group.operations[member.operation] += abs(member.size)
+        for step, inside, columns in below:
+            group.children.append(child := gather(group.path + step, depth + 1, inside))
+            child.columns = child.columns or columns
         group.children.sort(key=lambda child: -child.weight)
         return group
 
     return gather("", 0, members)
+
+
+def column_form(array: ArrayInfo) -> Hashable:
+    """For `Weighed.column`."""
+    return (array.shape, array.dtype) if array.type.endswith(_COLUMN_TYPES) else None
 
 
 def parts(group: Group[R]) -> Iterator[Group[R]]:
@@ -126,38 +158,58 @@ def own_part(group: Group[R]) -> Group[R]:
     return replace(group, weight=weight, rows=group.own, children=[])
 
 
-def _folded_siblings(members: list[_Member], depth: int, crowd: int) -> dict[str, list[_Member]]:
+def _folded_siblings(members: list[_Member], depth: int, crowd: int) -> list[_Siblings]:
     """The members that go on, by their next step."""
     below: dict[str, list[_Member]] = {}
     for member in members:
         if len(member.steps) > depth:
             below.setdefault(member.steps[depth], []).append(member)
     if len(below) < _SMALLEST_FOLD:
-        return below
+        return [_Siblings(*item) for item in below.items()]
+
+    def take(steps: list[str], *, fewest: int, apart: float) -> list[_Member]:
+        """A sibling with more than the share `apart` answers "which part?", and keeps its name."""
+        if len(steps) < fewest:
+            return []
+        weights = {step: _weight(below[step]) for step in steps}
+        most = apart * sum(weights.values())
+        folded = [step for step in steps if weights[step] <= most]
+        return [m for s in folded for m in below.pop(s)] if len(folded) >= _SMALLEST_FOLD else []
+
+    columns: dict[Hashable, list[str]] = {}
+    for member in members:
+        if member.column and len(member.steps) == depth + 1:
+            columns.setdefault(member.column, []).append(member.steps[depth])
+    found = []
+    for steps in columns.values():
+        taken = take(steps, fewest=_SMALLEST_FOLD, apart=2 / len(steps))
+        for side in _by_direction(taken):
+            found.append(_Siblings("[*]", side, tuple({m.steps[depth]: 0 for m in side})))
+
     alike: dict[str | None, list[str]] = {}
     for step in below:
         alike.setdefault(_starred(step), []).append(step)
     named = alike.pop(None, [])
-    for star, steps in alike.items():
-        assert star is not None
-        _fold(below, star, steps, fewest=_SMALLEST_FOLD, apart=1 / 2)
+    folds = {
+        star: take([step for step in steps if step != star], fewest=_SMALLEST_FOLD, apart=1 / 2)
+        for star, steps in alike.items()
+        if star
+    }
     for star in ("[*]", "/*"):
         steps = [step for step in named if step[0] == star[0]]
-        _fold(below, star, steps, fewest=crowd, apart=2 / crowd)
-    return below
+        folds[star] = folds.get(star, []) + take(steps, fewest=crowd, apart=2 / crowd)
+    for star, taken in folds.items():
+        if taken:
+            found += (_Siblings(star, side) for side in _by_direction(below.pop(star, []) + taken))
+    return [*map(_Siblings, below, below.values()), *found]
 
 
-def _fold(
-    below: dict[str, list[_Member]], star: str, steps: list[str], *, fewest: int, apart: float
-) -> None:
-    """A sibling with more than the share `apart` is the answer to "which part?", and stays."""
-    if len(steps) < fewest:
-        return
-    weights = {step: _weight(below[step]) for step in steps}
-    most = apart * sum(weights.values())
-    folded = [step for step in steps if weights[step] <= most and step != star]
-    if len(folded) >= _SMALLEST_FOLD:
-        below.setdefault(star, []).extend(m for step in folded for m in below.pop(step))
+def _by_direction(members: list[_Member]) -> list[list[_Member]]:
+    """What grew and what shrank, which would cancel out in one fold."""
+    sides = [[m for m in members if m.size >= 0], [m for m in members if m.size < 0]]
+    if min(map(_weight, sides)) > _WORTH_SPLITTING * _weight(members):
+        return sides
+    return [members] if members else []
 
 
 @lru_cache(maxsize=4096)
@@ -169,4 +221,4 @@ def _starred(step: str) -> str | None:
 
 
 def _weight(members: list[_Member]) -> int:
-    return sum(member.weight for member in members)
+    return sum(abs(member.size) for member in members)

@@ -9,7 +9,7 @@ from ..._model.paths import PathPattern
 from ..._model.records import ArrayInfo, Measurement, Node, Stats
 from ..._model.units import format_size
 from .autograd import graph_path
-from .folding import NEARLY_ALL, Group, grouped, parts
+from .folding import NEARLY_ALL, Group, Weighed, column_form, grouped, parts
 from .labels import (
     PROMPT_ROWS,
     STATS,
@@ -88,7 +88,7 @@ def other_bytes_matter(report: Measurement) -> bool:
 
 
 def folded_arrays(report: Measurement, arrays: Sequence[ArrayInfo]) -> list[Row]:
-    weighed = ((array.path, array.held_bytes, array) for array in arrays)
+    weighed = (Weighed(a, a.path, a.held_bytes, column_form(a)) for a in arrays)
     root = grouped(weighed, crowd=_CROWD, counts=_counts(report))
     return [_group_row(part, report) for part in parts(root)]
 
@@ -200,13 +200,13 @@ def _rows_from_tree(report: Measurement, top: int | None) -> list[Row]:
     return rows
 
 
-def _array_holders(node: Node) -> Iterator[tuple[str, int, Node]]:
+def _array_holders(node: Node) -> Iterator[Weighed[Node]]:
     """The nodes' own array bytes. Where the tree omits siblings, the small ones go with them."""
     least = node.array_bytes / _CROWD if node.omitted_count else 0
     apart = [child for child in node.children if child.array_bytes > least]
     if size := node.array_bytes - sum(child.array_bytes for child in apart):
         is_buffer = node.shared_by and node.path.endswith("<buffer>")
-        yield node.shared_by[0] if is_buffer else node.path, size, node
+        yield Weighed(node, node.shared_by[0] if is_buffer else node.path, size)
     for child in apart:
         yield from _array_holders(child)
 
