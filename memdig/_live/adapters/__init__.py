@@ -3,7 +3,7 @@
 A library's file may define `ADAPTERS`, from dotted class name to `describe(obj) -> Contents`;
 `FORMULAS`, likewise to an estimate of what is behind a handle; and `SMALL`, the name prefixes of
 native classes known to hide no memory worth counting. The file is imported when the walk first
-meets a class of that library, so the user has imported it already.
+meets a class of that library, and never before the program's own import of it has ended.
 """
 
 import functools
@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 from ..._base.errors import InputError, InputTypeError
 from ..._runtime.cpython import classes
 from ..._runtime.cpython.published import resolve
+from ..._runtime.modules import is_being_imported
 from ..._runtime.ndarrays import is_cython_view
 from .contents import Contents
 
@@ -35,9 +36,11 @@ _FILES = {
     "PIL": "pillow",
     "jaxlib": "jax",
 }
+_IMPORTED_AS = {name: [each for each in _FILES if _FILES[each] == name] for name in _LIBRARIES}
 
 _by_class: dict[int, tuple[type, Describe]] = {}
 _by_name: dict[str, Describe] = {}
+# Goes up whenever what was found for a class may no longer hold.
 registrations = 0
 
 
@@ -108,6 +111,12 @@ def is_known_small(cls: type) -> bool:
     return classes.dotted_name(cls).startswith(_table(cls, "SMALL") or ())
 
 
+def hooks(name: str) -> list[Any]:
+    """What the library files that are loaded so far define under this name."""
+    files = (sys.modules.get(f"{__name__}.{file}") for file in _LIBRARIES.values())
+    return [hook for file in files if (hook := getattr(file, name, None)) is not None]
+
+
 def _by_shape(cls: type) -> Describe | None:
     """Adapters for native classes that have no module to be found by."""
     describe: Describe | None = None
@@ -125,8 +134,7 @@ def _by_shape(cls: type) -> Describe | None:
 def _excuse(cls: type) -> Describe | None:
     """For a class whose library's file could not be imported: say that its size is not known."""
     for base in classes.mro(cls):
-        if isinstance(failure := _file_for(base), str):
-            reason = f"memdig's adapter does not work with this {classes.library(base)}: {failure}"
+        if isinstance(reason := _file_for(base), str):
             return lambda _: Contents(unmeasured=reason)
     return None
 
@@ -144,15 +152,27 @@ def _file_for(cls: type) -> ModuleType | str | None:
     return _load("stdlib") if classes.is_standard(cls) else None
 
 
-@functools.cache
 def _load(name: str) -> ModuleType | str:
-    """A library's file, or why it cannot be imported, as when the library is too old."""
+    """A library's file, or why it cannot be imported.
+
+    To import a part of a library that another thread is importing can fail in either thread.
+    """
+    global registrations
+    for library in _IMPORTED_AS.get(name, ()):
+        if is_being_imported(library):
+            registrations += 1
+            return f"{library} was still being imported"
+    return _import(name)
+
+
+@functools.cache
+def _import(name: str) -> ModuleType | str:
     try:
         return importlib.import_module(f"{__name__}.{_LIBRARIES.get(name, name + '_')}")
     except MemoryError:
         raise
     except Exception as error:
-        return f"{type(error).__name__}: {error}"
+        return f"memdig's adapter does not work with this {name}: {type(error).__name__}: {error}"
 
 
 def _match(adapters: Mapping[str, D], cls: type) -> D | None:
