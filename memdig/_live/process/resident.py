@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from ..._model.process import PARTS, ProcessMemory
 from ..._model.records import KINDS, FrozenDict
 from ..._runtime import ndarrays
-from ..._runtime.allocators import Usage, arrow_usage, malloc_usage, pymalloc_usage
+from ..._runtime.allocators import MallocUsage, Usage, arrow_usage, malloc_usage, pymalloc_usage
 from ..kernels.codes import Mask
 from ..kernels.vectors import CHUNK, where
 from ..walk.result import Walk
@@ -34,8 +34,14 @@ class Figures:
 
 
 def read_figures() -> Figures:
-    malloc, pymalloc, arrow = malloc_usage(), pymalloc_usage(), arrow_usage()
-    mappings = read_mappings()
+    malloc, pymalloc = malloc_usage(), pymalloc_usage()
+    return figures_from(read_mappings(), malloc, pymalloc)
+
+
+def figures_from(
+    mappings: list[Mapping], malloc: MallocUsage | None, pymalloc: Usage | None
+) -> Figures:
+    arrow = arrow_usage()
     resident: Counter[str] = Counter()
     for mapping in mappings:
         resident[mapping.kind] += mapping.resident
