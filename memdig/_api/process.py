@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Self
 
 from .._base.errors import InputError
@@ -10,13 +10,19 @@ from .._model.paths import parse_patterns
 from .._model.process import EXCEPTION, Growth, Holder
 from .._model.records import Finding
 from .._pickles import pickles_by_name
+from .._runtime.pause import importing
 from .diffs import Diff, diff
 from .report import Report, _check_count
 
 if TYPE_CHECKING:
     from .._live.process.snapshot import Survey
 
-# The work is imported on first use, to keep the first `dig` quick.
+
+@cache
+def _import_the_work() -> None:
+    """Not before it is needed, to keep the first `dig` quick."""
+    with importing():
+        from .._live.process import growth, holders, peaks, snapshot  # noqa: F401
 
 
 def snapshot(*, analyze: bool = False, exclude: str | Iterable[str] = ()) -> Report:
@@ -32,6 +38,7 @@ def snapshot(*, analyze: bool = False, exclude: str | Iterable[str] = ()) -> Rep
         >>> sum(process.parts.values()) == process.rss_bytes
         True
     """
+    _import_the_work()
     from .._live.process.snapshot import survey
 
     found, figures = survey({}, analyze=analyze, exclude=parse_patterns(exclude))
@@ -48,6 +55,7 @@ class DetailedSnapshot:
     @classmethod
     def now(cls, roots: Mapping[str, object] | None = None) -> Self:
         """`roots` are further starts of paths, by name: a script's module, or "<func>"."""
+        _import_the_work()
         from .._live.process.snapshot import survey
 
         found, figures = survey(roots or {}, with_census=True)
@@ -86,6 +94,7 @@ class Watch:
         self._peak_bytes, self._is_peak_exact = 0, True
 
     def __enter__(self) -> Self:
+        _import_the_work()
         from .._live.process.peaks import Peak, return_freed_memory
 
         if self._start is not None or self._reports is not None:
@@ -195,6 +204,7 @@ def holders(obj_or_class: object, *, top: int | None = 10) -> Holders:
         >>> memdig.holders(saved["best"]).paths[0]
         "...saved...['best']"
     """
+    _import_the_work()
     from .._live.process.holders import find_holders
 
     _check_count("top", top)

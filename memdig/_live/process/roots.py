@@ -8,16 +8,20 @@ from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from traceback import walk_tb
 from types import FrameType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 from ..._model.process import EXCEPTION
 from ..._runtime.cpython import classes
 from ..._runtime.cpython.frames import has_finished
 from ..._runtime.cpython.published import module_dict
+from ..._runtime.thread_traps import thread_ident
 from ..adapters.contents import Contents
 from .ipython import running_shell
 
 Named = list[tuple[str, object]]
+
+# The name of an extra root that lists objects and modules which are memdig's, not the program's.
+OWN = "<memdig>"
 
 _PACKAGE = __name__.partition(".")[0]
 _INSTALLED = ("site-packages", "dist-packages")
@@ -39,9 +43,13 @@ class Roots:
 
 def find_roots(extra: Mapping[str, object]) -> Roots:
     """`extra` has further roots of the user's. One that is named like a module takes its place."""
-    roots = Roots(users=list(extra.items()))
+    own = list(cast(list[object], extra.get(OWN, [])))
+    extra = {name: root for name, root in extra.items() if name != OWN}
+    roots, own_ids = Roots(users=list(extra.items()), own=own), set(map(id, own))
     modules = _modules(set(map(id, extra.values())))
     for name, module in modules:
+        if id(module) in own_ids:
+            continue
         if name in extra:
             roots.libraries.append((f"<module {name}>", module))
         elif is_own(name):
@@ -55,13 +63,14 @@ def find_roots(extra: Mapping[str, object]) -> Roots:
         module for _, module in [*modules, *extra.items()] if classes.is_a(module, ModuleType)
     ]
     namespaces = {id(module_dict(module)) for module in rooted}
-    names = {thread.ident: thread.name for thread in threading.enumerate()}
+    # threading.enumerate() takes a lock, which a paused thread may hold.
+    names = {ident: thread.name for ident, thread in vars(threading)["_active"].copy().items()}
     steps = _Steps()
     stacks = _stacks()
     if classes.is_a(error := extra.get(EXCEPTION), BaseException):
         # The calls that it ended keep the paths that they had while they ran.
         ended = [frame for frame, _ in walk_tb(_traceback_of(error)) if has_finished(frame)]
-        stacks[threading.get_ident()][:0] = reversed(list(dict.fromkeys(ended)))
+        stacks[thread_ident()][:0] = reversed(list(dict.fromkeys(ended)))
     for ident, stack in sorted(stacks.items(), key=lambda pair: names.get(pair[0], "")):
         thread = _thread(stack, namespaces, roots.own)
         roots.threads.append((steps.make("thread", names.get(ident, "unnamed")), thread))

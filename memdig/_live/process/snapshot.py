@@ -1,8 +1,9 @@
 """Measures the whole process."""
 
+import hashlib  # noqa: F401  (a walk may need it, and should import no module of the program's)
 import sys
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 
@@ -12,17 +13,17 @@ import numpy.ma  # numpy would import it in the first walk, and the second would
 from ..._model.paths import PathPattern
 from ..._model.records import Finding, Measurement, ranked_findings
 from ..._runtime.cpython import classes
+from ..._runtime.pause import paused
 from ..graph.graph import Graph
 from ..graph.select import without_paths
 from ..kernels.codes import CUT, STEP, Mask
 from ..kernels.vectors import chunked, where
-from ..report.autograd import regrouped
 from ..report.measure import measure
-from ..report.patterns import excluding
+from ..report.patterns import excluding, regrouped
 from . import ipython
 from .ancestors import nearest_marked
 from .census import Place, take_census
-from .heap import Heap, of_types, undisturbed, walk_heap
+from .heap import Heap, of_types, walk_heap
 from .imported_code import Entries
 from .part_findings import large_parts
 from .resident import Figures, read_figures, resident_bytes, split
@@ -52,32 +53,46 @@ def survey(
     analyze: bool = False,
     exclude: tuple[PathPattern, ...] = (),
     with_census: bool = False,
+    figures: Figures | None = None,
+    also: Callable[[Heap, Graph], None] | None = None,
 ) -> tuple[Survey, Figures]:
-    """And the process's figures from before the walk."""
-    with undisturbed():
-        figures = read_figures()
-        with closing(walk_heap(roots, [])) as heap:
-            graph = heap.graph(heap.costs)
-            is_live = graph.ranks >= 0
-            is_garbage = _garbage(heap, is_live)
-            objects, garbage = (
-                resident_bytes(heap.walk, nodes, figures.mappings)
-                for nodes in (is_live, is_garbage)
-            )
-            history = _history(heap, graph)
-            entries = Entries(heap, without_paths(graph, exclude))
-            census = take_census(regrouped(entries.for_census())) if with_census else None
-            graph = excluding(entries.for_report(), exclude)  # again, for autograd's short steps
-            del entries
-            measured = measure(graph, analyze=analyze)
-            found = Survey(
-                measurement=replace(measured, findings=(*measured.findings, *history)),
-                census=census,
-                objects=objects,
-                garbage=garbage,
-                about_garbage=_about_garbage(heap, is_garbage),
-            )
-    return found, figures
+    """And the process's `figures` from before the walk. `also` is shown the whole graph."""
+    with paused():
+        figures = figures or read_figures()
+        # Once this call has returned, memdig holds none of the program's objects.
+        return _survey(roots, analyze, exclude, with_census, figures, also), figures
+
+
+def _survey(
+    roots: Mapping[str, object],
+    analyze: bool,
+    exclude: tuple[PathPattern, ...],
+    with_census: bool,
+    figures: Figures,
+    also: Callable[[Heap, Graph], None] | None,
+) -> Survey:
+    with closing(walk_heap(roots, [])) as heap:
+        graph = heap.graph(heap.costs)
+        if also:
+            also(heap, graph)
+        is_live = graph.ranks >= 0
+        is_garbage = _garbage(heap, is_live)
+        objects, garbage = (
+            resident_bytes(heap.walk, nodes, figures.mappings) for nodes in (is_live, is_garbage)
+        )
+        history = _history(heap, graph)
+        entries = Entries(heap, without_paths(graph, exclude))
+        census = take_census(regrouped(entries.for_census())) if with_census else None
+        graph = excluding(entries.for_report(), exclude)  # again, for autograd's short steps
+        del entries
+        measured = measure(graph, analyze=analyze)
+        return Survey(
+            measurement=replace(measured, findings=(*measured.findings, *history)),
+            census=census,
+            objects=objects,
+            garbage=garbage,
+            about_garbage=_about_garbage(heap, is_garbage),
+        )
 
 
 def _garbage(heap: Heap, is_live: Mask) -> Mask:

@@ -4,8 +4,9 @@ from unittest.mock import MagicMock
 
 import pytest
 
-from memdig._live.process import mappings, resident
+from memdig._live.process import resident
 from memdig._render.views.process import process_change_lines, process_lines
+from memdig._runtime.linux import maps
 
 MIB = 2**20
 APP = """
@@ -95,7 +96,7 @@ def test_the_allocators_count_a_native_block(results):
 
 
 def test_a_system_without_mappings_gives_fewer_parts(monkeypatch, tmp_path):
-    monkeypatch.setattr(mappings, "_LISTING", tmp_path / "smaps")
+    monkeypatch.setattr(maps, "_open", lambda pid, name: (tmp_path / name).open("rb"))
     process = resident.split(resident.read_figures(), 10**15, 0)
     assert "code" not in process.parts
     assert process.parts["objects"] == sum(process.parts.values()) == process.rss_bytes > 0
