@@ -1,16 +1,31 @@
 """Path patterns, in which `*` stands for any text and everything else is literal."""
 
+import re
 from collections.abc import Iterable
 
 from .._base.errors import InputTypeError
 
 STEP_STARTS = ".[</"
 
+UNBOUNDED_CACHE = "<unbounded cache>"
+_NAMES_A_CACHE = re.compile(r"<cache|unbounded|cache(?: [0-9*]+)?>")
+
 State = frozenset[int]
 
 
+def former_spelling(path: str) -> str:
+    """The path as releases wrote it that had no word for a `functools` cache."""
+    if "cache" not in path:
+        return path
+    return path.replace(UNBOUNDED_CACHE, "<ref 0>").replace("<cache ", "<ref ")
+
+
 class PathPattern:
-    """Matches whole paths, or reads them a step at a time. It never backtracks."""
+    """Matches whole paths, or reads them a step at a time. It never backtracks.
+
+    Unless it names a cache's step, it reads paths in their former spelling, and so matches what it
+    always has.
+    """
 
     def __init__(self, text: str) -> None:
         if not isinstance(text, str):
@@ -19,12 +34,14 @@ class PathPattern:
                 f"not {type(text).__name__}"
             )
         self.text = text
+        self.names_a_cache = bool(_NAMES_A_CACHE.search(text))
+        self._spelled = str if self.names_a_cache else former_spelling
         self._pieces = text.split("*")
         self.start = self._past_stars({0})
 
     def matches(self, path: str) -> bool:
         """Whether the pattern matches all of `path`."""
-        rest = self._last_piece_start(path)
+        rest = self._last_piece_start(path := self._spelled(path))
         if rest is None:
             return False
         if len(self._pieces) == 1:
@@ -33,7 +50,7 @@ class PathPattern:
 
     def covers(self, path: str) -> bool:
         """Whether the pattern matches `path` or a path that `path` lies under."""
-        at, last = self._last_piece_start(path), self._pieces[-1]
+        at, last = self._last_piece_start(path := self._spelled(path)), self._pieces[-1]
         if at is None:
             return False
         if len(self._pieces) == 1:
@@ -47,7 +64,7 @@ class PathPattern:
     def advance(self, state: State, step: str) -> State:
         """Read more of a path, from `start`. An empty state can never lead to a match."""
         text = self.text
-        for char in step:
+        for char in self._spelled(step):
             moved = {at for at in state if text[at : at + 1] == "*"}
             moved.update(at + 1 for at in state if text[at : at + 1] == char)
             state = self._past_stars(moved)

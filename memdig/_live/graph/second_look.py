@@ -1,12 +1,15 @@
 """Names the edges that their positions do not, by looking at their objects again."""
 
+import re
 from collections import defaultdict, deque
+from functools import _lru_cache_wrapper
 from itertools import repeat
 from operator import is_not
 from typing import Any
 
 import numpy as np
 
+from ..._model.paths import UNBOUNDED_CACHE
 from ..._runtime.cpython import classes, fields, instances, references
 from ..._runtime.memory import words_at
 from ..kernels.codes import FIELDS, Ints, Nodes
@@ -87,6 +90,8 @@ class SecondLook:
                 named += fields.field_references(obj)
         else:
             named = references.named_references(obj)
+            if type(obj) is _lru_cache_wrapper:
+                named = _as_cache(obj, named)
         steps_to: dict[int, deque[str]] = defaultdict(deque)
         for step, child in named:
             steps_to[id(child)].append(step)
@@ -101,6 +106,13 @@ class SecondLook:
             elif target in repeated:
                 found[first + position] = REPEAT, position
         return found
+
+
+def _as_cache(function: Any, named: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    """An unbounded cache is one dict. A bounded one refers to each key and result itself."""
+    if _lru_cache_wrapper.cache_info(function).maxsize is None:
+        return [(UNBOUNDED_CACHE if step == "<ref 0>" else step, held) for step, held in named]
+    return [(re.sub("^<ref ", "<cache ", step), held) for step, held in named]
 
 
 class _Unnamed(dict[int, tuple[int, int]]):

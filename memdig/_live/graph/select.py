@@ -7,7 +7,7 @@ from ..._model.paths import PathPattern, State
 from .. import kernels
 from ..kernels.codes import Nodes
 from ..kernels.reference.patterns import DEAD
-from ..kernels.vectors import as_nodes
+from ..kernels.vectors import Memo, as_nodes
 from ..walk.result import PATIENCE
 from .graph import Graph
 from .reach import Reach
@@ -38,11 +38,13 @@ class _Automaton:
 
 class Selector:
     def __init__(self, graph: Graph) -> None:
-        self._graph, self._spelling = graph, Spelling(graph)
+        self._graph = graph
+        self._spellings = Memo[bool, Spelling](lambda so: Spelling(graph, names_caches=so))
 
     def _trail(self, pattern: PathPattern) -> tuple[Nodes, Nodes]:
         """A path never passes through a node twice, or `.child.*` would lead back to everything."""
-        graph, spelling, automaton = self._graph, self._spelling, _Automaton(pattern)
+        graph, automaton = self._graph, _Automaton(pattern)
+        spelling = self._spellings[pattern.names_a_cache]
         with Progress("memdig: references matched", patience=PATIENCE) as progress:
             trail, depths = kernels.active.match_paths(
                 graph.offsets,

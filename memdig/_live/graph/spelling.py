@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._model.paths import former_spelling
 from ..._runtime.cpython.references import literal
 from ..kernels.codes import CUT, Ints, Nodes
 from ..kernels.reference.patterns import UNSPELLED
@@ -21,8 +22,9 @@ _LARGEST_PLAIN_INT = 2**64
 class Spelling:
     """Edges are spelled a block at a time, when a pattern first gets to one of them."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, *, names_caches: bool) -> None:
         self._graph, self._steps = graph, Steps(graph)
+        self._spelled = str if names_caches else former_spelling
         self.forms = np.full(len(graph.targets), UNSPELLED, np.int32)
         self.middles = np.empty(len(graph.targets), np.int32)
         self.texts = ["", "", "['", "']"]
@@ -79,7 +81,7 @@ class Spelling:
         forms = len(self.texts) + 2 * np.arange(len(new), dtype=np.int32)
         forms[is_whole] = _WHOLE_TEXT
         for label in new:
-            self.texts += label.before, label.after
+            self.texts += self._spelled(label.before), label.after
         self._label_forms = np.append(self._label_forms, forms)
         self._is_whole = np.append(self._is_whole, is_whole)
 

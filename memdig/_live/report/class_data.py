@@ -61,5 +61,6 @@ def _measure(cls: type, value: Any) -> tuple[str, int]:
         return "an array", ndarrays.nbytes_of(value)
     if type(value) is _lru_cache_wrapper and value.cache_info().currsize:
         without_instances = walk(value, Scope(exclude_types=(cls,)), keep_edges=False)
-        return "an lru_cache", int(without_instances.sizes.sum())
+        what = "an unbounded lru_cache" if value.cache_info().maxsize is None else "an lru_cache"
+        return what, int(without_instances.sizes.sum())
     return "", 0
