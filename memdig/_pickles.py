@@ -15,13 +15,13 @@ C = TypeVar("C", bound=type)
 
 # Where the private classes that pickles name are today. The rest are found among the public names.
 _HOMES = {
-    "ArrayRows": "_live.report.rows",
+    "ArrayRows": "_build.rows",
     "FileError": "_base.files",
     "FrozenDict": "_model.records",
     "InputError": "_base.errors",
     "InputTypeError": "_base.errors",
     "MissingFileError": "_base.files",
-    "PathTable": "_live.graph.path_table",
+    "PathTable": "_build.rows",
     "Text": "_render.text.terminal",
 }
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._live.graph.graph import Graph
-from .._live.report import size_gaps
+from .._live.report import other_sizes
 from .._live.report.measure import measure
-from .._live.report.pickle_size import pickle_length, pickled_state
+from .._live.report.other_sizes import pickle_length, pickled_state
 from .._live.walk.scope import Scope
 from .._model.records import FrozenDict, Measurement
 from .._model.sizes_by_method import SizesByMethod
@@ -83,9 +83,9 @@ def compare_sizes(obj: object) -> SizeComparison:
         parts = _pickle_parts(obj, top_level)
     pympler_bytes = _attempt(_asizeof, obj, "pympler", reasons)
 
-    notes = list(size_gaps.why_others_differ(report, getsizeof_bytes, pympler_bytes))
+    notes = list(other_sizes.why_others_differ(report, getsizeof_bytes, pympler_bytes))
     if pickle_bytes is not None:
-        notes[:0] = size_gaps.why_pickle_differs(report, pickle_bytes, parts)
+        notes[:0] = other_sizes.why_pickle_differs(report, pickle_bytes, parts)
     return SizeComparison(
         total_bytes=report.total_bytes,
         array_bytes=report.array_bytes,

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from .._base.errors import InputError
 from .._live.report.measure import live_arrays
-from .._live.report.pickle_size import pickle_length
+from .._live.report.other_sizes import pickle_length
 from .._live.walk.scope import Scope
 from .._model.units import format_size
 from .._render.text.terminal import printable

@@ -6,6 +6,7 @@ tree has all the parts that matter.
 
 from dataclasses import dataclass
 
+from .._model.autograd_paths import GRAPHS, names_a_python_step
 from .._model.nodes import all_nodes
 from .._model.paths import PathPattern
 from .._model.records import ArrayInfo, Measurement, Node
@@ -14,8 +15,7 @@ from .path_reach import most_reached
 from .store_bounds import bounds_in_store
 
 _LEAF_TYPES = ("numpy.ndarray", "str", "bytes")
-_AUTOGRAD_STEPS = ("next_functions", "._saved_", ".saved_tensors", ".variable")
-_GRAPHS = PathPattern("*<saved for backward>")
+_GRAPHS = PathPattern(GRAPHS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +49,7 @@ def bounds_under(report: Measurement, pattern: PathPattern) -> Bounds:
         may_refer=not _only_leaves(nodes, rows, pattern),
         may_be_array=lambda path: path in array_paths or not lists_all,
     )
-    if any(step in pattern.text for step in _AUTOGRAD_STEPS):
+    if names_a_python_step(pattern.text):
         # The tree has regrouped these steps, so a match may reach whatever a graph does.
         in_graphs = most_reached(report.root, _GRAPHS, may_refer=True, may_be_array=bool)
         if any(_GRAPHS.covers(node.path) for node in nodes):

@@ -4,18 +4,9 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
+from .._build.report import build_report
 from .._model.nodes import omitted_with
-from .._model.records import (
-    MAX_TREE_DEPTH,
-    NO_ROLES,
-    ROLES,
-    Finding,
-    FrozenDict,
-    Measurement,
-    Node,
-    largest_first,
-    ranked_findings,
-)
+from .._model.records import MAX_TREE_DEPTH, Finding, Measurement, Node
 from .._model.steps import join_paths
 
 COMBINED_TYPE = "reports"
@@ -39,7 +30,9 @@ def combined(reports: Mapping[str, Measurement]) -> Measurement:
     ]
     by_kind: Counter[str] = Counter()
     by_type: Counter[str] = Counter()
+    roles: Counter[str] = Counter()
     for report in parts.values():
+        roles.update(report.by_role)
         by_kind.update(report.by_kind)
         by_type.update(report.by_type)
     children = [
@@ -52,27 +45,16 @@ def combined(reports: Mapping[str, Measurement]) -> Measurement:
         array_bytes=sum(child.array_bytes for child in children),
         children=tuple(sorted(children, key=lambda child: -child.retained_bytes)),
     )
-    return Measurement(
-        total_bytes=root.retained_bytes,
-        array_bytes=root.array_bytes,
-        logical_bytes=sum(report.logical_bytes for report in parts.values()),
-        by_kind=largest_first(by_kind),
-        by_type=largest_first(by_type),
+    return build_report(
+        root,
         arrays=tuple(sorted(arrays, key=lambda array: -array.held_bytes)),
-        findings=ranked_findings([*findings, *_counted_twice(parts)]),
-        root=root,
-        by_role=_roles(list(parts.values())),
+        logical_bytes=sum(report.logical_bytes for report in parts.values()),
+        by_kind=by_kind,
+        by_type=by_type,
+        findings=[*findings, *_counted_twice(parts)],
+        roles=roles or None,
         parameter_count=sum(report.parameter_count or 0 for report in parts.values()) or None,
     )
-
-
-def _roles(reports: list[Measurement]) -> Mapping[str, int]:
-    if not any(report.by_role for report in reports):
-        return NO_ROLES
-    totals: Counter[str] = Counter()
-    for report in reports:
-        totals.update(report.by_role or {"other": report.total_bytes})
-    return FrozenDict((role, totals[role]) for role in ROLES)
 
 
 def _moved(node: Node, prefix: str, depth: int) -> Node:

@@ -70,6 +70,7 @@ class ArrayInfo:
     """One array, tensor, column or dataset.
 
     `nbytes` is the size of its elements. `held_bytes` is its share of the report's `array_bytes`.
+    For an optimiser's state, `belongs_to` is the path of its parameter.
     """
 
     path: str
@@ -85,6 +86,7 @@ class ArrayInfo:
     attrs: Mapping[str, Any] | None = None
     value_counts: Mapping[Any, int] | None = None
     storage: Storage | None = None
+    belongs_to: str | None = None
 
 
 @pickles_by_name

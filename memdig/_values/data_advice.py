@@ -13,8 +13,7 @@ from .stats import Array, blocks
 
 _INTEGERS = tuple(map(np.dtype, ("i1", "u1", "i2", "u2", "i4", "u4")))
 _FLOATS = tuple(map(np.dtype, ("f2", "f4", "f8")))
-_MOST_NONZERO = 0.1
-_LARGEST_INT32 = 2**31 - 1
+MOST_NONZERO = 0.1
 
 
 def duplicates(arrays: Mapping[int, Array]) -> Iterator[tuple[int, int]]:
@@ -94,16 +93,13 @@ def _survives(array: Array, dtype: np.dtype[Any]) -> bool:
     return True
 
 
-def sparse_size(array: Array) -> tuple[int, int] | None:
-    """For an array of mostly zeros: how many values are not, and the bytes they take as CSR."""
+def count_if_sparse(array: Array) -> int | None:
+    """How many values are not zero, unless they are too many for a sparse matrix to help."""
     if array.dtype.kind not in "biufc" or array.dtype == np.float16 or not array.ndim:
         return None
     nonzero = 0
     for block in blocks(array):
         nonzero += int(np.count_nonzero(block))
-        if nonzero > _MOST_NONZERO * array.size:
+        if nonzero > MOST_NONZERO * array.size:
             return None
-    rows = 1 if array.ndim == 1 else len(array)
-    index_bytes = 4 if max(nonzero, rows, array.size // rows) <= _LARGEST_INT32 else 8
-    size = nonzero * (array.itemsize + index_bytes) + (rows + 1) * index_bytes
-    return (nonzero, size) if 2 * size <= array.nbytes else None
+    return nonzero

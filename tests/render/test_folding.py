@@ -9,8 +9,8 @@ from report_samples import forests, named_arrays
 
 import memdig
 from memdig import format_size
+from memdig._build import rows as live_rows
 from memdig._cli import main
-from memdig._live.report import rows as live_rows
 
 
 def body(text):

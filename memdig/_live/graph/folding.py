@@ -4,11 +4,13 @@ It goes a level at a time, and stops when the tree is deep enough, so its work o
 shape is a few passes over arrays.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ..._build.folding import MOST_CHILDREN, SMALLEST_FOLD
+from ..._build.tree import Branch
 from ..._model.records import MAX_TREE_DEPTH
 from .. import kernels
 from ..kernels.codes import Ints, Mask, Nodes, Sizes
@@ -17,31 +19,24 @@ from ..kernels.vectors import CHUNK, as_nodes, as_sizes, chunked, rank_in_run, s
 from .dominators import Dominators
 from .graph import Graph
 from .names import LastSteps
-from .steps import SMALLEST_FOLD
 
 _DEPTH = MAX_TREE_DEPTH // 2
-_MOST_CHILDREN = 200
 _MOST_PARTS = 3000
 _FEWEST_IN_LEVEL = 50
 
 
-@dataclass(slots=True)
-class Part:
-    """A node of the stored tree, before it has a path.
+@dataclass(slots=True, eq=False, repr=False)
+class GraphBranch(Branch):
+    """A branch that is still to be named.
 
-    `node` is one of the graph nodes it stands for, and `owner` is the node of its parent part that
-    owns that one. A mixed part gathers shared nodes whose paths have nothing in common.
+    `node` is one of the graph nodes it stands for, and `owner` is the node of its parent that owns
+    that one. A mixed branch gathers shared nodes whose paths have nothing in common. `parent` is
+    left unset, since the next snapshot would find the cycles as garbage.
     """
 
-    node: int
-    owner: int
-    count: int
-    retained: int
-    in_arrays: int
+    node: int = 0
+    owner: int = 0
     is_mixed: bool = False
-    omitted_count: int = 0
-    omitted_bytes: int = 0
-    children: list["Part"] = field(default_factory=list)
 
 
 @dataclass
@@ -59,11 +54,12 @@ class _Groups:
     mixed: Mask
 
 
-def fold(graph: Graph, dominators: Dominators, last_steps: LastSteps) -> list[Part]:
+def fold(graph: Graph, dominators: Dominators, last_steps: LastSteps) -> list[GraphBranch]:
     """Every part, the root first and parents before their children."""
     members = part_of = np.zeros(1, np.int32)
     total = int(dominators.retained[0])
-    above = [Part(0, 0, 1, total, int(dominators.retained_in_arrays(members, part_of, 1)[0]))]
+    array_bytes = int(dominators.retained_in_arrays(members, part_of, 1)[0])
+    above = [GraphBranch("", retained=total, array_bytes=array_bytes)]
     parts = list(above)
     for depth in range(_DEPTH + 1):
         groups = _children(graph, dominators, last_steps, members, part_of, above)
@@ -84,17 +80,20 @@ def fold(graph: Graph, dominators: Dominators, last_steps: LastSteps) -> list[Pa
             members, part_of = members[part_of >= 0], part_of[part_of >= 0]
         in_arrays = dominators.retained_in_arrays(members, part_of, len(kept))
 
-        columns = groups.firsts, groups.owners, groups.counts, groups.sizes
-        level = list(
-            map(
-                Part,
-                *(c[kept].tolist() for c in columns),
-                in_arrays.tolist(),
-                groups.mixed[kept].tolist(),
-            )
-        )
-        for part, parent in zip(level, groups.parents[kept].tolist(), strict=True):
-            above[parent].children.append(part)
+        columns = groups.firsts, groups.owners, groups.counts, groups.sizes, groups.mixed
+        level: list[GraphBranch] = []
+        children: list[list[Branch]] = [[] for _ in above]
+        for parent, node, owner, count, size, is_mixed, array_bytes in zip(
+            *(each[kept].tolist() for each in (groups.parents, *columns)),
+            in_arrays.tolist(),
+            strict=True,
+        ):
+            part = GraphBranch("", node=node, owner=owner, is_mixed=is_mixed)
+            part.count, part.retained, part.array_bytes = count, size, array_bytes
+            level.append(part)
+            children[parent].append(part)
+        for part, its_children in zip(above, children, strict=True):
+            part.children = its_children
         above = level
         parts += level
         del groups  # before the next level's are made
@@ -107,7 +106,7 @@ def _children(
     last_steps: LastSteps,
     members: Nodes,
     part_of: Nodes,
-    parts: list[Part],
+    parts: list[GraphBranch],
 ) -> _Groups | None:
     *numbers, sums, largest, mixed = kernels.active.group_children(
         dominators.starts,
@@ -175,14 +174,14 @@ def _largest(sizes: Sizes, parents: Nodes, ranks: Nodes, room: int) -> Any:
             ties = ties[ranks[ties].argpartition(_MOST_PARTS)[:_MOST_PARTS]]
         candidates = np.concatenate([where(sizes > smallest), ties])
     order = candidates[np.lexsort((ranks[candidates], -sizes[candidates]))]
-    if len(order) > _MOST_CHILDREN:
+    if len(order) > MOST_CHILDREN:
         by_parent = parents[order].argsort(kind="stable")
-        order = order[np.sort(by_parent[rank_in_run(parents[order][by_parent]) < _MOST_CHILDREN])]
+        order = order[np.sort(by_parent[rank_in_run(parents[order][by_parent]) < MOST_CHILDREN])]
     return order[:room]
 
 
 def _record_omitted(
-    level: list[Part], omitted: Mask, parents: Nodes, counts: Nodes, sizes: Sizes
+    level: list[GraphBranch], omitted: Mask, parents: Nodes, counts: Nodes, sizes: Sizes
 ) -> None:
     sums = (
         sum_by(parents[omitted], each[omitted], len(level)).tolist() for each in (counts, sizes)

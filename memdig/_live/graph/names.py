@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from ..._build.rows import PathTable
 from ..kernels.codes import BACKING, EMPTY, FREE, Ints, Mask, Nodes
 from ..kernels.vectors import CHUNK, distinct, where
 from ..walk.labels import INDEX, NO_POSITION, REPEAT
 from .graph import Graph
-from .path_table import PathTable
 from .steps import Steps, pack
 
 _CLIMB_TOGETHER = 64
@@ -70,6 +70,9 @@ class Names:
 
     def path(self, node: int) -> str:
         return self.table.path(self.entry(node))
+
+    def pattern(self, node: int) -> str:
+        return self.starred(self.entry(node))
 
     def holder(self, entry: int) -> int:
         """The entry itself, or for an array's base or buffer, the array's."""

@@ -13,14 +13,12 @@ import numpy as np
 
 from ..._runtime.cpython import classes
 from ..._runtime.memory import words_at
+from .. import adapters
 from ..adapters.contents import Contents
 from ..kernels.codes import Mask, Nodes, Sizes
 from ..kernels.vectors import positions_in, where
 from ..walk.handles import field_offsets
 from .tracked import addresses_of, pick
-
-# The C++ object of such a one keeps it for as long as any tensor needs the former.
-_KEPT_BY_TENSORS = "torch._C.StorageBase"
 
 
 class Skipped:
@@ -31,7 +29,7 @@ class Skipped:
         sources, owners = described, addresses_of(described)
         seen: list[tuple[Sizes, Sizes]] = []
         passed_by = []
-        for depth in range(3):  # it, its `__dict__`, and such as a torch module's `_parameters`
+        for depth in range(3):  # it, its `__dict__`, and the dicts in that
             each = list(map(gc.get_referents, sources))
             referents = list(chain.from_iterable(each))
             owners, targets = owners.repeat(list(map(len, each))), addresses_of(referents)
@@ -61,7 +59,8 @@ class Skipped:
 
 def are_kept_by_tensors(objects: list[Any]) -> Mask:
     types = {id(type(obj)): type(obj) for obj in objects}
-    kept = {key for key, cls in types.items() if _native_name(cls) == _KEPT_BY_TENSORS}
+    names = adapters.hooks("KEPT_BY_NATIVE_CODE")
+    kept = {key for key, cls in types.items() if _native_name(cls) in names}
     return np.array([id(type(obj)) in kept for obj in objects], bool)
 
 

@@ -1,26 +1,30 @@
 """From a walked graph to a measurement."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 import numpy as np
 
 from ..._base.progress import Progress
-from ..._model.records import KINDS, Measurement, largest_first, ranked_findings
+from ..._build.report import build_report
+from ..._build.savings import folded_advice
+from ..._build.tree import frozen
+from ..._model.records import KINDS, Measurement, Stats
 from ..._runtime import ndarrays
 from ..._runtime.cpython import classes
 from ..graph.dominators import Dominators
-from ..graph.folding import fold
+from ..graph.folding import GraphBranch, fold
 from ..graph.graph import Graph
 from ..graph.names import LastSteps, Names
 from ..graph.ownership import Ownership
 from ..graph.steps import Steps
-from ..kernels.vectors import NO_NODES
+from ..kernels.codes import Nodes
+from ..kernels.vectors import NO_NODES, positions_in, where
 from ..walk.result import PATIENCE
-from . import notices, row_data, savings
-from .autograd import regrouped
-from .roles import Roles
-from .row_columns import array_rows
-from .tree import build_tree
+from . import notices
+from .extension import extension
+from .patterns import regrouped
+from .rows import array_rows
+from .savings import pinned_buffers
 
 _STAGES = 5
 
@@ -48,25 +52,69 @@ def measure(graph: Graph, *, analyze: bool) -> Measurement:
         del last_steps, mentioned  # the rows are made next, at the peak of memory
         progress.advance()
 
-    roles, total = Roles(graph, ownership), parts[0].retained
-    stats, advice = savings.review(graph, ownership, names, total, roles, analyze=analyze)
-    root = build_tree(graph, parts, names, references)
-    return Measurement(
-        total_bytes=root.retained_bytes,
-        array_bytes=root.array_bytes,
-        logical_bytes=ownership.logical_bytes(),
-        by_kind=largest_first(_bytes_by_kind(graph, root.retained_bytes)),
-        by_type=largest_first(by_type),
+    library = extension()(graph, ownership)
+    advice = list(pinned_buffers(library))
+    stats: dict[int, Stats] = {}
+    if analyze:
+        from .values import analyse
+
+        stats, from_values = analyse(library, names)
+        advice += from_values
+    _name_branches(graph, parts, names, references)
+    return build_report(
+        frozen(parts[0]),
         arrays=array_rows(graph, ownership, names, references, stats),
-        findings=ranked_findings([*notices.findings(noticed, names), *advice]),
-        root=root,
-        by_role=roles.totals(total),
-        parameter_count=roles.parameter_count(),
+        logical_bytes=ownership.logical_bytes(),
+        by_kind=_bytes_by_kind(graph, parts[0].retained),
+        by_type=by_type,
+        findings=notices.findings(noticed, names),
+        savings=[*folded_advice(advice, names), *library.savings(names)],
+        roles=library.roles(),
+        parameter_count=library.parameter_count(),
     )
+
+
+def _name_branches(graph: Graph, parts: list[GraphBranch], names: Names, references: Nodes) -> None:
+    """Give each its type and path, and the paths that share it. Parents come first."""
+    others = _other_entries(graph, parts, names, references)
+    parents = {child: part for part in parts for child in part.children}
+    for part in parts:
+        entry, above = names.entry(part.node), parents[part].path if part in parents else ""
+        sharers = [entry, *others[part.node]] if part.node in others else []
+        if part.is_mixed:
+            part.path, paths = f"{above}*", []
+        elif part.count == 1:
+            part.path = names.table.path(entry)
+            paths = [names.table.path(names.holder(sharer)) for sharer in sharers]
+        else:
+            owner = names.entry(part.owner)
+            part.path = f"{above}{names.starred(entry, owner)}"
+            paths = [f"{above}{names.starred(names.holder(each), owner)}" for each in sharers]
+        part.type, shared_by = graph.walk.type_name(part.node), tuple(dict.fromkeys(paths))
+        # Views that share buffers among their like siblings have one starred path between them.
+        if len(shared_by) > 1 or (paths and names.holder(entry) != entry):
+            part.shared_by = shared_by
+
+
+def _other_entries(
+    graph: Graph, parts: list[GraphBranch], names: Names, references: Nodes
+) -> dict[int, list[int]]:
+    """For each part with more than one way to it, the path table's entries for the other ways."""
+    others: dict[int, list[int]] = defaultdict(list)
+    if len(references):
+        targets = graph.targets[references]
+        is_part = positions_in(np.sort([part.node for part in parts]), targets) >= 0
+        at = where(is_part & names.edge_is_named)
+        entries = names.edge_entries[at].tolist()
+        for target, entry in zip(targets[at].tolist(), entries, strict=True):
+            others[target].append(entry)
+    return others
 
 
 def live_arrays(graph: Graph) -> dict[str, ndarrays.Array]:
     """The ndarray of each row that has one, by path."""
+    from .values import as_ndarray
+
     ownership, walk = Ownership(graph), graph.walk
     steps = Steps(graph)
     names = Names(graph, steps, LastSteps(graph, steps), ownership.nodes, NO_NODES)
@@ -74,7 +122,7 @@ def live_arrays(graph: Graph) -> dict[str, ndarrays.Array]:
     for node in ownership.nodes.tolist():
         values = graph.objects[node]
         if node in walk.described_rows and not classes.is_a(values, np.ndarray):
-            values = row_data.as_ndarray(walk.described_rows[node])
+            values = as_ndarray(walk.described_rows[node])
         if values is not None:
             found[names.path(node)] = values
     return found

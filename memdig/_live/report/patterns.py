@@ -1,17 +1,22 @@
-"""Matches path patterns both to Python's paths and to those shown for autograd graphs."""
+"""Matches path patterns both to Python's paths and to those of a regrouped graph."""
 
 from collections.abc import Sequence
 
 from ..._model.paths import PathPattern
 from ..graph.graph import Graph
 from ..graph.select import Selector, without_paths
-from .autograd import Regrouped, regrouped
+from .extension import Regrouped, extension
+
+
+def regrouped(graph: Graph) -> Graph:
+    """The graph that a report shows."""
+    return graph if isinstance(graph, Regrouped) else extension().regrouped(graph)
 
 
 def excluding(graph: Graph, patterns: tuple[PathPattern, ...]) -> Graph:
     """Leave out the references that the patterns name."""
     graph = without_paths(graph, patterns)
-    shown = tuple(filter(_may_name_a_shown_step, patterns))
+    shown = tuple(filter(extension().may_name_a_regrouped_step, patterns))
     return without_paths(regrouped(graph), shown) if shown else graph
 
 
@@ -21,12 +26,8 @@ def bytes_under(graph: Graph, patterns: Sequence[PathPattern]) -> dict[str, int 
         return {}
     selector = Selector(graph.original if isinstance(graph, Regrouped) else graph)
     under = {pattern.text: selector.bytes_under(pattern) for pattern in patterns}
-    if rest := [p for p in patterns if under[p.text] is None and _may_name_a_shown_step(p)]:
+    unmatched = (pattern for pattern in patterns if under[pattern.text] is None)
+    if rest := list(filter(extension().may_name_a_regrouped_step, unmatched)):
         selector = Selector(regrouped(graph))
         under |= {pattern.text: selector.bytes_under(pattern) for pattern in rest}
     return under
-
-
-def _may_name_a_shown_step(pattern: PathPattern) -> bool:
-    """One such as `*[0]` is not meant for the numbers that saved tensors are given."""
-    return "<" in pattern.text or "backward" in pattern.text.lower()

@@ -1,100 +1,109 @@
-"""A report's arrays, kept in columns. A row becomes an object only when it is asked for."""
+"""Gathers the columns of a report's arrays."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, overload
+from array import array
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
-from ..._model.records import KINDS, ArrayInfo, FrozenDict, Stats
-from ..._pickles import pickles_by_name
-from ..graph.path_table import PathTable, frozen_column
-from ..walk.result import UNKNOWN
+from ..._build.rows import ArrayRows, PathTable
+from ..._model.records import Stats
+from ..graph.graph import Graph
+from ..graph.names import LastSteps, Names
+from ..graph.ownership import Ownership
+from ..graph.steps import Steps
+from ..kernels.codes import BACKING, Nodes
+from ..kernels.vectors import NO_NODES, Memo, rank_in_run, where
+from .extension import Regrouped
 
-_NUMBERS = {
-    **dict.fromkeys(("order", "entries", "alias_rows", "alias_entries", "types"), "<i4"),
-    **dict.fromkeys(("shape_starts", "shape_stops", "dtypes", "kinds"), "<i4"),
-    **dict.fromkeys(("lengths", "nbytes", "held"), "<i8"),
-    "is_view": "?",
-}
-_PER_ROW = ("entries", "types", "shape_starts", "shape_stops", "dtypes", "nbytes", "held", "kinds")
+_MOST_PER_ROW = 20
 
 
-@pickles_by_name
-@dataclass(frozen=True, init=False, eq=False, repr=False)
-class ArrayRows(Sequence[ArrayInfo]):
-    """Plain data, which compares and prints like a tuple. `order` lists the rows largest first.
+def array_rows(
+    graph: Graph, ownership: Ownership, names: Names, references: Nodes, stats: dict[int, Stats]
+) -> ArrayRows:
+    forms, plain = ownership.forms, ~ownership.is_described
+    dtype_names: list[str | None] = list(map(_dtype_name, forms.dtypes))
+    dtypes, shape_starts, shape_stops = np.zeros((3, len(plain)), np.int32)
+    dtypes[plain], shape_stops[plain] = forms.which_dtype, forms.ndims.cumsum()
+    shape_starts[plain] = shape_stops[plain] - forms.ndims
+    lengths = array("q", forms.lengths.tobytes())
+    if places := ownership.described_places.tolist():
+        described, rows = graph.walk.described_rows, ownership.is_described
+        shapes = list(map(described.shapes.__getitem__, places))
+        ndims = np.fromiter(map(len, shapes), np.int32, len(shapes))
+        shape_stops[rows] = len(lengths) + ndims.cumsum()
+        shape_starts[rows] = shape_stops[rows] - ndims
+        lengths.extend(chain.from_iterable(shapes))
+        dtypes[rows] = len(dtype_names) + ownership.described_places
+        dtype_names += described.dtypes
+    aliases = _aliases(graph, ownership, names, references)
+    paths, alias_rows, alias_entries = _with_python_paths(graph, ownership, names.table, *aliases)
+    return ArrayRows(
+        order=np.lexsort((-ownership.nbytes, -ownership.held)),
+        paths=paths,
+        entries=names.entries(ownership.nodes),
+        alias_rows=alias_rows,
+        alias_entries=alias_entries,
+        type_names=[facts.name for facts in graph.type_table.facts],
+        types=graph.types[ownership.nodes],
+        lengths=lengths,
+        shape_starts=shape_starts,
+        shape_stops=shape_stops,
+        dtype_names=dtype_names,
+        dtypes=dtypes,
+        nbytes=ownership.nbytes,
+        held=ownership.held,
+        kinds=ownership.kinds,
+        is_view=ownership.is_view,
+        stats=stats,
+    )
 
-    Besides these fields it has the columns in _NUMBERS. They are kept as bytes, since even a
-    read-only ndarray can be given another shape or dtype.
-    """
 
-    paths: PathTable
-    type_names: tuple[str, ...]
-    dtype_names: tuple[str | None, ...]
-    stats: Mapping[int, Stats]
+def _aliases(
+    graph: Graph, ownership: Ownership, names: Names, references: Nodes
+) -> tuple[Nodes, Nodes]:
+    """Rows in order, and beside each the path table's entry for another name of that row."""
+    if not len(references):
+        return NO_NODES, NO_NODES
+    row_of = np.full(graph.count, -1, np.int32)
+    row_of[ownership.nodes] = np.arange(len(ownership.nodes))
+    targets = graph.targets[references]
+    is_alias = (row_of[targets] >= 0) & (graph.costs[references] < BACKING) & names.edge_is_named
+    is_alias &= graph.is_late(targets) | ~graph.is_late(graph.sources(references))
+    at = where(is_alias)
+    at = at[row_of[targets[at]].argsort(kind="stable")]
+    return row_of[targets[at]], names.edge_entries[at]
 
-    def __init__(self, **fields: Any) -> None:
-        self.__setstate__(fields)
 
-    def __setstate__(self, fields: dict[str, Any]) -> None:
-        vars(self).update(
-            {name: frozen_column(fields[name], dtype) for name, dtype in _NUMBERS.items()},
-            paths=fields["paths"],
-            type_names=tuple(fields["type_names"]),
-            dtype_names=tuple(fields["dtype_names"]),
-            stats=FrozenDict(fields["stats"]),
-        )
+_SIMPLE_NAMES: Memo[str, str] = Memo(lambda code: str(np.dtype(code)))
 
-    def _column(self, name: str) -> Any:
-        return np.frombuffer(vars(self)[name], _NUMBERS[name])
 
-    def __len__(self) -> int:
-        return len(self._column("order"))
+def _dtype_name(dtype: np.dtype[Any]) -> str:
+    if dtype.kind == "T":  # its text would include the repr of a user's object
+        return "StringDType"
+    return _SIMPLE_NAMES[dtype.str] if dtype.kind in "biufcmMO" and dtype.num < 24 else str(dtype)
 
-    @overload
-    def __getitem__(self, at: int) -> ArrayInfo: ...
-    @overload
-    def __getitem__(self, at: slice) -> tuple[ArrayInfo, ...]: ...
-    def __getitem__(self, at: int | slice) -> ArrayInfo | tuple[ArrayInfo, ...]:
-        if isinstance(at, slice):
-            return tuple(self._rows(self._column("order")[at]))
-        return next(self._rows(self._column("order")[[range(len(self))[at]]]))
 
-    def __iter__(self) -> Iterator[ArrayInfo]:
-        return self._rows(self._column("order"))
+def _with_python_paths(
+    graph: Graph, ownership: Ownership, paths: PathTable, rows: Nodes, entries: Nodes
+) -> tuple[PathTable, Nodes, Nodes]:
+    """Add the paths that Python can follow to regrouped rows, as aliases that budgets match."""
+    if not isinstance(graph, Regrouped) or graph.walk.scope.is_whole_program:
+        return paths, rows, entries
+    original = graph.original
+    row_of = np.full(graph.count, -1, np.int32)
+    row_of[ownership.nodes] = np.arange(len(ownership.nodes))
+    row_of[~original.is_late(np.arange(graph.count))] = -1
+    edges = where((row_of[original.targets] >= 0) & (original.costs < BACKING))
+    edges = edges[original.reached(original.sources(edges))]
+    edges = edges[np.lexsort((original.ranks[original.sources(edges)], original.targets[edges]))]
+    edges = edges[rank_in_run(original.targets[edges]) <= _MOST_PER_ROW]
 
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, ArrayRows | tuple | list):
-            return NotImplemented
-        return len(self) == len(other) and all(a == b for a, b in zip(self, other, strict=True))
-
-    def __hash__(self) -> int:
-        return hash(tuple(self))
-
-    def __repr__(self) -> str:
-        return repr(tuple(self))
-
-    def _rows(self, rows: Any) -> Iterator[ArrayInfo]:
-        path_of, lengths = self.paths.path, self._column("lengths")
-        alias_rows, alias_entries = self._column("alias_rows"), self._column("alias_entries")
-        bounds = (alias_rows.searchsorted(rows, side) for side in ("left", "right"))
-        picked = (self._column(name)[rows] for name in (*_PER_ROW, "is_view"))
-        columns = [column.tolist() for column in (rows, *bounds, *picked)]
-        for row, first, last, entry, number, start, stop, dtype, nbytes, held, kind, is_view in zip(
-            *columns, strict=True
-        ):
-            path = path_of(entry)
-            aliases = map(path_of, alias_entries[first:last].tolist()) if last > first else ()
-            yield ArrayInfo(
-                path=path,
-                aliases=tuple(alias for alias in dict.fromkeys(aliases) if alias != path),
-                type=self.type_names[number],
-                shape=tuple(lengths[start:stop].tolist()),
-                dtype=self.dtype_names[dtype],
-                nbytes=None if nbytes == UNKNOWN else nbytes,
-                held_bytes=held,
-                kind=KINDS[kind],
-                is_view=is_view,
-                stats=self.stats.get(row),
-            )
+    steps = Steps(original)
+    names = Names(original, steps, LastSteps(original, steps), NO_NODES, edges)
+    named = names.edge_is_named
+    rows = np.append(rows, row_of[original.targets[edges[named]]])
+    entries = np.append(entries, names.edge_entries[named] + len(paths.parents))
+    order = rows.argsort(kind="stable")
+    return paths.joined(names.table), rows[order], entries[order]

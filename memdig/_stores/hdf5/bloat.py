@@ -3,16 +3,14 @@
 import math
 from collections import defaultdict
 
+from ..._build.savings import MOST_PER_CODE, SMALLEST_SAVING, SMALLEST_SHARE
 from ..._model.units import format_size
 from ..listing import Listing
 from .chunk_index import index_bytes
 from .dataset import Dataset
 from .walk import Overhead
 
-_LEAST_SAVING = 64 << 10
-_LEAST_SHARE = 0.01
 _LEAST_PADDING_SHARE = 0.2
-_MOST_FINDINGS = 50
 _GOOD_CHUNK_BYTES = 1 << 16
 
 _OF_MANY = {
@@ -40,13 +38,13 @@ class Bloat:
 
     def note_datasets(self) -> None:
         for code, found in self._found.items():
-            if sum(saving for saving, *_ in found) < _LEAST_SHARE * self._file_bytes:
+            if sum(saving for saving, *_ in found) < SMALLEST_SHARE * self._file_bytes:
                 continue
             found.sort(key=lambda each: -each[0])
-            alone = sum(saving >= _LEAST_SAVING for saving, *_ in found[:_MOST_FINDINGS])
+            alone = sum(saving >= SMALLEST_SAVING for saving, *_ in found[:MOST_PER_CODE])
             for saving, path, message in found[:alone]:
                 self._listing.note(code, path, message, saving)
-            if (together := sum(saving for saving, *_ in found[alone:])) >= _LEAST_SAVING:
+            if (together := sum(saving for saving, *_ in found[alone:])) >= SMALLEST_SAVING:
                 _, path, message = found[alone]
                 if others := len(found) - alone - 1:
                     message = f"This dataset and {others:,} more {_OF_MANY[code]}. {message}"

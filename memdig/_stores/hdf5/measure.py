@@ -51,7 +51,7 @@ class _Scan:
 
     def listing(self) -> Listing:
         if self._request.attrs:
-            self._listing.set_root_attrs(self._attrs(b""))
+            self._listing.root.attrs = self._attrs(b"")
         rows = self._rows()
         self._bloat.note_datasets()
         if self._has_seen_all:

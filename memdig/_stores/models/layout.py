@@ -1,9 +1,15 @@
 """Gives each part one place, at the end of its shortest path, and shares the file's bytes out."""
 
+import re
 from collections import defaultdict, deque
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
+from ..._build.folding import SMALLEST_FOLD
+from ..._build.savings import TABLE_TYPES
+from ..._build.tree import Branch, add_up
+from ..._model.places import covering_path
+from ..._model.steps import folded_path
 from ..request import Request
 from . import limits
 from .parts import Extent, Part
@@ -11,25 +17,31 @@ from .roles import is_optimizer, role_of
 
 # A shared part with no array in it is not worth a line below this size.
 _SMALLEST_LINKED = 4096
+_NUMBER = re.compile(r"(?:(?<=[.\['])|^)[0-9]+(?=[.\]']|$)")
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Placement:
-    """`held` is its share of the data, and `own` all else that is not in its children."""
+class Placement(Branch):
+    """The branch of a part."""
 
-    part: Part
-    parent: "Placement | None"
-    step: str
-    depth: int = 0
-    role: str | None = None
+    parent: "Placement | None" = None
     children: Sequence["Placement"] = ()
-    own: int = 0
-    held: int = 0
-    retained: int = 0
-    array_bytes: int = 0
+    part: Part = field(kw_only=True)
+    depth: int = 0
     is_view: bool = False
-    path: str | None = None
-    group_end: str | None = None  # only for a group of dotted names: how its path ends
+
+
+def _placed(part: Part, parent: Placement | None, step: str) -> Placement:
+    return Placement(
+        part.type,
+        parent,
+        step,
+        part=part,
+        depth=parent.depth + 1 if parent else 0,
+        role=role_of(part, step, parent.role if parent else None),
+        fields=part.fields if part.array is None else (),
+        has_bare_names=part.has_bare_names,
+    )
 
 
 Reference = tuple[Placement, str]
@@ -39,18 +51,18 @@ class Layout:
     """`places` come parents first. `others` has the further ways to each shared one."""
 
     def __init__(self, root: Part, request: Request) -> None:
-        self.root = Placement(root, None, "", path="", role=role_of(root, "", None))
-        self.places = [self.root]
         self.others: dict[Placement, list[Reference]] = defaultdict(list)
         self.skipped: list[str] = []
         self.sharers: dict[Extent, list[Placement]] = defaultdict(list)
         self._characters = 0
         if request.excludes(""):
-            self.root.part = Part(root.type, file_bytes=root.file_bytes)
+            root = Part(root.type, file_bytes=root.file_bytes)
             self.skipped.append("")
+        self.root = _placed(root, None, "")
+        self.root.path = ""
+        self.places = [self.root]
         self._place_all(request)
         self._share_data()
-        self._add_up()
 
     def path(self, place: Placement, step: str = "") -> str:
         unnamed = []
@@ -62,8 +74,29 @@ class Layout:
             each.path = path = self._joined(path, each.step)
         return self._joined(path, step) if step else path
 
-    def links(self) -> list[tuple[Reference, Placement]]:
-        """The further ways to large parts that hold others, but for those that lead back up."""
+    def pattern(self, place: Placement) -> str:
+        """Its path with `*` for each number, and for the name of a column."""
+        self.path(place)  # which keeps to the limit on paths
+        steps = []
+        while (parent := place.parent) is not None:
+            is_column = parent.type.endswith(TABLE_TYPES) and place.step.startswith("[")
+            steps.append("[*]" if is_column else _NUMBER.sub("*", place.step))
+            place = parent
+        return "".join(reversed(steps))
+
+    def links(self) -> Iterator[Branch]:
+        """A branch of no size for each further way to a shared part, with like ways folded."""
+        alike: dict[tuple[str, Placement], list[tuple[Placement, str]]] = defaultdict(list)
+        for (holder, step), target in self._further_ways():
+            path = self.path(holder, step)
+            alike[folded_path(path), target].append((holder, path))
+        for (_, target), ways in alike.items():
+            for group in [ways] if len(ways) >= SMALLEST_FOLD else ([way] for way in ways):
+                path, link = covering_path([path for _, path in group]), self.path(target)
+                yield Branch(target.type, group[0][0], path=path, count=len(group), link=link)
+
+    def _further_ways(self) -> list[tuple[Reference, Placement]]:
+        """Those to large parts that hold others, but for the ones that lead back up."""
         shared = [
             place
             for place in self.others
@@ -112,8 +145,7 @@ class Layout:
                         placed[part] = first
                         place.own += part.own_bytes
                 else:
-                    role = role_of(part, step, place.role)
-                    placed[identity] = child = Placement(part, place, step, place.depth + 1, role)
+                    placed[identity] = child = _placed(part, place, step)
                     children.append(child)
                     if part.members:
                         (optimizers if is_optimizer(part) else waiting).append(child)
@@ -138,19 +170,16 @@ class Layout:
             for place, share in zip(sharers, shares, strict=True):
                 place.held += share
 
-    def _add_up(self) -> None:
+    def add_up(self) -> None:
+        """Call this once the arrays have their rows."""
         for place in reversed(self.places):
             place.own += place.part.own_bytes
-            place.array_bytes += 0 if place.part.array is None else place.held
             if (whole := place.part.file_bytes) is not None:
                 place.own = max(whole - place.retained - place.held, 0)
             elif place.part.array is not None and place.parent is not None:
                 # An array is its data alone, so that a budget for it does not hang on the format.
                 place.parent.own, place.own = place.parent.own + place.own, 0
-            place.retained += place.own + place.held
-            if place.parent is not None:
-                place.parent.retained += place.retained
-                place.parent.array_bytes += place.array_bytes
+            add_up(place)
 
 
 def need(place: Placement, extent: Extent) -> int:

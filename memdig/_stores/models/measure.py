@@ -1,28 +1,22 @@
-"""From the parts of a model file or folder to its measurement."""
+"""From the parts of a model file or folder to its measurement, with the ways to make it smaller."""
 
 import gc
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
-from ..._model.records import (
-    NO_ROLES,
-    ROLES,
-    ArrayInfo,
-    Finding,
-    FrozenDict,
-    Measurement,
-    Storage,
-    largest_first,
-    ranked_findings,
-)
-from ..listing import exclusion
+from ..._build import savings
+from ..._build.folding import folded
+from ..._build.report import report_of_store, unique_path
+from ..._build.savings import Advice
+from ..._model.records import ArrayInfo, Finding, FrozenDict, Measurement, Storage
 from ..request import Request
-from .findings import savings
-from .layout import Layout, Placement
+from .layout import Layout, Placement, need
 from .parts import Part, StoredArray
-from .tree import build_tree
+from .roles import is_optimizer
 from .values import Values, read_values
+
+_MOST_SHARERS = 20
 
 
 def measurement(read: Callable[[], Part], request: Request) -> Measurement:
@@ -39,64 +33,93 @@ def measurement(read: Callable[[], Part], request: Request) -> Measurement:
 def _measure(root: Part, request: Request) -> Measurement:
     layout = Layout(root, request)
     values = read_values(layout.places, request) if request.analyze or request.sample else {}
-    arrays = [(place, place.part.array) for place in layout.places if place.part.array]
-    rows = _rows(layout, arrays, values)
-    findings = savings(layout, values) + exclusion(layout.skipped)
-    by_type: Counter[str] = Counter()
+    findings, uses = [], Counter[str]()
     for place in layout.places:
-        by_type[place.part.type] += place.own + place.held
+        if (array := place.part.array) is not None:
+            row = _row(layout, place, array, uses)
+            summary = values[place].summary if place in values else array.summary
+            place.row = row if summary is None else summary.apply(row)
+        if request.attrs and place.part.attrs:
+            place.attrs = FrozenDict(place.part.attrs)
         for code, message in place.part.notes:
             findings.append(Finding(code=code, path=layout.path(place), message=message))
-        if not request.attrs:
-            place.part.attrs = None
-    total = layout.root.retained
-    by_role = _by_role(arrays, total)
-    parameters = (array.shape for place, array in arrays if place.role == "parameters")
-    return Measurement(
-        total_bytes=total,
-        array_bytes=layout.root.array_bytes,
-        logical_bytes=sum(array.nbytes for _, array in arrays),
-        by_kind=largest_first({"disk": total}),
-        by_type=largest_first(by_type),
-        by_role=by_role,
-        parameter_count=sum(map(math.prod, parameters)) if by_role else None,
-        arrays=tuple(sorted(rows, key=lambda row: (-row.held_bytes, -(row.nbytes or 0)))),
-        findings=ranked_findings(findings),
-        root=build_tree(layout),
+    layout.add_up()
+    advice = [*_slices(layout), *_whole_file(layout), *_duplicates(layout, values)]
+    saved = list(savings.folded_advice([*advice, *_smaller_forms(values)], layout))
+    tree = folded(layout.root, list(layout.links()))
+    return report_of_store(
+        tree, layout.places, "disk", findings=findings, savings=saved, skipped=layout.skipped
     )
 
 
-def _rows(
-    layout: Layout, arrays: list[tuple[Placement, StoredArray]], values: Mapping[Placement, Values]
-) -> list[ArrayInfo]:
-    rows, uses = [], Counter[str]()
-    for place, array in arrays:
-        path = layout.path(place)
-        uses[path] += 1
-        aliases = (layout.path(*other) for other in layout.others.get(place, ()))
-        # A view keeps all of its storage in the file, whatever share of that it is given.
-        stored = sum(extent.stored for extent in array.extents) if place.is_view else place.held
-        row = ArrayInfo(
-            path=path if uses[path] == 1 else f"{path}<{uses[path]}>",
-            aliases=tuple(alias for alias in dict.fromkeys(aliases) if alias != path),
-            type=array.type,
-            shape=array.shape,
-            dtype=array.dtype,
-            nbytes=array.nbytes,
-            held_bytes=place.held,
-            kind="disk",
-            is_view=place.is_view,
-            storage=Storage(stored_bytes=stored),
+def _row(layout: Layout, place: Placement, array: StoredArray, uses: Counter[str]) -> ArrayInfo:
+    path = layout.path(place)
+    aliases = [layout.path(*other) for other in layout.others.get(place, ())]
+    if aliases:
+        place.shared_by = (path, *aliases[:_MOST_SHARERS])
+    # A view keeps all of its storage in the file, whatever share of that it is given.
+    stored = sum(extent.stored for extent in array.extents) if place.is_view else place.held
+    return ArrayInfo(
+        path=unique_path(path, uses),
+        aliases=tuple(alias for alias in dict.fromkeys(aliases) if alias != path),
+        type=array.type,
+        shape=array.shape,
+        dtype=array.dtype,
+        nbytes=array.nbytes,
+        held_bytes=place.held,
+        kind="disk",
+        is_view=place.is_view,
+        attrs=None if array.attrs is None else FrozenDict(array.attrs),
+        storage=Storage(stored_bytes=stored, chunks=array.chunks, filters=array.filters),
+    )
+
+
+def _slices(layout: Layout) -> Iterator[Advice[Placement]]:
+    for extent, sharers in layout.sharers.items():
+        if sharers[0].is_view:
+            used, first = sum(need(place, extent) for place in sharers), sharers[0].part.array
+            copy = "`.clone()`" if first and first.is_tensor else "`.take(list(range(len(x))))`"
+            yield from savings.pinned_buffer(
+                sharers, used, extent.nbytes, copy, on_disk=extent.stored
+            )
+
+
+def _whole_file(layout: Layout) -> Iterator[Advice[Placement]]:
+    swollen = sum(e.stored - e.nbytes for e in layout.sharers if e.is_text and e.stored > e.nbytes)
+    if swollen:
+        message = (
+            "Pickle's protocol 2 writes arrays as text, which is larger; save with `protocol=5`, "
+            "or for torch.save, turn numpy's arrays into tensors."
         )
-        rows.append(values[place].summary.apply(row) if place in values else row)
-    return rows
+        yield Advice("old-protocol", layout.root, swollen, message)
+    if not any(place.role == "parameters" for place in layout.places):
+        return
+    for place in layout.places:
+        if place.role == "optimizer" and is_optimizer(place.part):
+            message = (
+                "An optimiser's state is needed only to resume training; "
+                "to share or serve the model, save its weights alone."
+            )
+            yield Advice("optimizer-state", place, place.retained, message)
 
 
-def _by_role(arrays: list[tuple[Placement, StoredArray]], total: int) -> Mapping[str, int]:
-    if not any(place.role for place, _ in arrays):
-        return NO_ROLES
-    sizes = dict.fromkeys(ROLES, 0)
-    for place, _ in arrays:
-        sizes[place.role or "other"] += place.held
-    sizes["other"] += total - sum(sizes.values())
-    return FrozenDict(sizes)
+def _duplicates(layout: Layout, values: Mapping[Placement, Values]) -> Iterator[Advice[Placement]]:
+    originals: dict[object, Placement] = {}
+    for place, found in values.items():
+        # A fresh optimiser's averages and a fresh model's biases are alike only until they train.
+        if found.digest is None or place.role == "optimizer" or (place.role and found.is_zero):
+            continue
+        original = originals.setdefault((found.form, found.digest.digest()), place)
+        if original is not place:
+            yield savings.duplicate(place, layout.path(original), place.held, in_file=True)
+
+
+def _smaller_forms(values: Mapping[Placement, Values]) -> Iterator[Advice[Placement]]:
+    for place, found in values.items():
+        shape, itemsize = found.view.shape, found.view.dtype.itemsize
+        if (dtype := found.narrower) is not None:
+            fix = f"save it with `.astype('{dtype}')`"
+            yield savings.downcast(place, math.prod(shape), itemsize, dtype, fix)
+        if found.nonzero is not None:
+            fix = "save it as a sparse array, or compress the file"
+            yield from savings.mostly_zero(place, shape, itemsize, found.nonzero, place.held, fix)

@@ -14,8 +14,14 @@ from ..batch import Batched
 from ..contents import Contents
 from .autograd import autograd_adapter as autograd_adapter
 from .autograd import describe_saved_tensor
+from .report import TorchExtension
 from .storage import describe_storage
 from .tensors import describe_tensors
+from .tensors import owned_buffers as owned_buffers
+
+EXTENSION = TorchExtension
+# A storage's C++ object keeps its Python object for as long as any tensor needs the storage.
+KEPT_BY_NATIVE_CODE = "torch._C.StorageBase"
 
 SMALL = (
     "torch.device",

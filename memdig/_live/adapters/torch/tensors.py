@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch.autograd import forward_ad
 
-from ...._runtime.cpython import instances
+from ...._runtime.cpython import classes, instances
 from ...._runtime.cpython.references import attribute_references, member_references
 from ..batch import Batch, Ints, Rows, Sizes
 from ..contents import Buffer, Contents
@@ -202,10 +202,10 @@ def _describe_unusual(tensor: Any) -> Contents:
         )
 
 
-def owned_buffers(tensors: list[Any]) -> list[Buffer]:
-    """The memory of those that are neither views nor slices of a larger storage."""
+def owned_buffers(objects: list[Any]) -> list[Buffer]:
+    """The memory of those that are tensors, and neither views nor slices of a larger storage."""
     owned: list[Buffer] = []
-    for tensor in tensors:
+    for tensor in (each for each in objects if classes.is_a(each, torch.Tensor)):
         with suppress(RuntimeError):  # it shows no memory, so nothing else can claim that
             contents = _describe_unusual(tensor)
             size = sum(size for _, size, _ in contents.buffers)

@@ -29,6 +29,11 @@ def requires_grad(tensor: Any) -> bool:
         return classes.is_a(tensor, torch.Tensor) and bool(TENSOR.requires_grad.__get__(tensor))
 
 
+def is_float(tensor: Any) -> bool:
+    with untouched():
+        return classes.is_a(tensor, torch.Tensor) and bool(TENSOR.is_floating_point(tensor))
+
+
 def values_of(tensor: Any, shape: tuple[int, ...], dtype: str) -> Array | None:
     """Its values in place, unless it no longer has this shape and dtype.
 

@@ -5,16 +5,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..._model.records import Finding
-from ..._model.units import format_size
-from ..graph.graph import Graph
-from ..graph.names import Names
-from ..graph.ownership import Ownership
-from ..graph.steps import SMALLEST_FOLD
-from ..kernels.codes import CUT, Nodes
-from ..kernels.vectors import rows_of, sum_by, where
-from .autograd import Regrouped
-from .edge_sets import components
+from ....._build.folding import SMALLEST_FOLD
+from ....._model.records import Finding
+from ....._model.units import format_size
+from ....graph.graph import Graph
+from ....graph.names import Names
+from ....graph.ownership import Ownership
+from ....kernels.codes import CUT, Nodes
+from ....kernels.vectors import rows_of, sum_by, where
+from .graphs import WithAutograd, components
 from .roles import Roles
 
 _MOST_NAMED = 3
@@ -24,7 +23,7 @@ def attached_graphs(
     graph: Graph, ownership: Ownership, names: Names, roles: Roles
 ) -> Iterator[Finding]:
     """One finding for all the tensors that must be detached together, or that are alike."""
-    if not isinstance(graph, Regrouped):
+    if not isinstance(graph, WithAutograd):
         return
     tensors, heads = _holders(graph, ownership)
     patterns = _patterns(names, tensors.tolist())
@@ -53,7 +52,7 @@ def attached_graphs(
         )
 
 
-def _holders(graph: Regrouped, ownership: Ownership) -> tuple[Nodes, Nodes]:
+def _holders(graph: WithAutograd, ownership: Ownership) -> tuple[Nodes, Nodes]:
     """The stored tensors that have a graph, nearest first, and beside each that graph's head."""
     tensors, heads = graph.sources(graph.entries), graph.targets[graph.entries]
     while (is_base := graph.is_backing(tensors)).any():  # it goes when its view is detached
@@ -65,7 +64,7 @@ def _holders(graph: Regrouped, ownership: Ownership) -> tuple[Nodes, Nodes]:
 
 
 def _joined(
-    graph: Regrouped, inside: Nodes, count: int, patterns: Nodes, heads: Nodes
+    graph: WithAutograd, inside: Nodes, count: int, patterns: Nodes, heads: Nodes
 ) -> tuple[Nodes, Nodes]:
     """A group's number for each of `count` patterns, and for each node that detaching would free.
 

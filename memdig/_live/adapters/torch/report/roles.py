@@ -3,20 +3,19 @@
 import gc
 import math
 from collections import deque
-from collections.abc import Iterable, Mapping
-from functools import cached_property
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from ..._model.records import NO_ROLES, ROLES, FrozenDict
-from ..._runtime.cpython import instances
-from ..graph.graph import Graph
-from ..graph.ownership import Ownership
-from ..kernels.codes import BACKING, STEP, Mask, Nodes
-from ..kernels.vectors import NO_NODES, as_nodes, positions_in, rows_of, sum_by, where
-from .autograd import Regrouped
-from .edge_sets import labelled
+from ....._base.lazy import cached_property
+from ....._model.records import ROLES
+from ....._runtime.cpython import instances
+from ....graph.graph import Graph
+from ....graph.ownership import Ownership
+from ....kernels.codes import BACKING, STEP, Mask, Nodes
+from ....kernels.vectors import NO_NODES, as_nodes, positions_in, rows_of, sum_by, where
+from .graphs import WithAutograd, labelled
 
 _TENSOR, _PARAMETER = "torch.Tensor", "torch.nn.parameter.Parameter"
 _MODULE, _OPTIMIZER = "torch.nn.modules.module.Module", "torch.optim.optimizer.Optimizer"
@@ -32,18 +31,14 @@ class Roles:
         self._modules, self._optimizers = self._instances(_MODULE), self._instances(_OPTIMIZER)
         self.has_model = bool(len(self._modules) or len(self._optimizers) or len(self._parameters))
 
-    def totals(self, total: int) -> Mapping[str, int]:
+    def totals(self) -> dict[str, int]:
         """Only data has a role; the objects around it are "other"."""
-        if not self.has_model:
-            return NO_ROLES
         firsts = self._ownership.first_pairs
         roles = self._of_nodes[self._ownership.stores[firsts]]
-        sizes = sum_by(roles, self._ownership.store_bytes[firsts], len(ROLES)).tolist()[:_OTHER]
-        return FrozenDict(zip(ROLES, [*sizes, total - sum(sizes)], strict=True))
+        sizes = sum_by(roles, self._ownership.store_bytes[firsts], len(ROLES)).tolist()
+        return dict(zip(ROLES, sizes, strict=True))
 
-    def parameter_count(self) -> int | None:
-        if not self.has_model:
-            return None
+    def parameter_count(self) -> int:
         rows = self._graph.walk.described_rows
         places = where(np.isin(as_nodes(rows.nodes), self._parameters))
         return sum(math.prod(rows.shapes[place]) for place in places.tolist())
@@ -87,7 +82,7 @@ class Roles:
     def _of_nodes(self) -> Nodes:
         graph = self._graph
         roles = np.full(graph.count, _OTHER, np.int32)
-        if isinstance(graph, Regrouped):
+        if isinstance(graph, WithAutograd):
             roles[graph.is_inside] = _ACTIVATIONS
             # A view that has a grad_fn may be of anything. If of an activation, its base has one.
             rows = graph.walk.described_rows

@@ -7,30 +7,25 @@ hundreds of characters long. The regrouped graph has the same nodes, and other e
 """
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
-from ..._runtime.cpython import classes
-from ..graph.graph import Graph
-from ..kernels.codes import BACKING, CUT, EMPTY, FREE, LATE, STEP, Ints, Mask, Nodes
-from ..kernels.vectors import rank_in_run, rows_of, where
-from ..walk.labels import BUFFER, INDEX, NO_POSITION, Label
-from ..walk.result import Edges, Walk
-from .edge_sets import components, first_alike, labelled
+from ....._base.lazy import cached_property
+from ....._model.autograd_paths import SAVED_FOR_BACKWARD
+from ....._runtime.cpython import classes
+from ....graph.graph import Graph
+from ....kernels.codes import BACKING, CUT, EMPTY, FREE, LATE, STEP, Ints, Mask, Nodes
+from ....kernels.vectors import rank_in_run, rows_of, where
+from ....report.extension import Regrouped
+from ....walk.labels import BUFFER, INDEX, NO_POSITION, Label
+from ....walk.result import Edges
 
-_ENTRY = ".grad_fn<saved for backward>"
+_ENTRY = f".grad_fn<{SAVED_FOR_BACKWARD}>"
 _ACCUMULATOR = "AccumulateGrad"
 _LEAF = "leaf"
 
 
-class Regrouped(Graph):
-    """`original` has the paths that Python can follow."""
-
-    def __init__(self, walk: Walk, original: Graph) -> None:
-        super().__init__(walk, sizes=original.sizes)
-        self.original = original
-
+class WithAutograd(Regrouped):
     @cached_property
     def entries(self) -> Nodes:
         """The edges from tensors to their autograd graphs."""
@@ -43,16 +38,16 @@ class Regrouped(Graph):
 
 
 def regrouped(graph: Graph) -> Graph:
-    """The graph itself, if it has no autograd operation or has been regrouped."""
+    """The graph itself, if it has no autograd operation."""
     table = graph.type_table
     names = {
         number: classes.qualname(cls)
         for number, (cls, facts) in enumerate(zip(table.classes, table.facts, strict=True))
         if facts.describe and classes.lookup(cls, "_sequence_nr") is not classes.MISSING
     }
-    if not names or isinstance(graph, Regrouped):
+    if not names:
         return graph
-    return Regrouped(replace(graph.walk, edges=_Regrouping(graph, names).edges()), graph)
+    return WithAutograd(replace(graph.walk, edges=_Regrouping(graph, names).edges()), graph)
 
 
 class _Regrouping:
@@ -79,7 +74,7 @@ class _Regrouping:
         self._targets: Nodes = graph.targets[self._old[is_followed]]
         self._heads = self._find_heads()
         # Backwards, so that a head stands for its group only if it is alone in it.
-        last = first_alike(self._heads[::-1], self._name_of[::-1])[::-1]
+        last = _first_alike(self._heads[::-1], self._name_of[::-1])[::-1]
         self._groups = len(last) - 1 - last
         self._claims = labelled(graph, BUFFER)
         self._buffers = np.arange(graph.count, dtype=np.int32)
@@ -137,12 +132,12 @@ class _Regrouping:
         callers = np.append(self._sources[shared].repeat(degrees)[is_leaf], self._sources[is_item])
         savers = np.append(onward[shared].repeat(degrees)[is_leaf], self._sources[is_item])
         items = np.append(graph.targets[edges[is_leaf]], self._targets[is_item])
-        is_new = first_alike(self._heads[callers], items) == np.arange(len(items))
+        is_new = _first_alike(self._heads[callers], items) == np.arange(len(items))
         return self._heads[callers][is_new], savers[is_new], items[is_new]
 
     def _link_items(self, heads: Nodes, savers: Nodes, items: Nodes) -> None:
         # Tensors over one buffer go under the first of them, so that one operation has its bytes.
-        firsts = first_alike(heads, self._own_buffers(items))
+        firsts = _first_alike(heads, self._own_buffers(items))
         again = where(firsts != np.arange(len(items)))
         again = again[firsts[again].argsort(kind="stable")]
         label = self._labels.number(Label("<again ", ">", folds=True))
@@ -165,7 +160,7 @@ class _Regrouping:
         is_other_way[self._old] = False
         is_shared = np.zeros(graph.count, bool)
         is_shared[graph.targets[is_other_way]] = is_shared[0] = True
-        is_shared[items[first_alike(items) != np.arange(len(items))]] = True
+        is_shared[items[_first_alike(items) != np.arange(len(items))]] = True
         return np.where(is_shared[items], items, self._buffers[items])
 
     def _needless_claims(self, items: Nodes) -> Nodes:
@@ -192,3 +187,28 @@ def _with_links(edges: Edges, links: Ints) -> Edges:
         link_labels=np.insert(edges.link_labels, among_links, labels),
         link_positions=np.insert(edges.link_positions, among_links, positions),
     )
+
+
+def labelled(graph: Graph, step: str | int) -> Nodes:
+    """The edges that adapters added with this step or label, but for excluded ones."""
+    label = graph.walk.labels.parse(step)[0] if isinstance(step, str) else step
+    edges: Nodes = graph.walk.edges.linked[graph.walk.edges.link_labels == label]
+    return edges[graph.costs[edges] != CUT]  # type: ignore[no-any-return]
+
+
+def components(count: int, sources: Ints, targets: Ints) -> Nodes:
+    """For each of `count` points, the lowest one that these edges join it to, either way."""
+    lowest = np.arange(count, dtype=np.int32)
+    while (apart := lowest[sources] != lowest[targets]).any():
+        sources, targets = lowest[sources[apart]], lowest[targets[apart]]
+        np.minimum.at(lowest, np.maximum(sources, targets), np.minimum(sources, targets))
+        while not np.array_equal(further := lowest[lowest], lowest):
+            lowest = further
+    return lowest
+
+
+def _first_alike(values: Ints, other_values: Ints | int = 0) -> Nodes:
+    """For each place, the first place with the same values."""
+    keys = values.astype(np.int64) << 32 | other_values
+    _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
+    return firsts[which].astype(np.int32)

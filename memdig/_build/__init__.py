@@ -1,0 +1,1 @@
+"""The one builder: a source's parts are summed, folded and frozen into a report."""
