@@ -2,6 +2,7 @@ import gc
 import importlib
 import os
 import sys
+import sysconfig
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -20,9 +21,13 @@ NO_SKIPS = bool(os.environ.get("MEMDIG_NO_SKIPS"))
 
 
 def pytest_collection_modifyitems(config, items):
-    if sys.platform != "linux":
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("linux")])
-        items[:] = [item for item in items if not item.get_closest_marker("linux")]
+    is_lacking = {
+        "linux": sys.platform != "linux",
+        "needs_gil": sysconfig.get_config_var("Py_GIL_DISABLED"),
+    }
+    for marker in filter(is_lacking.get, is_lacking):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker(marker)])
+        items[:] = [item for item in items if not item.get_closest_marker(marker)]
 
 
 def pytest_collection_finish():

@@ -1,20 +1,22 @@
-"""What the allocators set aside for a block, what they have handed out, and what they keep."""
+"""What glibc's malloc and Python's own allocator set aside for a block."""
 
 import ctypes
 import os
-import re
 import struct
 import sys
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .memory import WORD, library_at, try_read, try_words, word_at, words_at
-from .modules import imported
+from .cpython.interpreter import FREE_THREADED
+from .memory import WORD, Words, library_at, try_read, try_words, words_at
+from .probes import attempt
+from .usage import Usage, arrow_usage, malloc_usage, pymalloc_usage
 
-Sizes = NDArray[np.int64]
-S = TypeVar("S", int, Sizes)
+__all__ = ["Usage", "arrow_usage", "malloc_usage", "pymalloc_usage"]
+
+S = TypeVar("S", int, Words)
 
 THREAD_HEAP = 64 * 1024 * 1024
 
@@ -24,10 +26,16 @@ _LARGEST_POOLED = 512
 _POOL_BYTES = 1 << 14
 _POOL_SIZE_FIELDS = 4 * WORD + 4
 _PAGE = 4096
+# A glibc chunk's header is the word before the block: its size, with flags in the low bits.
 _MAPPED, _FLAGS = 2, 7
 _MOST_ROUNDING, _LARGEST_SPARE = 5 * WORD, 1 << 36
+_PROBE_SIZES = range(2000, 4000, 500)
+
+_USES_MIMALLOC = FREE_THREADED or "mimalloc" in os.environ.get("PYTHONMALLOC", "")
 # Python keeps small objects in pools of its own, unless PYTHONMALLOC says otherwise.
-_HAS_POOLS = sys.getallocatedblocks() > 0
+_HAS_POOLS = sys.getallocatedblocks() > 0 and not _USES_MIMALLOC
+# Under `-X dev`, each block has two words in front, which end in these bytes, and one behind.
+_DEBUG_BYTES = 3 * WORD * (try_read(id(_sample := object()) - 7, 7) == b"\xfd" * 7)
 
 
 def malloc_slack(sizes: S) -> S:
@@ -41,24 +49,58 @@ def object_slack(size: int) -> int:
     return -size % _ALIGNMENT if _HAS_POOLS and size <= _LARGEST_POOLED else malloc_slack(size)
 
 
+def _follows_header(address: int, size: int) -> bool:
+    [header] = try_words(address - WORD, 1) or [0]
+    is_whole_page = header & _MAPPED and size < header <= _PAGE + _FLAGS
+    return bool(is_whole_page) or 0 <= (header & ~_FLAGS) - size - malloc_slack(size) <= _ALIGNMENT
+
+
+def _probe_chunks() -> bool:
+    malloc = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)(("malloc", ctypes.pythonapi))
+    blocks = list(map(malloc, _PROBE_SIZES))
+    have_headers = all(map(_follows_header, blocks, _PROBE_SIZES))
+    for block in blocks:
+        ctypes.pythonapi.free(ctypes.c_void_p(block))
+    return have_headers
+
+
 def _has_chunk_headers() -> bool:
-    """Whether a large object follows a word with the size of its block, as with glibc's malloc."""
-    # With another allocator, the page before an object may not be mapped.
-    probes = [probe for probe in map(bytes, range(2000, 4000, 500)) if id(probe) % _PAGE]
-    for probe in probes:
-        size, chunk = sys.getsizeof(probe), word_at(id(probe) - WORD) & ~_FLAGS
-        if not 0 <= chunk - size - malloc_slack(size) <= _ALIGNMENT:
-            return False
-    return sys.platform == "linux" and bool(probes)
+    if sys.platform != "linux":
+        return False
+    # Only glibc's malloc is expected to have them, and it can be slow to say that it is in use.
+    return _probe_chunks() or bool(
+        malloc_usage() and attempt("malloc's blocks", _probe_chunks, bytes)
+    )
 
 
 HAS_CHUNK_HEADERS = _has_chunk_headers()
+_OBJECTS_ARE_CHUNKS = HAS_CHUNK_HEADERS and all(
+    _follows_header(id(probe), sys.getsizeof(probe)) for probe in map(bytes, _PROBE_SIZES)
+)
 
 
-def spare_after_malloc(addresses: Sizes, sizes: Sizes) -> Sizes:
+def allocated_size(pointer: int) -> int | None:
+    """The size of the block that glibc's malloc returned this pointer for."""
+    header = try_words(pointer - WORD, 1) if HAS_CHUNK_HEADERS else None
+    size = (header[0] & ~_FLAGS) - 2 * WORD if header else 0
+    return size if size > 0 and try_read(pointer + size - 1, 1) else None
+
+
+def mapped_chunk_bytes(first_words: Words, second_words: Words) -> Words:
+    """Given the first two words of pages: the size of the mmapped chunk that starts each, or 0.
+
+    Since glibc 2.43, its header says two words less than the whole pages that it has.
+    """
+    sizes = second_words & ~_FLAGS
+    pages = (sizes + _ALIGNMENT) & -_PAGE
+    is_chunk = (first_words == 0) & (second_words & _FLAGS == _MAPPED) & (pages >= sizes)
+    return np.where(is_chunk & (sizes > 0) & (sizes % _ALIGNMENT == 0), pages, 0)
+
+
+def spare_after_malloc(addresses: Words, sizes: Words) -> Words:
     """How much larger than `sizes` the blocks of held, untracked objects are, beyond rounding."""
     spare = np.zeros_like(sizes)
-    if not HAS_CHUNK_HEADERS:
+    if not _OBJECTS_ARE_CHUNKS:
         return spare
     headers = words_at(addresses - WORD)
     beyond = (headers & ~_FLAGS) - sizes
@@ -66,18 +108,18 @@ def spare_after_malloc(addresses: Sizes, sizes: Sizes) -> Sizes:
     if len(at):
         at = at[(headers[at] & WORD == 0) & (headers[at] > _LARGEST_POOLED * _HAS_POOLS)]
         at = at[(headers[at] & _MAPPED == 0) | (beyond[at] > 2 * _PAGE)]
-        at = at[(_pool_blocks(addresses[at]) == 0) & ~_are_static(addresses[at])]
+        at = at[(pool_blocks(addresses[at]) == 0) & ~_are_static(addresses[at])]
         spare[at] = beyond[at] - malloc_slack(sizes[at])
     return spare
 
 
-def spare_in_pools(addresses: Sizes, sizes: Sizes) -> Sizes:
+def spare_in_pools(addresses: Words, sizes: Words) -> Words:
     """The same for objects in Python's own pools. It takes a system call for each pool."""
-    beyond = _pool_blocks(addresses) - sizes
+    beyond = pool_blocks(addresses) - sizes - _DEBUG_BYTES
     return np.where(beyond >= _ALIGNMENT, beyond - _ALIGNMENT // 2, 0)
 
 
-def _pool_blocks(addresses: Sizes) -> Sizes:
+def pool_blocks(addresses: Words) -> Words:
     """The size of the blocks in each object's pool, or 0 if it is in none."""
     pools, which = np.unique(addresses & -_POOL_BYTES, return_inverse=True)
     return np.array(list(map(_block_size, pools.tolist())), np.int64)[which]
@@ -91,7 +133,21 @@ def _block_size(pool: int) -> int:
     return size if size <= _LARGEST_POOLED and last_offset == _POOL_BYTES - size else 0
 
 
-def _are_static(addresses: Sizes) -> NDArray[np.bool_]:
+def has_size(address: int, size: int) -> bool:
+    """Whether the small block around an address has this size. True if no pool can tell."""
+    spare = _block_size(address & -_POOL_BYTES) - _DEBUG_BYTES - size
+    return not _HAS_POOLS or 0 <= spare < _ALIGNMENT
+
+
+def _probe_pools() -> bool:
+    return all(has_size(id(probe), sys.getsizeof(probe)) for probe in map(bytes, (50, 300)))
+
+
+if not attempt("the pools of Python's allocator", _probe_pools, bytes):
+    _HAS_POOLS = _OBJECTS_ARE_CHUNKS = False
+
+
+def _are_static(addresses: Words) -> NDArray[np.bool_]:
     """The word before an object in a library's own data is its neighbour's."""
     _, firsts, which = np.unique(addresses // _PAGE, return_index=True, return_inverse=True)
     return np.array([library_at(at) is not None for at in addresses[firsts].tolist()], bool)[which]
@@ -102,63 +158,3 @@ def is_thread_heap(start: int) -> bool:
     header = try_words(start, 4) if HAS_CHUNK_HEADERS and not start % THREAD_HEAP else None
     arena, _, size, usable = header or (0, 0, 0, 0)
     return 0 < arena % THREAD_HEAP < _PAGE and 0 < size <= usable <= THREAD_HEAP
-
-
-_STATISTICS_ROOM = 16 * 1024
-_FIELDS = "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost"
-
-
-class _Mallinfo2(ctypes.Structure):
-    _fields_ = [(name, ctypes.c_size_t) for name in _FIELDS.split()]
-
-
-class Usage(NamedTuple):
-    in_use: int
-    free: int
-
-
-class MallocUsage(NamedTuple):
-    """Bytes over all arenas. `mapped` is the part of `in_use` that has mappings of its own."""
-
-    in_use: int
-    mapped: int
-    free: int
-
-
-_mallinfo2 = getattr(ctypes.PyDLL(None), "mallinfo2", None) if sys.platform == "linux" else None
-if _mallinfo2 is not None:
-    _mallinfo2.restype = _Mallinfo2
-if os.name == "posix":
-    _open_text = ctypes.pythonapi["fmemopen"]
-    _open_text.restype = ctypes.c_void_p
-
-
-def malloc_usage() -> MallocUsage | None:
-    """None without glibc 2.33 or later, or where another malloc has taken its place."""
-    if _mallinfo2 is None or not (info := _mallinfo2()).arena:
-        return None
-    return MallocUsage(info.uordblks + info.hblkhd, info.hblkhd, info.fordblks)
-
-
-def pymalloc_usage() -> Usage | None:
-    """Python's allocator of small objects gives its figures only as text, to a C stream."""
-    if os.name != "posix" or not hasattr(ctypes.pythonapi, "_PyObject_DebugMallocStats"):
-        return None
-    text = ctypes.create_string_buffer(_STATISTICS_ROOM)
-    stream = ctypes.c_void_p(_open_text(text, ctypes.c_size_t(len(text) - 1), b"w"))
-    if not stream:
-        return None
-    ctypes.pythonapi._PyObject_DebugMallocStats(stream)
-    ctypes.pythonapi.fclose(stream)
-    lines = rb"(?:allocated blocks|available blocks|unused pools)[^=\n]*= *([\d,]+)"
-    figures = [int(figure.replace(b",", b"")) for figure in re.findall(lines, text.value)]
-    return Usage(figures[0], figures[1] + figures[2]) if len(figures) == 3 else None
-
-
-def arrow_usage() -> Usage | None:
-    """`free` is the most that the pool can be keeping. None if it only passes on to malloc."""
-    default_pool = imported("pyarrow.lib", "default_memory_pool")
-    if default_pool is None or (pool := default_pool()).backend_name == "system":
-        return None
-    in_use = pool.bytes_allocated()
-    return Usage(in_use, max((pool.max_memory() or 0) - in_use, 0))

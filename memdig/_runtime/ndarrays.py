@@ -2,7 +2,6 @@
 
 import array
 import mmap
-import sys
 from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
@@ -11,7 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .cpython import classes, instances
-from .memory import OBJECT_HEADER, WORD, AddressSpace, words_at
+from .memory import (
+    OBJECT_HEADER,
+    WORD,
+    AddressSpace,
+    Words,
+    ints_at,
+    lengths,
+    try_object,
+    try_words,
+    words_at,
+)
+from .probes import attempt
 
 Array = NDArray[Any]
 
@@ -32,39 +42,72 @@ RELEASED: Any = object()
 _LONGEST_CHAIN = 10_000
 
 
-def ownership(addresses: NDArray[np.int64]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+def _probe_fields() -> bool:
+    owner = np.zeros((3, 5))
+    view = owner[1:, :4]
+    data, ndim, shape, _, base, dtype, flags = try_words(id(view) + _DATA_FIELD, 7) or []
+    found = data, ndim & 0xFFFFFFFF, try_words(shape, 2), base, dtype, flags & 0xFFFF
+    return found == (view.ctypes.data, 2, [2, 4], id(owner), id(view.dtype), view.flags.num)
+
+
+_FIELDS_KNOWN = attempt("numpy's arrays", _probe_fields, np.ndarray)
+
+
+def _field(addresses: Words, offset: int, ask: Callable[[Array], int]) -> Words:
+    """One field of held arrays. If the probe has failed, each array is asked instead."""
+    if _FIELDS_KNOWN:
+        return (ints_at if offset in (_NDIM_FIELD, _FLAGS_FIELD) else words_at)(addresses + offset)
+    return np.array(list(map(ask, _arrays_at(addresses))), np.int64)
+
+
+def _arrays_at(addresses: Words) -> list[Array]:
+    kinds = classes.family(np.ndarray)
+    return [try_object(at, kinds) for at in addresses.tolist()]
+
+
+def ownership(addresses: Words) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """For held arrays: whether each owns its data, and whether it has a base."""
-    flags = _int_at(addresses + _FLAGS_FIELD)
+    flags = _field(addresses, _FLAGS_FIELD, lambda values: flags_of(values).num)
     return (flags & _OWNS_DATA) != 0, base_addresses(addresses) != 0
 
 
-def base_addresses(addresses: NDArray[np.int64]) -> NDArray[np.int64]:
-    return words_at(addresses + _BASE_FIELD)
+def base_addresses(addresses: Words) -> Words:
+    return _field(addresses, _BASE_FIELD, lambda a: 0 if base_of(a) is None else id(base_of(a)))
 
 
-def dtype_addresses(addresses: NDArray[np.int64]) -> NDArray[np.int64]:
-    return words_at(addresses + _DTYPE_FIELD)
+def dtype_addresses(addresses: Words) -> Words:
+    return _field(addresses, _DTYPE_FIELD, lambda values: id(dtype_of(values)))
 
 
-def dimensions(addresses: NDArray[np.int64]) -> NDArray[np.int64]:
-    return _int_at(addresses + _NDIM_FIELD)
+def data_addresses(addresses: Words) -> Words:
+    return _field(addresses, _DATA_FIELD, lambda values: plain(values).ctypes.data)
 
 
-def shapes(addresses: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def dimensions(addresses: Words) -> Words:
+    return _field(addresses, _NDIM_FIELD, lambda values: len(shape_of(values)))
+
+
+def shapes(addresses: Words) -> tuple[Words, Words]:
     """For held arrays: each one's number of dimensions, and all their lengths end to end."""
     counts = dimensions(addresses)
-    ends = counts.cumsum()
-    first_lengths = words_at(addresses + _SHAPE_FIELD) - (ends - counts) * WORD
+    if not _FIELDS_KNOWN:
+        return counts, np.array([n for a in _arrays_at(addresses) for n in shape_of(a)], np.int64)
+    first_lengths = words_at(addresses + _SHAPE_FIELD) - (counts.cumsum() - counts) * WORD
     return counts, words_at(first_lengths.repeat(counts) + np.arange(counts.sum()) * WORD)
 
 
-def _int_at(addresses: NDArray[np.int64]) -> NDArray[np.int64]:
-    words = words_at(addresses)
-    return words >> 32 if sys.byteorder == "big" and WORD == 8 else words & 0xFFFFFFFF
+def wide_copy_bytes(strings: Words) -> Words:
+    """Once pickled or put in a buffer, an `np.str_` also has its text at 4 bytes a character."""
+    return np.where(words_at(strings + str.__basicsize__), 4 * lengths(strings), 0)
 
 
-def data_addresses(addresses: NDArray[np.int64]) -> NDArray[np.int64]:
-    return words_at(addresses + _DATA_FIELD)
+def _probe_strings() -> bool:
+    probes: list[Any] = [np.str_("fresh"), np.str_("exported")]
+    memoryview(probes[1]).release()
+    return bool(wide_copy_bytes(np.array(list(map(id, probes)))).tolist() == [0, 32])
+
+
+attempt("numpy's strings", _probe_strings, np.str_)
 
 
 def plain(values: Array) -> Array:

@@ -23,7 +23,7 @@ def _describe(data: Any) -> Contents:
     buffers: list[Buffer] = []
     if size > _INLINE_BYTES:
         buffers = [(address, size, "heap" if owns else BORROWED)]
-    is_handle = not kept and "_arr" not in attributes and _holds_pointer(type(data), address)
+    is_handle = not kept and "_arr" not in attributes and _holds_pointer(data, type(data), 0)
     if parent is not None and _is_pointer(type(parent)):
         # `pointer.contents`: the memory is sized here, so the pointer is no mystery.
         parent, kept = None, _DATA["_objects"].__get__(parent)
@@ -42,17 +42,17 @@ def _is_pointer(cls: type) -> bool:
     return classes.inherits(cls, ctypes.c_void_p) or classes.inherits(cls, ctypes._Pointer)
 
 
-def _holds_pointer(cls: type, address: int) -> bool:
-    """Whether the value is, or has a field that is, a pointer other than NULL."""
+def _holds_pointer(data: Any, cls: type, offset: int) -> bool:
+    """Whether this part of the data is, or has a field that is, a pointer other than NULL."""
     if _is_pointer(cls):
-        return bool(ctypes.c_void_p.from_address(address).value)
+        return bool(ctypes.c_void_p.from_buffer_copy(data, offset).value)
     if classes.inherits(cls, ctypes.Array):
         item, length = classes.lookup(cls, "_type_"), classes.lookup(cls, "_length_")
-        pointers = (ctypes.c_size_t * length).from_address(address) if _is_pointer(item) else ()
-        return any(pointers)
+        return _is_pointer(item) and any((ctypes.c_size_t * length).from_buffer_copy(data, offset))
     fields = classes.lookup(cls, "_fields_")
     return fields is not classes.MISSING and any(
-        _holds_pointer(field[1], address + classes.lookup(cls, field[0]).offset) for field in fields
+        _holds_pointer(data, field[1], offset + classes.lookup(cls, field[0]).offset)
+        for field in fields
     )
 
 

@@ -5,9 +5,10 @@ from typing import Any
 
 import faiss
 
+from ..._runtime.allocators import allocated_size
 from ..._runtime.memory import try_words
 from .formula import UNKNOWN, Formula
-from .native import allocated_size, cpp_class
+from .native import cpp_class
 
 _INDEX_BYTES, _LIST_BYTES, _ID_BYTES, _MAP_ENTRY_BYTES = 500, 150, 8, 42
 _LISTS_SAMPLED = 256

@@ -1,18 +1,16 @@
 """Python's functions and builtin methods."""
 
-import sys
 from inspect import CO_NESTED
 from itertools import compress
 from operator import attrgetter
-from typing import Any
+from types import FunctionType
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..._runtime.cpython import classes
-from ..._runtime.cpython.functions import stored_annotations
+from ..._runtime.cpython import classes, fields
 from ..._runtime.cpython.instances import instance_dict
 from ..._runtime.cpython.references import attribute_references
+from ..._runtime.memory import reference_counts
 from .batch import Batch
 
 
@@ -35,21 +33,22 @@ def describe_functions(batch: Batch) -> None:
 
 
 def _follow_own_notes(batch: Batch) -> None:
-    """Each run of an inner `def` makes its annotations anew, and may build its documentation."""
-    notes = {
-        ".__doc__": list(map(attrgetter("__doc__"), batch.objects)),
-        "<annotations>": stored_annotations(batch.objects),
-    }
+    """Each run of an inner `def` makes its annotations anew, and may build its documentation.
+
+    What a function shares with another, or with its class, is left to `walk.adoption`.
+    """
+    notes = {step: fields.function_notes(batch.objects, step) for step in fields.NOTES}
+    notes[".__doc__"] = list(map(attrgetter("__doc__"), batch.objects))
     for step, found in notes.items():
-        is_own = _reference_counts(found) == _OWN_REFERENCES + 1
+        is_own = reference_counts(found) == 1
+        if step == "<annotate>":
+            is_own[is_own] = [not _sees_class(note) for note in compress(found, is_own)]
         batch.internals(step, list(compress(found, is_own)), np.flatnonzero(is_own))
 
 
-def _reference_counts(objects: list[Any]) -> NDArray[np.int64]:
-    return np.fromiter(map(sys.getrefcount, objects), np.int64, len(objects))
-
-
-_OWN_REFERENCES = _reference_counts([object()])[0]
+def _sees_class(annotate: object) -> bool:
+    """A method's lazy annotations keep the whole namespace of its class."""
+    return type(annotate) is FunctionType and "__classdict__" in annotate.__code__.co_freevars
 
 
 def describe_builtins(batch: Batch) -> None:

@@ -5,13 +5,13 @@ from contextlib import suppress
 from functools import WRAPPER_ASSIGNMENTS, partial
 from typing import Any
 
-from ..._runtime.allocators import HAS_CHUNK_HEADERS
+from ..._runtime.allocators import HAS_CHUNK_HEADERS, allocated_size
 from ..._runtime.cpython import instances
 from ..._runtime.cpython.references import attribute_references
 from ..._runtime.memory import WORD
 from ..._runtime.ndarrays import Array, address_of
 from .contents import BORROWED, Buffer, Contents
-from .native import allocated_size, ndarray_over
+from .native import ndarray_over
 
 # Descriptions of where and how to compute, which belong to the program.
 _SETTINGS = ("Client", "Device", "DeviceList", "PartitionSpec", "PyTreeRegistry", "Sharding")

@@ -10,7 +10,7 @@ import numpy as np
 from ..._runtime import ndarrays
 from ..._runtime.cpython import classes, instances
 from ..._runtime.cpython.references import attribute_references
-from ..._runtime.memory import OBJECT_HEADER, WORD, try_words, word_at
+from ..._runtime.memory import OBJECT_HEADER, WORD, try_words, word_in
 from .contents import Contents
 from .stdlib_ import mapping_buffers
 
@@ -68,7 +68,7 @@ def _flags(flags: object) -> Contents:
 
 def _calendar(calendar: object) -> Contents:
     """Its struct begins with the two ends of its list of holidays; `.holidays` is a copy."""
-    start, stop = (word_at(id(calendar) + OBJECT_HEADER + at * WORD) for at in (0, 1))
+    start, stop = (word_in(calendar, OBJECT_HEADER + at * WORD) for at in (0, 1))
     return Contents(overhead=stop - start)
 
 
@@ -87,7 +87,7 @@ def _dtype(dtype: np.dtype[Any]) -> Contents:
 
 def _string_arena(dtype: np.dtype[Any]) -> Contents:
     """StringDType keeps its array's text in an arena, behind the last field of its C struct."""
-    allocator = try_words(word_at(id(dtype) + classes.basic_size(type(dtype)) - WORD), 6)
+    allocator = try_words(word_in(dtype, classes.basic_size(type(dtype)) - WORD), 6)
     raw_malloc = ctypes.cast(ctypes.pythonapi.PyMem_RawMalloc, ctypes.c_void_p).value
     if allocator is None or allocator[0] != raw_malloc or not 0 <= allocator[3] <= allocator[4]:
         return Contents(unmeasured="This numpy does not show how much text a StringDType holds.")

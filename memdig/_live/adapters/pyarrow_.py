@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..._runtime.cpython import classes
-from ..._runtime.memory import OBJECT_HEADER, WORD, try_words, word_at
+from ..._runtime.memory import OBJECT_HEADER, WORD, try_words, word_in
 from ..._runtime.ndarrays import Array
 from .contents import BORROWED, Buffer, Contents
 from .native import arrow_allocation, cpp_class, held_ndarray, ndarray_over
@@ -133,7 +133,7 @@ def _route_to_metadata(in_schema: bool) -> tuple[int, ...] | None:
 def _address(wrapper: Any) -> int | None:
     """A wrapper has a shared pointer to its C++ object, and then the same pointer bare."""
     size = classes.basic_size(classes.native_base(type(wrapper)))
-    words = [word_at(id(wrapper) + at) for at in range(OBJECT_HEADER, size, WORD)]
+    words = [word_in(wrapper, at) for at in range(OBJECT_HEADER, size, WORD)]
     pairs = zip(words, words[2:], strict=False)
     return next((shared for shared, bare in pairs if shared and shared == bare), None)
 
@@ -164,7 +164,7 @@ def _memory(buffers: list[Any]) -> tuple[list[Buffer], list[Array]]:
 def _cpp_fields(buffer: Any) -> list[int]:
     """The words of the C++ object, which say whose memory it is. Python's API does not."""
     for offset in range(OBJECT_HEADER + 2 * WORD, classes.basic_size(pa.Buffer), WORD):
-        fields = try_words(word_at(id(buffer) + offset), _BUFFER_WORDS)
+        fields = try_words(word_in(buffer, offset), _BUFFER_WORDS)
         if fields and fields[2:4] == [buffer.address, buffer.size]:
             return fields
     return []

@@ -1,13 +1,12 @@
 """scipy's native objects. Every sparse format is plain Python objects and ndarrays."""
 
-import ctypes
 import sys
 from typing import Any
 
+from ..._runtime.allocators import allocated_size
 from ..._runtime.cpython import classes
-from ..._runtime.memory import OBJECT_HEADER, WORD, try_words
+from ..._runtime.memory import OBJECT_HEADER, WORD, try_object, try_words
 from .contents import Contents
-from .native import allocated_size
 
 SMALL = ("scipy.spatial._ckdtree.cKDTreeNode",)
 
@@ -59,14 +58,11 @@ def describe_superlu(factors: Any) -> Contents:
     )
 
 
-def _matrix_at(pointer: int) -> object | None:
+def _matrix_at(pointer: int) -> Any:
     """The sparse matrix that a field points to. If scipy has changed its struct, there is none."""
     sparse = vars(sys.modules["scipy.sparse"])
     kinds = {id(sparse[name]) for name in ("csc_array", "csc_matrix") if name in sparse}
-    header = try_words(pointer, OBJECT_HEADER // WORD)
-    if header is None or header[-1] not in kinds:
-        return None
-    return ctypes.cast(pointer, ctypes.py_object).value  # type: ignore[no-any-return]
+    return try_object(pointer, kinds)
 
 
 ADAPTERS = {"scipy.sparse.linalg.SuperLU": describe_superlu, "scipy.spatial.cKDTree": _kd_tree}

@@ -8,21 +8,17 @@ from types import CodeType, FrameType
 from typing import Any
 
 from ..._runtime import ndarrays
-from ..._runtime.cpython import classes, frames
-from ..._runtime.cpython.instances import LAYOUT_KNOWN
-from ..._runtime.memory import OBJECT_HEADER, WORD, object_at, try_words, word_at
+from ..._runtime.cpython import classes, fields, frames
+from ..._runtime.cpython.references import dict_references
+from ..._runtime.memory import try_words
 from . import functions, openssl
 from .batch import Batch, Batched
 from .contents import BORROWED, MAPPING, Buffer, Contents
 from .formula import Measurable
 from .native import arrow_allocation, capsule_name, capsule_pointer
 
-_POINTER_TAGS = 3
 _SETTINGS_CAPSULES = (b"numpy.", b"mem_handler", b"BitGenerator")
 _NOTHING_MORE = Contents(sealed=True)
-# What the system's own lock takes: a semaphore, or a mutex and a condition variable.
-# Measured on Linux and under Wine; macOS's is worked out from its structs.
-_SYSTEM_LOCK_BYTES = {"win32": 64, "darwin": 120}.get(sys.platform, 32)
 _UNKNOWN_CAPSULE = Contents(
     unmeasured="A capsule points to native memory of unknown size.", sealed=True
 )
@@ -34,13 +30,8 @@ def _frame(frame: FrameType) -> Contents:
         caller = frame.f_back
         is_kept = caller is not None and frames.has_finished(caller)
         return _stored_call(frame, frame.f_globals, caller if is_kept else None)
-    return Contents(
-        children=[(f"<local {name}>", value) for name, value in frames.variables(frame)],
-        unmeasured=None
-        if frames.CAN_READ_VARIABLES
-        else "Its variables cannot be read as it runs.",
-        sealed=True,
-    )
+    variables = [(f"<local {name}>", value) for name, value in frames.variables(frame)]
+    return Contents(children=variables, sealed=True)
 
 
 def _stored_call(holder: Any, program: object = None, caller: FrameType | None = None) -> Contents:
@@ -54,7 +45,7 @@ def _stored_call(holder: Any, program: object = None, caller: FrameType | None =
     }
     variables = [
         (f"<local {name}>", unnamed[address])
-        for name, address in _local_addresses(holder, code)
+        for name, address in (frames.stored_variables(holder, code) if code else ())
         if address in unnamed
     ]
     for _, value in variables:
@@ -63,18 +54,9 @@ def _stored_call(holder: Any, program: object = None, caller: FrameType | None =
     return Contents(children=[*variables, (".f_back", caller)], internals=others, sealed=True)
 
 
-def _local_addresses(holder: object, code: CodeType | None) -> list[tuple[str, int]]:
-    """Locals and the stack fill the end of the object. `f_locals` would make it keep a dict."""
-    if code is None or not LAYOUT_KNOWN:
-        return []
-    names = frames.variable_names(code)
-    first = holder.__sizeof__() - (len(names) + code.co_stacksize) * WORD
-    if first < OBJECT_HEADER:
-        return []
-    return [
-        (name, word_at(id(holder) + first + at * WORD) & ~_POINTER_TAGS)
-        for at, name in enumerate(names)
-    ]
+def _frozen_dict(mapping: object) -> Contents:
+    """The collector is not shown its keys, if they are all strings."""
+    return Contents(children=dict_references(mapping, classes.native_base(type(mapping))))
 
 
 def _mapping_proxy(proxy: object) -> Contents:
@@ -112,19 +94,11 @@ def _mmap(mapping: mmap.mmap) -> Contents:
 
 
 def _bytes_io(stream: io.BytesIO) -> Contents:
-    """Its data is a `bytes` object, which it may share; `getvalue` could copy or resize that."""
-    if not LAYOUT_KNOWN:
-        return Contents(unmeasured="BytesIO does not tell how much it holds.")
-    try:
-        return Contents(backing=[object_at(id(stream) + OBJECT_HEADER)])
-    except ValueError:  # closed
-        return Contents()
+    return Contents(backing=[fields.stream_bytes(stream)])
 
 
 def _string_io(stream: io.StringIO) -> Contents:
-    if not LAYOUT_KNOWN:
-        return Contents(unmeasured="StringIO does not tell how much text it holds.")
-    length, room = (word_at(id(stream) + OBJECT_HEADER + at * WORD) for at in (2, 3))
+    length, room = fields.text_room(stream)
     if room >= length:
         return Contents(overhead=4 * room)
     return Contents(
@@ -144,9 +118,8 @@ def _capsule(capsule: object) -> Contents:
     return _UNKNOWN_CAPSULE
 
 
-def _locks(until: tuple[int, ...]) -> Batched:
-    """Before that version of Python, each points to a lock of the system's."""
-    size = _SYSTEM_LOCK_BYTES if sys.version_info < until else 0
+def _locks(*, reentrant: bool) -> Batched:
+    size = fields.lock_bytes(reentrant)
 
     def describe(batch: Batch) -> None:
         if classes.is_python_class(type(batch.objects[0])):  # a subclass has attributes too
@@ -171,6 +144,7 @@ ADAPTERS = {
     "builtins.builtin_function_or_method": Batched(functions.describe_builtins),
     "builtins.coroutine": _stored_call,
     "builtins.frame": _frame,
+    "builtins.frozendict": _frozen_dict,
     "builtins.function": Batched(functions.describe_functions),
     "builtins.generator": _stored_call,
     "builtins.mappingproxy": _mapping_proxy,
@@ -189,8 +163,8 @@ ADAPTERS = {
     "_lzma.LZMADecompressor": _working_state,
     "_ssl.MemoryBIO": openssl.memory_bio,
     "_ssl._SSLContext": _working_state,
-    "_thread.RLock": _locks(until=(3, 14)),
-    "_thread.lock": _locks(until=(3, 13, 1)),
+    "_thread.RLock": _locks(reentrant=True),
+    "_thread.lock": _locks(reentrant=False),
     "zlib.Compress": _working_state,
     "zlib.Decompress": _working_state,
 }

@@ -21,12 +21,12 @@ class Mapping(NamedTuple):
     kind: str
 
 
-def read_mappings() -> list[Mapping]:
-    """In the order of their addresses; none where the system does not list them."""
+def read_mappings(listing: bytes | None = None) -> list[Mapping]:
+    """In the order of their addresses, now or from an earlier `smaps`. None but on Linux."""
     try:
         rows = [
             (region, details.size(b"Rss"), b"nr" in details.flags)
-            for region, details in maps.detailed()
+            for region, details in maps.detailed(text=listing)
         ]
     except OSError:
         return []

@@ -9,8 +9,8 @@ from typing import BinaryIO
 import numpy as np
 
 from ..._model.records import KINDS
-from ..._runtime import ndarrays
-from ..._runtime.memory import OBJECT_HEADER, AddressSpace, words_at
+from ..._runtime import memory, ndarrays
+from ..._runtime.memory import AddressSpace
 from ..adapters.contents import BORROWED, MAPPING
 from ..kernels.codes import BACKING, Nodes, Sizes
 from ..kernels.vectors import as_nodes, as_sizes, distinct, spans, sum_by, where
@@ -88,7 +88,7 @@ class _Owners:
             if issubclass(state.type_table.classes[number], bytes):
                 addresses = state.addresses(nodes[-1])
                 starts.append(addresses + (bytes.__basicsize__ - 1))
-                lengths.append(words_at(addresses + OBJECT_HEADER))
+                lengths.append(memory.lengths(addresses))
             else:
                 ranges = np.array(list(map(_range_of, state.pick(nodes[-1]))), np.int64)
                 starts.append(ranges.reshape(-1, 2)[:, 0])

@@ -1,7 +1,6 @@
 """Decides, once for each type, how the walk treats its instances."""
 
 import io
-import sys
 import weakref
 from dataclasses import replace
 from functools import cached_property
@@ -10,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime.cpython import classes, fields, instances, published
+from ..._runtime.cpython import classes, fields, instances, interpreter, published
 from .. import adapters
 from ..adapters.contents import Contents
 from ..kernels.codes import (
@@ -149,8 +148,7 @@ def _mode(cls: type, native: type, *, described: bool) -> int:
             same_size = classes.basic_size(cls) == classes.basic_size(container)
             adds_nothing = native is container and same_size and not classes.dict_offset(cls)
             return items if adds_nothing else items | others
-    # In 3.13 an instance and its dict can both lead to one value.
-    is_plain = others and native is object and sys.version_info[:2] != (3, 13)
+    is_plain = others and native is object and not interpreter.SHOWS_VALUES_TWICE
     return others | READ_ONCE if is_plain else others
 
 

@@ -6,17 +6,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..._runtime import allocators, ndarrays
-from ..._runtime.cpython import classes, instances
-from ..._runtime.memory import OBJECT_HEADER, WORD, bytes_at, words_at
+from ..._runtime import allocators, ndarrays, probes
+from ..._runtime.cpython import classes, fields, instances
+from ..._runtime.memory import WORD
 from ..kernels.codes import Mask, Nodes, Sizes, SplitDict
 from ..kernels.vectors import CHUNK, NO_NODES, chunked, where
+from .result import Doubt
 from .state import WalkState
 
 _SMALLEST_INT = int.__basicsize__ + WORD
 # The interpreter has one of each small int, for good.
 _CACHED_INTS = np.array([id(n) for n in range(-5, 2048) if n is int(str(n))], np.int64)
-_HAS_TZINFO = OBJECT_HEADER + WORD
 # Rounding adds a few kB at most to fewer arrays, which therefore agree with `sys.getsizeof`.
 _MANY_ARRAYS = 100
 _MANY_BYTES, _SAMPLED, _POOLS_SAMPLED = 256, 4096, 32
@@ -37,18 +37,13 @@ def correct_sizes(state: WalkState, sizes: Sizes, types: Nodes, to_look_at: Mask
     for cls in (datetime.datetime, datetime.time):
         if (number := number_of(cls)) >= 0:
             for nodes in _in_chunks(where(types == number)):
-                is_naive = bytes_at(state.addresses(nodes) + _HAS_TZINFO) == 0
-                sizes[nodes[is_naive]] -= WORD
+                sizes[nodes[fields.lack_zones(state.addresses(nodes))]] -= WORD
     if (number := number_of(np.str_)) >= 0:
-        _add_wide_copies(state, sizes, where(types == number))
-
-
-def _add_wide_copies(state: WalkState, sizes: Sizes, strings: Nodes) -> None:
-    """Once pickled or put in a buffer, an `np.str_` also has its text at 4 bytes a character."""
-    for nodes in _in_chunks(strings):
-        addresses = state.addresses(nodes)
-        has_copy = words_at(addresses + classes.basic_size(str)) != 0
-        sizes[nodes] += has_copy * 4 * words_at(addresses + OBJECT_HEADER)
+        for nodes in _in_chunks(where(types == number)):
+            sizes[nodes] += ndarrays.wide_copy_bytes(state.addresses(nodes))
+    for reason, bears_on in probes.failures.copy().items():
+        if state.type_table.numbers_of(*bears_on):
+            state.doubts.append(Doubt(0, "unmeasured", reason))
 
 
 def _add_spare_room(state: WalkState, sizes: Sizes, types: Nodes, number: int) -> None:

@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import MemberDescriptorType
 from typing import Any
 
-from ..memory import library_at
+from ..memory import WORD, library_at, word_in
+from ..probes import attempt
+from .interpreter import FREE_THREADED, HAS_INLINE_VALUES
 
 _OF_TYPE = vars(type)
 
@@ -24,7 +26,7 @@ qualname: Callable[[type], str] = _OF_TYPE["__qualname__"].__get__
 _base: Callable[[type], type] = _OF_TYPE["__base__"].__get__
 _is_subclass: Callable[[type, type], bool] = _OF_TYPE["__subclasscheck__"]
 
-INLINE_VALUES = 1 << 2 if sys.version_info >= (3, 13) else 0
+INLINE_VALUES = 1 << 2 if HAS_INLINE_VALUES else 0
 MANAGED_WEAKREF = 1 << 3
 MANAGED_DICT = 1 << 4
 HEAP_TYPE = 1 << 9
@@ -34,12 +36,30 @@ _SUBCLASS_ENTRY_BYTES = 160  # a weak reference, and its key and slot in a dict
 
 MISSING: Any = object()
 
-_TRAVERSE_SLOT = 71  # Py_tp_traverse, fixed by the stable ABI
+_TRAVERSE_SLOT, _FREE_SLOT = 71, 74  # Py_tp_traverse and Py_tp_free, fixed by the stable ABI
 _get_slot = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int)(
     ("PyType_GetSlot", ctypes.pythonapi)
 )
 _BUILT_IN = {id(value) for names in (builtins, types) for value in vars(names).values()}
-_PYTHON_TRAVERSE = _get_slot(id(type("Probe", (), {})), _TRAVERSE_SLOT)
+
+
+def slot(cls: type, number: int) -> int:
+    """The address of one of the class's C functions, or 0. typeslots.h has the numbers."""
+    return _get_slot(id(cls), number) or 0
+
+
+def _find_free_slot() -> int:
+    """The one word of a class that has its `tp_free`, for classes that free in different ways."""
+    [offset] = [
+        at
+        for at in range(0, type.__sizeof__(object), WORD)
+        if all(word_in(cls, at) == slot(cls, _FREE_SLOT) for cls in (object, list))
+    ]
+    return offset
+
+
+_PYTHON_TRAVERSE = slot(type("Probe", (), {}), _TRAVERSE_SLOT)
+FREE_SLOT = None if FREE_THREADED else attempt("classes", _find_free_slot)
 
 
 def inherits(cls: type, base: type) -> bool:
@@ -98,7 +118,7 @@ def is_descriptor(value: object) -> bool:
 
 def is_python_class(cls: type) -> bool:
     """Whether a `class` statement made it, rather than an extension module."""
-    return bool(_get_slot(id(cls), _TRAVERSE_SLOT) == _PYTHON_TRAVERSE)
+    return slot(cls, _TRAVERSE_SLOT) == _PYTHON_TRAVERSE
 
 
 def layout_bases(cls: type) -> Iterator[type]:

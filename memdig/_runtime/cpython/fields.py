@@ -1,21 +1,32 @@
-"""The references in an object's C struct that the garbage collector is not shown.
+"""The fields of C structs that neither the garbage collector nor an attribute shows.
 
-A type that cannot be part of a cycle need not tell the collector what it refers to. Its fields are
-read through descriptors that only hand over a stored pointer.
+A type that cannot be part of a cycle need not tell the collector what it refers to. Its references
+are read through descriptors that only hand over a stored pointer.
 """
 
 import ctypes
 import datetime
+import gc
+import io
+import sys
+import threading
 from collections.abc import Iterable, Iterator
-from types import CodeType, MemberDescriptorType
+from types import CodeType, FunctionType, MemberDescriptorType
 from typing import Any
 
-from ..memory import OBJECT_HEADER, WORD, word_at
+import numpy as np
+
+from ..memory import OBJECT_HEADER, WORD, Words, object_at, try_words, word_in, words_at
+from ..probes import attempt
 from . import classes
-from .instances import LAYOUT_KNOWN
 
 _OBJECT, _OBJECT_OR_UNSET = 6, 16  # kinds of member, fixed by the stable ABI
 _READ_ONLY = 1
+_FIRST, _SECOND, _THIRD, _FOURTH = range(OBJECT_HEADER, OBJECT_HEADER + 4 * WORD, WORD)
+_DEFINITION = MemberDescriptorType.__basicsize__ - WORD
+# What the system's own lock takes: a semaphore, or a mutex and a condition variable.
+# Measured on Linux and under Wine; macOS's is worked out from its structs.
+_SYSTEM_LOCK_BYTES = {"win32": 64, "darwin": 120}.get(sys.platform, 32)
 
 
 class _Definition(ctypes.Structure):
@@ -38,7 +49,7 @@ _definitions: dict[int, _Definition] = {}
 
 
 def _definition(member: MemberDescriptorType) -> _Definition:
-    return _Definition.from_address(word_at(id(member) + MemberDescriptorType.__basicsize__ - WORD))
+    return _Definition.from_address(word_in(member, _DEFINITION))
 
 
 def _field_at(cls: type, offset: int) -> Any:
@@ -47,40 +58,51 @@ def _field_at(cls: type, offset: int) -> Any:
     return _new_member(cls, ctypes.addressof(_definitions.setdefault(offset, made)))
 
 
-def _unexposed() -> dict[int, dict[str, Any]]:
-    """The standard library's fields that are no members, where a probe confirms their places."""
-    found = {
-        id(cls): {".tzinfo": vars(cls)["tzinfo"]} for cls in (datetime.datetime, datetime.time)
-    }
-    if not LAYOUT_KNOWN:
-        return found
-    offset, name = datetime.timedelta(hours=1), "probe"
-    zone, places = datetime.timezone(offset, name), (OBJECT_HEADER, OBJECT_HEADER + WORD)
-    if [word_at(id(zone) + at) for at in places] == [id(offset), id(name)]:
-        zone_fields = [_field_at(datetime.timezone, at) for at in places]
-        found[id(datetime.timezone)] = dict(zip(("<offset>", "<name>"), zone_fields, strict=True))
-    if word_at(id(range(7)) + range.__basicsize__ - WORD) == id(7):
-        found[id(range)] = {"<length>": _field_at(range, range.__basicsize__ - WORD)}
-    code, after = _field_at.__code__, _definition(vars(CodeType)["co_filename"]).offset
-    places = after - 2 * WORD, after - WORD
-    pointers = [word_at(id(code) + at) for at in places]
-    if all(pointer > 1 << 16 and pointer % WORD == 0 for pointer in pointers):
-        kinds = [word_at(pointer + OBJECT_HEADER - WORD) for pointer in pointers]
-        if kinds == [id(tuple), id(bytes)]:
-            code_fields = [_field_at(CodeType, at) for at in places]
-            steps = "<variable names>", "<variable kinds>"
-            found[id(CodeType)] = dict(zip(steps, code_fields, strict=True))
-    return found
+def _probe_members() -> bool:
+    member = vars(type("Probe", (), {"__slots__": ("a", "b")}))["b"]
+    if not try_words(word_in(member, _DEFINITION), ctypes.sizeof(_Definition) // WORD):
+        return False
+    return (_definition(member).kind, _definition(member).offset) == (_OBJECT_OR_UNSET, _SECOND)
 
 
-_UNEXPOSED = _unexposed()
+def _confirmed(probe: object, expected: dict[str, tuple[int, type]]) -> dict[str, Any] | None:
+    """Descriptors by their steps, if the probe has an object of each type at each offset."""
+    for offset, cls in expected.values():
+        if try_words(word_in(probe, offset) + OBJECT_HEADER - WORD, 1) != [id(cls)]:
+            return None
+    return {step: _field_at(type(probe), offset) for step, (offset, _) in expected.items()}
+
+
+def _zone_fields() -> dict[str, Any] | None:
+    zone = datetime.timezone(datetime.timedelta(hours=1), "probe")
+    return _confirmed(zone, {"<offset>": (_FIRST, datetime.timedelta), "<name>": (_SECOND, str)})
+
+
+def _range_fields() -> dict[str, Any] | None:
+    return _confirmed(range(7), {"<length>": (_FOURTH, int)})
+
+
+def _code_fields() -> dict[str, Any] | None:
+    kinds = _definition(vars(CodeType)["co_filename"]).offset - WORD
+    expected: Any = {"<variable names>": (kinds - WORD, tuple), "<variable kinds>": (kinds, bytes)}
+    return _confirmed(_field_at.__code__, expected)
+
+
+_MEMBERS_KNOWN = attempt("C structs' members", _probe_members)
+# The standard library's fields that are no members.
+_UNEXPOSED: dict[int, Any] = {
+    **{id(cls): {".tzinfo": vars(cls)["tzinfo"]} for cls in (datetime.datetime, datetime.time)},
+    id(datetime.timezone): attempt("time zones", _zone_fields, datetime.timezone),
+    id(range): attempt("ranges", _range_fields, range),
+    id(CodeType): _MEMBERS_KNOWN and attempt("code", _code_fields, CodeType),
+}
 
 
 def hidden_from_collector(cls: type) -> dict[str, Any]:
     """A descriptor for each such field of the class's instances, by the step that names it."""
     found: dict[str, Any] = {}
     is_collected = classes.flags(cls) & classes.HAS_GC
-    for owner in classes.layout_bases(cls):
+    for owner in classes.layout_bases(cls) if _MEMBERS_KNOWN else ():
         is_shown = classes.flags(owner) & classes.HAS_GC or classes.is_python_class(owner)
         if owner is object or (is_collected and is_shown):
             continue
@@ -93,7 +115,7 @@ def hidden_from_collector(cls: type) -> dict[str, Any]:
             ):
                 elsewhere.add(definition.offset)  # one field can have two names
                 found.setdefault(f".{name}", member)
-        found |= _UNEXPOSED.get(id(owner), {})
+        found |= _UNEXPOSED.get(id(owner)) or {}
     if not is_collected and classes.dict_offset(cls) > 0:
         found[".__dict__"] = _field_at(cls, classes.dict_offset(cls))
     return found
@@ -111,3 +133,78 @@ def field_references(obj: object) -> list[tuple[str, Any]]:
     """What those fields of one object hold."""
     hidden = hidden_from_collector(type(obj))
     return [(step, value) for step, field in hidden.items() for value in values(obj, [field])]
+
+
+def _note_offsets() -> dict[str, int] | None:
+    """Where a function keeps what its `def` declares. Asking for annotations can run code."""
+    held = object()
+
+    def probe(argument: held) -> None: ...  # type: ignore[valid-type]
+
+    def words() -> list[int]:
+        return [word_in(probe, at) for at in range(0, FunctionType.__basicsize__, WORD)]
+
+    as_defined, declared, found = words(), gc.get_referents(probe), {}
+    markers = {
+        "<annotate>": ("__annotate__", lambda format: {}),
+        ".__type_params__": ("__type_params__", (held,)),
+        "<annotations>": ("__annotations__", {"return": None}),
+    }
+    for step, (name, marker) in markers.items():
+        if name in vars(FunctionType):
+            setattr(probe, name, marker)
+            found[step] = words().index(id(marker)) * WORD
+    # What the annotation named must be behind one of those fields: in a tuple, or in a closure.
+    stored = {as_defined[offset // WORD] for offset in found.values()}
+    reached = [getattr(note, "__closure__", note) for note in declared if id(note) in stored]
+    reached = gc.get_referents(*reached)
+    return found if id(held) in map(id, reached + gc.get_referents(*reached)) else None
+
+
+NOTES = attempt("functions", _note_offsets, FunctionType) or {}
+
+
+def function_notes(functions: list[Any], step: str) -> list[Any]:
+    """For each function, what it has stored under one of the steps in `NOTES`, or None."""
+    places = np.fromiter(map(id, functions), np.int64, len(functions)) + NOTES[step]
+    notes, filled = [None] * len(functions), words_at(places).nonzero()[0]
+    for at, place in zip(filled.tolist(), places[filled].tolist(), strict=True):
+        notes[at] = object_at(place)
+    return notes
+
+
+def lack_zones(moments: Words) -> Any:
+    """For held datetimes or times: whether each was allocated without its last field."""
+    return words_at(moments + _SECOND).astype(np.intp, copy=False).view(np.uint8)[::WORD] == 0
+
+
+def _probe_moments() -> bool:
+    aware = datetime.datetime.now(datetime.UTC)
+    probes = [aware, aware.timetz(), aware.replace(tzinfo=None), aware.time()]
+    return bool(lack_zones(np.array(list(map(id, probes)))).tolist() == [False, False, True, True])
+
+
+def _probe_streams() -> bool:
+    data, text = bytes(77), io.StringIO("x" * 77)
+    length, room = text_room(text)
+    return word_in(io.BytesIO(data), _FIRST) == id(data) and length == 77 <= room < 100
+
+
+def stream_bytes(stream: io.BytesIO) -> bytes | None:
+    """Its data, which it may share; `getvalue` could copy or resize that."""
+    return object_at(id(stream) + _FIRST) if _STREAMS_KNOWN and word_in(stream, _FIRST) else None
+
+
+def text_room(stream: io.StringIO) -> tuple[int, int]:
+    """Its length, and how many characters its buffer has room for."""
+    return word_in(stream, _THIRD), word_in(stream, _FOURTH)
+
+
+def lock_bytes(reentrant: bool) -> int:
+    """Older Pythons' locks each point to one of the system's. Newer ones start out as zeros."""
+    probe = threading.RLock() if reentrant else threading.Lock()
+    return _SYSTEM_LOCK_BYTES if word_in(probe, _FIRST) else 0
+
+
+attempt("datetimes", _probe_moments, datetime.datetime, datetime.time)
+_STREAMS_KNOWN = attempt("streams in memory", _probe_streams, io.BytesIO, io.StringIO)

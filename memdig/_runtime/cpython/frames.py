@@ -4,28 +4,24 @@ import ctypes
 import gc
 import inspect
 import sys
+from itertools import accumulate, chain, repeat, takewhile
+from operator import attrgetter, methodcaller
 from types import CodeType, FrameType
 from typing import Any
 
-from ..memory import OBJECT_HEADER, WORD, word_at
-from .instances import LAYOUT_KNOWN
+from ..memory import OBJECT_HEADER, WORD, try_words, word_at
+from ..probes import attempt
+from .interpreter import HAS_LOCALS_PROXY, at_once
 
 _CALL_RECORD = OBJECT_HEADER + WORD
 _MOST_HEADER_WORDS = 12
-_HAS_PROXY = sys.version_info >= (3, 13)
+_POINTER_TAGS = 3
 
 
-def _find_first_variable(probe: object) -> int | None:
-    """Which word of the interpreter's record of a call holds its first variable."""
-    record = word_at(id(sys._getframe()) + _CALL_RECORD)
-    for at in range(_MOST_HEADER_WORDS):
-        if word_at(record + at * WORD) == id(probe):
-            return at
-    return None
-
-
-_FIRST_VARIABLE = _find_first_variable(object()) if LAYOUT_KNOWN and not _HAS_PROXY else None
-CAN_READ_VARIABLES = _HAS_PROXY or _FIRST_VARIABLE is not None
+def callers(frame: FrameType | None) -> list[FrameType]:
+    """A frame of any thread, then the one that called it, and so on."""
+    chained: Any = accumulate(repeat("f_back"), getattr, initial=frame)
+    return at_once(takewhile(bool, chained))
 
 
 def variable_names(code: CodeType) -> list[str]:
@@ -45,8 +41,9 @@ def variables(frame: FrameType) -> list[tuple[str, Any]]:
     """
     if not frame.f_code.co_flags & inspect.CO_OPTIMIZED:  # a module or a class body
         return []
-    if _HAS_PROXY:
-        return list(frame.f_locals.items())
+    if HAS_LOCALS_PROXY:
+        proxies = map(attrgetter("f_locals"), [frame])
+        return at_once(chain.from_iterable(map(methodcaller("items"), proxies)))
     if _FIRST_VARIABLE is None:
         return []
     # The record moves when the call returns. Indexing this pointer finds it and takes the value in
@@ -59,3 +56,24 @@ def variables(frame: FrameType) -> list[tuple[str, Any]]:
         except ValueError:  # unbound
             continue
     return found
+
+
+def stored_variables(holder: object, code: CodeType) -> list[tuple[str, int]]:
+    """The names and addresses of the variables in a generator or a finished frame.
+
+    They and the stack fill the end of the object. The addresses may be stale or wrong, so use them
+    only to name what the collector shows.
+    """
+    names = variable_names(code)
+    first = holder.__sizeof__() - (len(names) + code.co_stacksize) * WORD
+    places = enumerate(names if first >= OBJECT_HEADER else ())
+    return [(name, word_at(id(holder) + first + at * WORD) & ~_POINTER_TAGS) for at, name in places]
+
+
+def _find_first_variable(probe: str = "a value that only this variable has") -> int:
+    """Which word of the interpreter's record of a call holds its first variable."""
+    record = word_at(id(sys._getframe()) + _CALL_RECORD)
+    return (try_words(record, _MOST_HEADER_WORDS) or []).index(id(probe))
+
+
+_FIRST_VARIABLE = None if HAS_LOCALS_PROXY else attempt("frames", _find_first_variable, FrameType)

@@ -14,8 +14,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..memory import OBJECT_HEADER, WORD, object_at, word_at, words_at
+from ..allocators import has_size
+from ..memory import OBJECT_HEADER, WORD, Words, object_at, try_words, word_at, words_at
+from ..probes import attempt
 from . import classes
+from .interpreter import HAS_INLINE_VALUES, HAS_TAGGED_VALUES
 
 _MOST_SHARED_KEYS = 30
 _KEYS_USABLE, KEYS_COUNT, _KEYS_FIRST_ENTRY = 2 * WORD, 3 * WORD, 4 * WORD + 64
@@ -30,7 +33,7 @@ _existing_dict = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_v
 
 def _find_offsets() -> tuple[int, int] | None:
     """Where a class keeps its instances' attribute names, and an instance its managed dict."""
-    if sys.implementation.name != "cpython" or WORD != 8:
+    if WORD != 8:
         return None
     cls = type("Probe", (), {})
     probe = cls()
@@ -42,13 +45,12 @@ def _find_offsets() -> tuple[int, int] | None:
     in_instance = [at for at in before if word_at(id(probe) + at) == id(attributes)]
     if len(in_class) != 1 or not in_instance or not word_at(id(attributes) + DICT_VALUES):
         return None
-    if word_at(keys + KEYS_COUNT) != 2:
-        return None
-    names = [word_at(keys + _KEYS_FIRST_ENTRY + 2 * WORD * entry) for entry in range(2)]
-    return (in_class[0], in_instance[-1]) if names == list(map(id, attributes)) else None
+    names = (try_words(keys + _KEYS_FIRST_ENTRY, 4) or [])[::2]
+    is_known = try_words(keys + KEYS_COUNT, 1) == [2] and names == list(map(id, attributes))
+    return (in_class[0], in_instance[-1]) if is_known else None
 
 
-_offsets = _find_offsets()
+_offsets = attempt("instances' attributes", _find_offsets)
 LAYOUT_KNOWN = _offsets is not None
 CLASS_KEYS, _MANAGED_DICT = _offsets or (0, 0)
 
@@ -125,7 +127,7 @@ def values_bytes(cls: type) -> int:
     capacity = count + word_at(keys + _KEYS_USABLE)
     if capacity < _MOST_SHARED_KEYS:
         capacity = min(capacity, count + 1)
-    if sys.version_info >= (3, 13):
+    if HAS_INLINE_VALUES:
         return _whole_words(capacity) + (capacity + 1) * WORD
     return _whole_words(capacity + 2) + capacity * WORD
 
@@ -150,15 +152,13 @@ def has_dict_slot(cls: type) -> bool:
     return LAYOUT_KNOWN and classes.dict_offset(cls) != 0
 
 
-def attribute_storage(
-    cls: type, addresses: NDArray[np.int64]
-) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+def attribute_storage(cls: type, addresses: Words) -> tuple[Words, NDArray[np.bool_]]:
     """For held instances: the address of each one's dict or 0, and whether it has bare values."""
     flags = classes.flags(cls)
     dicts = words_at(_dict_slots(cls, addresses, words_at))
-    if sys.version_info >= (3, 13) or not flags & classes.MANAGED_DICT:
+    if HAS_INLINE_VALUES or not flags & classes.MANAGED_DICT:
         return dicts, np.full(len(dicts), bool(flags & classes.INLINE_VALUES))
-    if sys.version_info >= (3, 12):  # one word holds either; values are marked by the low bit
+    if HAS_TAGGED_VALUES:
         bare = (dicts & 1).astype(bool)
         return np.where(bare, 0, dicts), bare
     return dicts, words_at(addresses + (_MANAGED_DICT - WORD)) != 0
@@ -211,3 +211,24 @@ def own_bytes(obj: object) -> int:
     native = classes.native_base(cls)
     measure = classes.lookup(native if classes.is_standard(native) else object, "__sizeof__")
     return int(measure(obj)) + header_bytes(cls)
+
+
+def _probe_sizes() -> bool:
+    """Compare what this module says of an instance with the blocks that it was given."""
+    cls, slotted = type("Probe", (), {}), type("Probe", (), {"__slots__": ("a", "b")})
+    for _ in range(_MOST_SHARED_KEYS):  # until the class settles
+        probe = cls()
+        probe.a = probe.b = probe.c = probe.d = probe.e = probe.f = probe.g = probe.h = None
+    addresses, size = np.array([id(probe)]), sys.getsizeof(probe)
+    dicts, has_values = attribute_storage(cls, addresses)
+    values = word_at(id(vars(probe)) + DICT_VALUES)
+    return (
+        (dicts[0], has_values[0]) == (0, True)
+        and attribute_storage(cls, addresses)[0][0] == id(vars(probe))
+        and size == classes.basic_size(cls) + header_bytes(cls)
+        and has_size(values, values_bytes(cls) + size * HAS_INLINE_VALUES)
+        and slot_offsets(slotted) == [OBJECT_HEADER, OBJECT_HEADER + WORD]
+    )
+
+
+LAYOUT_KNOWN = LAYOUT_KNOWN and bool(attempt("instances' blocks", _probe_sizes))

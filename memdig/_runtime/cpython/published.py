@@ -1,11 +1,12 @@
 """Whether the program knows an object by name, so that it lives whoever else refers to it."""
 
+import atexit
 import sys
 from collections.abc import Mapping
 from types import FunctionType, ModuleType
 from typing import Any
 
-from . import classes, instances
+from . import classes, frames, instances
 
 module_dict = vars(ModuleType)["__dict__"].__get__
 
@@ -60,8 +61,17 @@ def namespaces_in_use() -> set[int]:
     modules = [module for module in list(sys.modules.values()) if classes.is_a(module, ModuleType)]
     found = {*map(id, modules), *map(id, map(module_dict, modules))}
     # No variable ends up holding this very frame, which would keep its callers' alive in a cycle.
-    frames = list(sys._current_frames().values())
-    while frames:
-        found.add(id((frame := frames.pop()).f_globals))
-        frames += filter(None, [frame.f_back])
+    for stack in map(frames.callers, sys._current_frames().values()):
+        while stack:
+            found.add(id(stack.pop().f_globals))
     return found
+
+
+def exit_handlers(held: object) -> list[Any] | None:
+    """If this is the list in which `atexit` keeps them since 3.14, their parts."""
+    if type(held) is not list or not 0 < len(held) == atexit._ncallbacks():
+        return None
+    entries = held.copy()
+    if all(type(e) is tuple and len(e) == 3 and type(e[1]) is tuple for e in entries):
+        return [part for entry in entries for part in entry]
+    return None

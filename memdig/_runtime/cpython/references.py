@@ -98,12 +98,15 @@ def member_references(obj: object) -> Iterator[tuple[str, Any]]:
                 continue
 
 
+def dict_references(obj: Any, base: Any = dict) -> Iterator[tuple[str, Any]]:
+    for position, (key, value) in enumerate(list(base.items(obj))):
+        yield item_step(key, position), value
+        yield f"<key {position}>", key
+
+
 def item_references(obj: Any) -> Iterator[tuple[str, Any]]:
     if classes.is_a(obj, dict):
-        for position, (key, value) in enumerate(list(dict.items(obj))):
-            yield item_step(key, position), value
-            yield f"<key {position}>", key
-        return
+        yield from dict_references(obj)
     for base in (list, tuple, deque):
         if classes.is_a(obj, base):
             for position, item in enumerate(list(vars(base)["__iter__"](obj))):

@@ -4,6 +4,7 @@ Reading raises OSError where there is no such listing, or no permission to read 
 """
 
 import bisect
+import io
 import os
 import re
 import sys
@@ -67,9 +68,11 @@ def find(listing: list[bytes], address: int) -> Region | None:
     return region if after and address < (region := parse(listing[after - 1])).stop else None
 
 
-def detailed(pid: int | str = "self") -> Iterator[tuple[Region, Details]]:
-    """The kernel visits every resident page for this, so it is far slower than `lines`."""
-    with _open(pid, "smaps") as listing:
+def detailed(
+    pid: int | str = "self", text: bytes | None = None
+) -> Iterator[tuple[Region, Details]]:
+    """From `smaps`, or its text. The kernel visits every resident page, so this is slow."""
+    with _open(pid, "smaps") if text is None else io.BytesIO(text) as listing:
         for header in listing:
             details = Details()
             for line in listing:

@@ -12,16 +12,7 @@ from helpers import Box, codes
 import memdig
 from memdig._live import adapters
 from memdig._live.adapters.native import cpp_class
-from memdig._runtime.cpython import classes, instances
-
-
-def test_an_unknown_layout_makes_every_report_incomplete(monkeypatch):
-    monkeypatch.setattr(instances, "LAYOUT_KNOWN", False)
-    obj = type("Fresh", (Box,), {})(data=np.ones(10))
-    report = memdig.dig(obj)
-    assert (codes(report), report.complete, report.array_bytes) == (["unmeasured"], False, 80)
-    with pytest.warns(memdig.InexactWarning, match="incomplete.*layout"):
-        memdig.sizeof(obj)
+from memdig._runtime.cpython import classes
 
 
 def test_no_extension_type_is_standard_where_libraries_cannot_be_told_apart(monkeypatch):
