@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from inspect import CO_NESTED
 from itertools import compress
 from operator import attrgetter
 from types import (
@@ -26,11 +27,13 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime.cpython import classes, fields, instances, published
+from ..._runtime.cpython import classes, fields, instances, interpreter, published
 from ..._runtime.cpython.references import named_references
+from ..._runtime.memory import addresses_of, reference_counts
 from ..kernels.codes import ARRAY, DESCRIBED, FIELDS, LATE, OUTSIDE, STEP, Nodes
 from ..kernels.vectors import CHUNK, as_nodes, where
 from .plans import CYTHON_FUNCTION, facts_about
+from .result import Doubt
 from .scope import PROGRAM_TYPES
 from .sizes import nodes_by_type
 from .state import WalkState
@@ -43,6 +46,10 @@ _PARTS_OF_CLASSES = {
     *("builtin_function_or_method", "function", "mappingproxy", "_abc._abc_data"),
     *("_collections._tuplegetter", "collections._tuplegetter"),
 }
+_UNDECIDED = (
+    "A free-threaded Python does not count references to classes, modules and code. Some that hold "
+    "data may be this object's alone, and are not counted."
+)
 ById = dict[int, Any]
 
 
@@ -77,9 +84,11 @@ def _owned(state: WalkState) -> set[int]:
     ours.update(state.addresses(where(types == OUTSIDE)).tolist())
     counted = where(types != OUTSIDE)
     batches = (state.pick(counted[at : at + CHUNK]) for at in range(0, len(counted), CHUNK))
-    outside = held_from_outside(tried, batches, ours)
-    state.planner.program.held |= outside
-    owned = tried.keys() - outside
+    outside, uncounted = held_from_outside(tried, batches, ours)
+    if not _is_negligible(map(tried.get, uncounted - outside), negligible):
+        state.doubts.append(Doubt(0, "unmeasured", _UNDECIDED))
+    state.planner.program.held |= outside | uncounted
+    owned = tried.keys() - outside - uncounted
     return set() if _is_negligible(map(tried.get, owned), negligible) else owned
 
 
@@ -102,7 +111,9 @@ def _unwalked_references(
     if (number := table.number_of(FunctionType)) < 0:
         return
     are_programs: dict[int, bool] = {}
-    for node in (first + where(types[first:] == number)).tolist():
+    nodes = first + where(types[first:] == number)
+    yield from _shared_notes(state, nodes)
+    for node in nodes.tolist():
         function = state.objects[node]
         if (key := id(function.__globals__)) not in are_programs:
             are_programs[key] = program.is_globals(function.__globals__)
@@ -112,6 +123,17 @@ def _unwalked_references(
             continue
         yield node, ".__code__", function.__code__
         yield from ((node, step, part) for step, part in _notes_of(function))
+
+
+def _shared_notes(state: WalkState, nodes: Nodes) -> Iterator[tuple[int, str, object]]:
+    """Inner functions' annotations that were not walked, such as those that a wrapper has too."""
+    for step in fields.NOTES:
+        notes = fields.function_notes(state.pick(nodes), step)
+        addresses = addresses_of(notes)
+        at = where(addresses != id(None))
+        for place in at[state.find(addresses[at]) < 0].tolist():
+            if state.objects[nodes[place]].__code__.co_flags & CO_NESTED:
+                yield int(nodes[place]), step, notes[place]
 
 
 def _notes_of(function: FunctionType) -> Iterator[tuple[str, object]]:
@@ -217,27 +239,26 @@ def closure(starts: list[Any], only_new: Callable[[list[Any]], Iterable[Any]]) -
 
 def held_from_outside(
     tried: ById, walked: Iterable[list[Any]], explained: Counter[int]
-) -> set[int]:
-    """The ids of the tried objects that would outlive the walked ones, which come in batches.
+) -> tuple[set[int], set[int]]:
+    """The ids of the tried objects that would outlive the walked ones, and of those that might.
 
-    `explained` counts memdig's own references, other than those from `tried`. The caller must
-    hold no more.
+    The walked ones come in batches. `explained` counts memdig's own references, other than those
+    from `tried`. The caller must hold no more.
     """
     for batch in walked:
         _count_references(batch, tried, explained)
     for start in range(0, len(keys := list(tried)), CHUNK):
         _count_references([tried[key] for key in keys[start : start + CHUNK]], tried, explained)
-    counts = _reference_counts(tried)
-    held = [tried[key] for key in keys if counts[key] - _OWN_REFERENCES > explained[key]]
-    return set(closure(held, lambda met: [obj for obj in met if id(obj) in tried]))
+    counts = reference_counts(list(tried.values())) - 1
+
+    def reached(is_start: Any) -> set[int]:
+        starts = list(compress(tried.values(), is_start))
+        return set(closure(starts, lambda met: [obj for obj in met if id(obj) in tried]))
+
+    is_deferred = counts > interpreter.DEFERRED_COUNT
+    is_held = counts > np.array([explained[key] for key in keys], np.int64)
+    return reached(is_held & ~is_deferred), reached(is_deferred)
 
 
 def _count_references(sources: list[Any], tried: ById, explained: Counter[int]) -> None:
     explained.update(filter(tried.__contains__, map(id, referents(sources))))
-
-
-def _reference_counts(objects: ById) -> dict[int, int]:
-    return dict(zip(objects, map(sys.getrefcount, objects.values()), strict=True))
-
-
-_OWN_REFERENCES = _reference_counts({0: object()})[0]
