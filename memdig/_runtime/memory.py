@@ -9,6 +9,7 @@ import os
 import struct
 import sys
 from collections.abc import Container
+from contextlib import suppress
 from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
@@ -202,6 +203,8 @@ def _dladdr() -> Any:
 class AddressSpace:
     """The process's mappings, where the system lists them. They are read on first use."""
 
+    _lines: list[bytes] | None = None
+
     def kind_at(self, address: int) -> str | None:
         """ "heap", "shared", "mapped" or "nothing"; None where the system does not say."""
         if os.name == "nt":
@@ -216,9 +219,10 @@ class AddressSpace:
         region = maps.find(self._listing, address)
         return region is not None and region.is_copy_on_write
 
-    @functools.cached_property
+    @property
     def _listing(self) -> list[bytes]:
-        try:
-            return maps.lines()
-        except OSError:
-            return []
+        if self._lines is None:
+            self._lines = []
+            with suppress(OSError):
+                self._lines = maps.lines()
+        return self._lines

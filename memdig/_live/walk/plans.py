@@ -3,12 +3,12 @@
 import io
 import weakref
 from dataclasses import replace
-from functools import cached_property
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodDescriptorType
 from typing import Any
 
 import numpy as np
 
+from ..._base.lazy import cached_property
 from ..._runtime.cpython import classes, fields, instances, interpreter, published
 from .. import adapters
 from ..adapters.contents import Contents
