@@ -137,6 +137,7 @@ def _array(row: Any) -> ArrayInfo:
         held_bytes=_get(row, "held_bytes", _count),
         kind=_get(row, "kind", _text),
         is_view=_get(row, "is_view", _flag, False),
+        belongs_to=_get(row, "belongs_to", _text, None),
         stats=_get(row, "stats", _stats, None),
         attrs=_get(row, "attrs", _attrs, None),
         value_counts=_get(row, "value_counts", _value_counts, None),

@@ -69,6 +69,8 @@ def _array(array: ArrayInfo) -> _Object:
         row["is_view"] = True
     if array.aliases:
         row["aliases"] = array.aliases
+    if array.belongs_to is not None:
+        row["belongs_to"] = array.belongs_to
     if array.stats is not None:
         row["stats"] = _values(vars(array.stats))
     if array.storage is not None:
