@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ..._model.process import PARTS, ChildProcess, ProcessMemory
 from ..._model.units import format_size
-from ..text.terminal import shorten, signed_size
+from .labels import shorten, signed_size
 
 _CHILD_ROWS = 4
 _COMMAND_WIDTH = 48
@@ -13,7 +13,9 @@ _COMMAND_WIDTH = 48
 
 def process_lines(process: ProcessMemory, *, si: bool) -> list[str]:
     sizes = dict.fromkeys(PARTS, 0) | dict(process.parts)  # a loaded report has another order
-    parts = (f"{name} {format_size(size, si=si)}" for name, size in sizes.items() if size)
+    parts = (
+        f"{_part_name(name)} {format_size(size, si=si)}" for name, size in sizes.items() if size
+    )
     lines = [f"Process {format_size(process.rss_bytes, si=si)} resident: {', '.join(parts)}"]
     if process.cuda_allocated_bytes is not None and process.cuda_reserved_bytes is not None:
         lines.append(
@@ -22,6 +24,11 @@ def process_lines(process: ProcessMemory, *, si: bool) -> list[str]:
         )
     # The report of a run has its children beside the peak.
     return lines if process.peak else [*lines, *children_lines(process, si=si)]
+
+
+def _part_name(key: str) -> str:
+    """Python's own code is among the objects."""
+    return "native code" if key == "code" else key
 
 
 def children_lines(process: ProcessMemory, *, si: bool) -> list[str]:
@@ -65,7 +72,7 @@ def _private(children: Sequence[ChildProcess]) -> int:
 
 
 def process_change_lines(before: ProcessMemory, after: ProcessMemory, *, si: bool) -> list[str]:
-    """The parts that changed by 2% of all the change. The rest is "other", if it comes to that."""
+    """The parts that changed by 2% of all the change. Then the rest, if it comes to that."""
     deltas = {
         name: after.parts.get(name, 0) - before.parts.get(name, 0)
         for name in {**after.parts, **before.parts}
@@ -75,8 +82,10 @@ def process_change_lines(before: ProcessMemory, after: ProcessMemory, *, si: boo
     whole = after.rss_bytes - before.rss_bytes
     shown = dict(sorted(shown.items(), key=lambda item: -item[1]))
     if abs(rest := whole - sum(shown.values())) > notable:
-        shown["other"] = rest
-    parts = ", ".join(f"{name} {signed_size(delta, si=si)}" for name, delta in shown.items())
+        shown["the rest"] = rest
+    parts = ", ".join(
+        f"{_part_name(name)} {signed_size(delta, si=si)}" for name, delta in shown.items()
+    )
     line = f"Process {signed_size(whole, si=si)}, to {format_size(after.rss_bytes, si=si)} resident"
     lines = [f"{line}: {parts}" if parts else line]
     if after.cuda_allocated_bytes is not None and after.cuda_reserved_bytes is not None:
