@@ -1,9 +1,10 @@
 """Adapters describe objects whose memory or names the walk cannot see for itself.
 
 A library's file may define `ADAPTERS`, from dotted class name to `describe(obj) -> Contents`;
-`FORMULAS`, likewise to an estimate of what is behind a handle; and `SMALL`, the name prefixes of
-native classes known to hide no memory worth counting. The file is imported when the walk first
-meets a class of that library, and never before the program's own import of it has ended.
+`FORMULAS`, likewise to an estimate of what is behind a handle; `SMALL`, the name prefixes of native
+classes known to hide no memory worth counting; and `RETURNS_PAGES`, whether the library's own
+allocator gives freed pages back at once. The file is imported when the walk first meets a class of
+that library, and never before the program's own import of it has ended.
 """
 
 import functools
@@ -12,7 +13,7 @@ import pkgutil
 import sys
 from collections.abc import Callable, Mapping
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..._base.errors import InputError, InputTypeError
 from ..._runtime.cpython import classes
@@ -20,6 +21,9 @@ from ..._runtime.cpython.published import resolve
 from ..._runtime.modules import is_being_imported
 from ..._runtime.ndarrays import is_cython_view
 from .contents import Contents
+
+if TYPE_CHECKING:
+    from .formula import Formula
 
 Describe = Callable[[Any], Contents]
 D = TypeVar("D", bound=Describe)
@@ -98,10 +102,10 @@ def find(cls: type) -> Describe | None:
     return _by_shape(cls) or _excuse(cls)
 
 
-def find_formula(cls: type) -> Callable[..., Any] | None:
-    """The function that estimates the native bytes behind instances of a class."""
+def find_formula(cls: type) -> "Formula | None":
+    """What estimates the native bytes behind instances of a class."""
     for base in classes.mro(cls):
-        formulas: Mapping[str, Callable[..., Any]] = _table(base, "FORMULAS")
+        formulas: Mapping[str, Formula] = _table(base, "FORMULAS")
         if formula := _match(formulas, base):
             return formula
     return None
@@ -109,6 +113,10 @@ def find_formula(cls: type) -> Callable[..., Any] | None:
 
 def is_known_small(cls: type) -> bool:
     return classes.dotted_name(cls).startswith(_table(cls, "SMALL") or ())
+
+
+def returns_pages(cls: type) -> bool:
+    return bool(_table(cls, "RETURNS_PAGES"))
 
 
 def hooks(name: str) -> list[Any]:
