@@ -15,6 +15,9 @@ from operator import attrgetter, call, ne
 from types import CodeType, FrameType
 from typing import Any
 
+from .cpython.frames import callers
+from .cpython.interpreter import at_once
+
 PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
@@ -48,7 +51,7 @@ def let_others_run(seconds: float) -> None:
 
 def are_there_other_threads() -> bool:
     """Also counts one that has been started and has not run yet."""
-    return len(list(_thread_states())) > 1
+    return len(at_once(_thread_states())) > 1
 
 
 def _thread_states() -> Iterator[int]:
@@ -61,13 +64,7 @@ def other_stacks() -> list[list[FrameType]]:
     """Each other thread's frames, the innermost first."""
     tops = sys._current_frames()
     del tops[thread_ident()]
-    return [list(_callers(top)) for top in tops.values()]
-
-
-def _callers(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
+    return [callers(top) for top in tops.values()]
 
 
 if sys.version_info >= (3, 12):

@@ -2,8 +2,8 @@
 
 import sys
 
-from ..._runtime.allocators import Usage, arrow_usage, malloc_usage, pymalloc_usage
 from ..._runtime.modules import imported
+from ..._runtime.usage import Usage, arrow_usage, malloc_usage, pymalloc_usage
 
 
 def bytes_in_use() -> int | None:

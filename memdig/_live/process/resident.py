@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from ..._model.process import PARTS, ProcessMemory
 from ..._model.records import KINDS, FrozenDict
 from ..._runtime import ndarrays
-from ..._runtime.allocators import MallocUsage, Usage, arrow_usage, malloc_usage, pymalloc_usage
+from ..._runtime.usage import MallocUsage, Usage, arrow_usage, malloc_usage, pymalloc_usage
 from ..kernels.codes import Mask
 from ..kernels.vectors import CHUNK, where
 from ..walk.result import Walk

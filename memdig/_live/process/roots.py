@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections import Counter
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from traceback import walk_tb
 from types import FrameType, ModuleType
@@ -12,7 +12,7 @@ from typing import Any, cast
 
 from ..._model.process import EXCEPTION
 from ..._runtime.cpython import classes
-from ..._runtime.cpython.frames import has_finished
+from ..._runtime.cpython.frames import callers, has_finished
 from ..._runtime.cpython.published import module_dict
 from ..._runtime.thread_traps import thread_ident
 from ..adapters.contents import Contents
@@ -26,7 +26,7 @@ OWN = "<memdig>"
 _PACKAGE = __name__.partition(".")[0]
 _INSTALLED = ("site-packages", "dist-packages")
 _STANDARD_LIBRARY = os.path.dirname(threading.__file__) + os.sep
-_THIS_FOLDER = os.path.dirname(__file__) + os.sep
+_HERE = os.path.dirname(__file__) + os.sep
 _traceback_of = vars(BaseException)["__traceback__"].__get__
 _NO_BRACKETS = str.maketrans("", "", "<>")
 
@@ -145,12 +145,8 @@ def _thread(stack: list[FrameType], namespaces: Container[int], own: list[object
 
 
 def _stacks() -> dict[int, list[FrameType]]:
-    return {ident: list(_frames(frame)) for ident, frame in sys._current_frames().items()}
-
-
-def _frames(frame: FrameType | None) -> Iterator[FrameType]:
-    """But for the walk's own. One that held itself would keep the whole walk alive as garbage."""
-    while frame is not None:
-        if not frame.f_code.co_filename.startswith(_THIS_FOLDER):
-            yield frame
-        frame = frame.f_back
+    """But for the walk's own frames. One that held itself would keep the walk alive as garbage."""
+    return {
+        ident: [each for each in callers(top) if not each.f_code.co_filename.startswith(_HERE)]
+        for ident, top in sys._current_frames().items()
+    }

@@ -3,7 +3,6 @@
 import gc
 import operator
 import sys
-from collections import deque
 from collections.abc import Callable
 from functools import partial
 from itertools import chain, compress, repeat, starmap
@@ -11,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime.memory import OBJECT_HEADER, WORD, type_addresses, word_at, words_at
+from ..._runtime.cpython.interpreter import at_once
+from ..._runtime.memory import addresses_of as addresses_of
+from ..._runtime.memory import reference_counts as reference_counts
+from ..._runtime.memory import type_addresses
 from ..kernels.codes import Ints, Mask, Nodes, Sizes
 from ..kernels.vectors import positions_in, where
-
-_IS_FREE_THREADED = "t" in getattr(sys, "abiflags", "")
-_LIST_ITEMS = OBJECT_HEADER + WORD
 
 
 def tracked_objects() -> list[Any]:
@@ -34,7 +33,7 @@ def tracked_objects() -> list[Any]:
         partial(others.extend, compress(everything, is_other)),
         everything.clear,
     )
-    deque(map(operator.call, steps), 0)  # one call into C, so no other thread runs in between
+    at_once(map(operator.call, steps))
     found = pick(others, where(addresses_of(others) != id(others)))
     others.clear()  # it holds itself
     return found
@@ -58,21 +57,5 @@ def pick(objects: list[Any], places: Ints) -> list[Any]:
     return list(map(objects.__getitem__, places.tolist()))
 
 
-def addresses_of(objects: list[Any]) -> Sizes:
-    """`id` of each, read from the list's own array."""
-    first = word_at(id(objects) + _LIST_ITEMS)
-    return words_at(first + WORD * np.arange(len(objects), dtype=np.int64))
-
-
 def are_among(objects: list[Any], addresses: Sizes) -> Mask:
     return positions_in(np.sort(addresses), addresses_of(objects)) >= 0
-
-
-def reference_counts(objects: list[Any]) -> Sizes:
-    """Without the list's own references."""
-    if _IS_FREE_THREADED:
-        objects.append([])
-        counts = np.fromiter(map(sys.getrefcount, objects), np.int64, len(objects))
-        objects.pop()
-        return counts[:-1] - counts[-1]  # type: ignore[no-any-return]
-    return words_at(addresses_of(objects)) - 1
