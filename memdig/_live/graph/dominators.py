@@ -3,7 +3,7 @@
 import numpy as np
 
 from .. import kernels
-from ..kernels.codes import BACKING, CUT, FREE, STEP, Costs, Ints, Nodes, Sizes
+from ..kernels.codes import BACKING, CUT, FREE, Costs, Ints, Nodes, Sizes
 from ..kernels.reference.siblings import IS_PART, IS_STORE
 from ..kernels.vectors import (
     CHUNK,
@@ -35,13 +35,15 @@ class Dominators:
             self.retained,
         )
         self.owners, self.starts, self.stops, self.preorder = map(as_nodes, found)
+        stand_ins = graph.walk.leaf_sizes.nonzero()
+        self.retained[stand_ins] = graph.walk.leaf_sizes[stand_ins]
         self.marks: Costs = np.zeros(graph.count, np.uint8)
         self.marks[stores] = IS_STORE
         # An instance's own dict, or the buffer of one array, counts as part of its owner.
-        if graph.costs.min(initial=STEP) == FREE or graph.costs.max(initial=STEP) >= BACKING:
-            edges = chunked(
-                lambda costs: (costs == FREE) | (costs == BACKING), graph.costs
-            ).nonzero()[0]
+        edges = chunked(lambda costs: (costs == FREE) | (costs == BACKING), graph.costs).nonzero()[
+            0
+        ]
+        if len(edges):
             nodes = graph.targets.take(edges)
             is_part = graph.parent_edges.take(nodes) == edges
             is_part &= graph.parents.take(nodes) == self.owners.take(nodes)
@@ -53,14 +55,28 @@ class Dominators:
         self._running_stores = np.zeros(len(stores) + 1, np.int64)
         store_bytes.take(order).cumsum(out=self._running_stores[1:])
 
-    def retained_in_arrays(self, nodes: Ints, groups: Ints, count: int) -> Sizes:
-        """The array bytes that each group of nodes retains."""
+    def retained_by(self, ids: Nodes) -> Sizes:
+        """The retained sizes of nodes and leaves."""
+        sizes: Sizes = chunked(lambda some: self.retained.take(self._graph.nodes_for(some)), ids)
+        return sizes
+
+    def owners_of(self, ids: Nodes) -> Nodes:
+        """The owners of nodes and leaves. An instance's own dict counts as the instance."""
+        owners: Nodes = self.owners.take(ids, mode="clip")
+        leaves = where(ids >= self._graph.count)
+        owners[leaves] = self._graph.sources(ids[leaves] - self._graph.count)
+        while (is_part := self.marks[owners] & IS_PART > 0).any():
+            owners[is_part] = self.owners[owners[is_part]]
+        return owners
+
+    def retained_in_arrays(self, ids: Nodes, groups: Ints, count: int) -> Sizes:
+        """The array bytes that each group of nodes and leaves retains."""
         if not len(self._store_places):
             return np.zeros(count, np.int64)
         before, running = self._store_places.searchsorted, self._running_stores
         sizes = chunked(
             lambda at: running[before(self.stops.take(at))] - running[before(self.starts.take(at))],
-            nodes,
+            chunked(self._graph.nodes_for, ids),
         )
         return sum_by(groups, sizes, count)
 
@@ -70,8 +86,9 @@ class Dominators:
         Those from a view to its base say who shares a part, but are no other name of a row.
         """
         graph = self._graph
-        if len(graph.targets) < len(graph.order):  # a tree
+        if np.count_nonzero(graph.costs < CUT) < len(graph.order):  # a tree
             return NO_NODES
+        parts = parts[parts < graph.count]
         room = np.zeros(graph.count, np.int8)
         room[parts] = room[rows] = _MOST_REFERENCES
         parts = np.sort(parts)

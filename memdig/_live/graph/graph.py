@@ -5,8 +5,21 @@ import copy
 import numpy as np
 
 from .. import kernels
-from ..kernels.codes import BACKING, CUT, FREE, STEP, Costs, Ints, Mask, Nodes, Sizes, SplitDict
-from ..kernels.vectors import as_nodes, as_sizes, distinct, owners_of
+from ..kernels.codes import (
+    BACKING,
+    CUT,
+    FREE,
+    LEAF,
+    STEP,
+    Costs,
+    Ints,
+    Mask,
+    Nodes,
+    Sizes,
+    SplitDict,
+)
+from ..kernels.vectors import as_nodes, as_sizes, distinct, owners_of, where
+from ..walk.leaves import from_parents
 from ..walk.result import Walk
 
 
@@ -33,10 +46,9 @@ class Graph:
         self._search()
 
     def _search(self) -> None:
-        *found, self.early_count = kernels.active.shortest_paths(
-            self.offsets, self.targets, self.costs
-        )
-        self.order, self.ranks, self.parents, self.parent_edges = map(as_nodes, found)
+        found = map(as_nodes, kernels.active.shortest_paths(self.offsets, self.targets, self.costs))
+        self.order, self.ranks, self.parents, self.parent_edges, self._rounds = found
+        self.early_count = int(self._rounds[0])
 
     def without(self, edges: Ints) -> "Graph":
         """A graph of the same nodes, in which these edges lead nowhere."""
@@ -45,11 +57,53 @@ class Graph:
         rest = copy.copy(self)
         rest.costs = self.costs.copy()
         rest.costs[edges] = CUT
+        if len(leaves := distinct(edges[self.costs[edges] == LEAF])):
+            rest.sizes = self.sizes.copy()
+            np.subtract.at(rest.sizes, self.sources(leaves), self.leaf_bytes(leaves))
         rest._search()
         return rest
 
     def sources(self, edges: Ints) -> Nodes:
         return owners_of(self.offsets, edges)
+
+    def leaf_bytes(self, edges: Ints) -> Sizes:
+        """The sizes of the leaves that these edges lead to."""
+        return self.walk.leaf_sizes[self.targets[edges]].astype(np.int64)
+
+    def nodes_for(self, ids: Nodes) -> Nodes:
+        """A node for each id: itself, or for a leaf its stand-in, which has its type."""
+        if not len(leaves := where(ids >= self.count)):
+            return ids
+        nodes = ids.copy()
+        nodes[leaves] = self.targets.take(ids[leaves] - self.count)
+        return nodes
+
+    def nearness(self, ids: Nodes) -> Nodes:
+        """Numbers that sort these nodes and leaves in the order that a search comes to them."""
+        is_leaf = ids >= self.count
+        if not is_leaf.any():
+            return self.ranks.take(ids)
+        edges = np.where(is_leaf, ids - self.count, self.parent_edges.take(ids, mode="clip"))
+        # A node's edges are taken in its turn, or in its parent's if a free edge leads to it.
+        parents = self.sources(edges)
+        turns = parents.copy()
+        while (is_free := self.last_costs(turns) == FREE).any():
+            turns[is_free] = self.parents[turns[is_free]]
+        keys = self.ranks[turns].astype(np.int64) << 32 | self.ranks[parents] + 1
+        # Late edges are all taken between two rounds.
+        late = where(~is_leaf & (self.costs[edges] > STEP))
+        edges[late] = ranks = self.ranks[ids[late]]
+        keys[late] = (
+            self._rounds[self._rounds.searchsorted(ranks, "right") - 1].astype(np.int64) << 32
+        )
+        numbers = np.empty(len(ids), np.int32)
+        numbers[np.lexsort((edges, keys))] = np.arange(len(ids), dtype=np.int32)
+        return numbers
+
+    def object_count(self, is_counted: Mask) -> int:
+        """How many objects these nodes are, with their leaves."""
+        leaves = from_parents(self.offsets, is_counted) & (self.costs == LEAF)
+        return int(np.count_nonzero(is_counted) + np.count_nonzero(leaves))
 
     def reached(self, nodes: Ints) -> Mask:
         return self.ranks.take(nodes) >= 0
@@ -78,7 +132,9 @@ class Graph:
 
     def bytes_by_type(self) -> dict[str, int]:
         count = len(self.type_table.facts)
-        sums = as_sizes(kernels.active.sum_by_type(self.order, self.types, self.sizes, count))
+        edges = self.offsets, self.targets, self.costs
+        nodes = self.order, self.types, self.sizes, self.walk.leaf_sizes
+        sums = as_sizes(kernels.active.sum_by_type(*edges, *nodes, count))
         totals: dict[str, int] = {}
         for facts, size in zip(self.type_table.facts, sums.tolist(), strict=True):
             totals[facts.name] = totals.get(facts.name, 0) + size

@@ -5,6 +5,7 @@ class's attributes. Only the rest need a second look at the object.
 """
 
 import zlib
+from typing import Any
 
 import numpy as np
 
@@ -42,7 +43,7 @@ class Steps:
             self._styles.study(np.bincount(types).nonzero()[0].tolist())
             labels, positions, is_many, new_keys = self._by_position(edges, sources)
             lowest = labels.min()
-        if len(new_keys) and len(edges) >= SMALLEST_FOLD:
+        if len(new_keys) and len(graph.targets) >= SMALLEST_FOLD:
             positions[new_keys] = self._equal_keys.merged(positions[new_keys])
         if self._styles.has_mixed:
             self._mark_non_items(edges, sources, labels, positions)
@@ -61,6 +62,16 @@ class Steps:
             self._folding_labels = np.append(self._folding_labels, [label.folds for label in new])
         is_many &= self._folding_labels.take(labels)
         return labels, positions, is_many
+
+    def for_leaves(self) -> tuple[Any, ...] | None:
+        """What `group_children` needs to take leaves in, if there are any."""
+        graph = self._graph
+
+        def label(edges: bytes, sources: bytes) -> tuple[Nodes, Nodes, Mask]:
+            return self.label(as_nodes(edges), as_nodes(sources))
+
+        arrays = graph.offsets, graph.targets, graph.costs, graph.parent_edges
+        return (*arrays, label) if len(graph.walk.leaf_sizes) else None
 
     def _by_position(self, edges: Nodes, sources: Nodes) -> tuple[Nodes, Nodes, Mask, Nodes]:
         graph, links = self._graph, self._graph.walk.edges

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Nodes = NDArray[np.int32]
 Sizes = NDArray[np.int64]
 Costs = NDArray[np.uint8]
+LeafSizes = NDArray[np.int16]
 Mask = NDArray[np.bool_]
 Ints = NDArray[np.integer[Any]]
 
@@ -44,4 +45,5 @@ FREE = 0  # nothing: an instance's own dict
 STEP = 1
 LATE = 2  # a step taken only when no other leads there
 BACKING = 3  # a late step to where an array's memory lives
-CUT = 4  # excluded
+CUT = 4  # excluded; searches follow no edge from this cost up
+LEAF = 5  # a step to an object that has no node: see walk/leaves.py

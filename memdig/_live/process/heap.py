@@ -15,7 +15,7 @@ from ..._model.process import GARBAGE, HELD_FROM_C, IMPORTED_CODE
 from ..._runtime.cpython import classes
 from ..adapters.contents import Contents
 from ..graph.graph import Graph
-from ..kernels.codes import CUT, FREE, LATE, STEP, Costs, Mask, Nodes, Sizes
+from ..kernels.codes import CUT, FREE, LATE, LEAF, STEP, Costs, Mask, Nodes, Sizes
 from ..kernels.vectors import chunked, rows_of, where
 from ..walk.plans import facts_about
 from ..walk.result import Walk
@@ -76,7 +76,9 @@ def undisturbed() -> Iterator[None]:
                 gc.enable()
 
 
-def walk_heap(extra_roots: Mapping[str, object], asked: list[object]) -> Heap:
+def walk_heap(
+    extra_roots: Mapping[str, object], asked: list[object], *, omit_leaves: bool = False
+) -> Heap:
     """`asked` has objects to give nodes to, wherever they are. Its references do not count."""
     facts_about(dict)  # the modules that its adapters import should be there from the start
     unreached = Unreached(asked)
@@ -104,6 +106,7 @@ def walk_heap(extra_roots: Mapping[str, object], asked: list[object]) -> Heap:
         keep_edges=True,
         roots=[root for run in runs.values() for root in run],
         unreached=find_unreached,
+        omit_leaves=omit_leaves,
     )
     at, edges = 0, {}
     for name, run in runs.items():
@@ -169,7 +172,8 @@ def _steer_paths(heap: Heap, own: slice) -> None:
 
     # What C holds is often a second reference that the interpreter keeps, to what has a name.
     first_edge = offsets[heap.first_unreached]
-    costs[first_edge + where(targets[first_edge:] < heap.first_unreached)] = CUT
+    is_second = (targets[first_edge:] < heap.first_unreached) & (costs[first_edge:] != LEAF)
+    np.putmask(costs[first_edge:], is_second, CUT)
     costs[: heap.threads.stop] = STEP
     costs[heap.libraries] = costs[heap.imported_code] = costs[heap.held_from_c] = LATE
     costs[own] = costs[heap.garbage] = costs[heap.asked] = CUT

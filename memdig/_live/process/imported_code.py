@@ -13,8 +13,9 @@ import numpy as np
 from ..._runtime.cpython.published import globals_of
 from ..graph.graph import Graph
 from ..graph.names import with_ancestors
-from ..kernels.codes import CUT, FREE, LATE, Mask, Nodes
+from ..kernels.codes import CUT, FREE, LATE, LEAF, Mask, Nodes
 from ..kernels.vectors import chunked, sum_by, where
+from ..walk.leaves import from_parents, leaf_sums
 from .ancestors import nearest_marked
 from .code_types import is_code_type
 from .heap import Heap, of_types
@@ -26,7 +27,7 @@ _LARGE_ENTRY = 1024 * 1024
 _SMALLEST_IN_CENSUS = 16 * 1024
 _NOTABLE_SHARE = 0.05
 _BULK_OBJECT = 1024
-_LARGE_LEAF = 64 * 1024
+_LARGE_OBJECT = 64 * 1024
 _DEEPEST_CLASS = 3
 
 
@@ -56,6 +57,13 @@ class Entries:
         imported = where(self._is_users & (graph.types[entries] == table.number_of(FunctionType)))
         self._is_users[imported] = list(map(_is_users, graph.walk.pick(entries[imported])))
         self._bytes = sum_by(self._entry_of, graph.sizes, graph.count)[entries]
+        self._has_leaves = np.zeros(graph.count, bool)
+        self._libraries_leaf_bytes = 0
+        if len(graph.walk.leaf_sizes):  # a namespace's leaves are small entries
+            leaf_bytes = leaf_sums(graph.walk, graph.costs, graph.walk.leaf_sizes)
+            self._has_leaves = (leaf_bytes > 0) & (graph.ranks >= 0)
+            is_libraries = self._has_leaves & self._is_namespace & ~self._is_users_namespace
+            self._libraries_leaf_bytes = int(leaf_bytes.sum(where=is_libraries))
 
     def _find_namespaces(self) -> tuple[Mask, Mask]:
         heap, graph = self._heap, self._graph
@@ -85,9 +93,11 @@ class Entries:
     def for_report(self) -> Graph:
         """A library's entry is named if it is large, and is either bulk data or a notable share."""
         is_named = self._bytes >= _LARGE_ENTRY
-        notable = _NOTABLE_SHARE * self._bytes[~self._is_users & ~is_named].sum()
+        small = self._bytes[~self._is_users & ~is_named].sum() + self._libraries_leaf_bytes
+        notable = _NOTABLE_SHARE * small
         for at in where(is_named & ~self._is_users & (self._bytes < notable)).tolist():
-            count = np.count_nonzero(self._entry_of == self._entries[at])
+            is_within = self._entry_of == self._entries[at]
+            count = self._graph.object_count(is_within)
             is_named[at] = self._bytes[at] >= _BULK_OBJECT * count
         return self._folded(is_named)
 
@@ -103,13 +113,20 @@ class Entries:
         is_kept = self._within(kept)
         is_kept[0] = True
         code_node = self._heap.node(self._heap.imported_code)
-        on_the_way = np.concatenate([graph.parents[kept], self._co_owners(is_kept), [code_node]])
+        with_leaves = where(self._has_leaves & self._is_users_namespace)
+        on_the_way = np.concatenate(
+            [graph.parents[kept], with_leaves, self._co_owners(is_kept), [code_node]]
+        )
         has_own_bytes = is_kept | self._is_users_namespace
         is_kept[with_ancestors(graph, on_the_way)] = True
 
-        sizes = graph.sizes * (has_own_bytes & is_kept)
+        has_own_bytes &= is_kept
+        sizes = graph.sizes * has_own_bytes
         sizes[code_node] += graph.sizes.sum(where=graph.ranks >= 0) - sizes.sum()
         costs = np.where(chunked(is_kept.take, graph.targets), graph.costs, np.uint8(CUT))
+        if len(graph.walk.leaf_sizes):
+            is_counted = from_parents(graph.offsets, has_own_bytes)
+            np.putmask(costs, is_counted & (graph.costs == LEAF), LEAF)
         is_users = self._within(users)
         walked = graph.walk
         doubts = [doubt for doubt in walked.doubts if is_users[doubt.node]]
@@ -120,7 +137,7 @@ class Entries:
         graph = self._graph
         is_data = self._within(self._entries[self._is_users & (self._bytes >= _LARGE_ENTRY)])
         nodes = where(is_data)
-        is_data[nodes] = graph.sizes[nodes] >= _LARGE_LEAF
+        is_data[nodes] = (graph.sizes[nodes] >= _LARGE_OBJECT) | self._has_leaves[nodes]
         is_data[graph.parents[nodes]] = True
         is_data[nodes[self._is_code_type[graph.types[nodes]]]] = False
         is_data &= ~self._is_namespace

@@ -11,8 +11,9 @@ import numpy as np
 
 from ..._runtime import ndarrays
 from ..._runtime.cpython.references import literal
-from ..kernels.codes import ARRAY, DESCRIBED, FREE, STEP, Nodes
-from ..kernels.vectors import NO_NODES, as_nodes, distinct, mix, rows_of, spans, where
+from ..kernels.codes import ARRAY, DESCRIBED, FREE, LEAF, STEP, LeafSizes, Nodes
+from ..kernels.vectors import NO_NODES, as_nodes, chunked, distinct, mix, rows_of, spans, where
+from .leaves import leaf_objects
 from .result import Edges, Walk
 from .state import Links
 
@@ -23,7 +24,9 @@ _MOST_VALUES_READ = 50_000
 _LONGEST_VALUE = 500
 
 
-def joined_edges(offsets: Nodes, targets: Nodes, links: Links, count: int) -> Edges:
+def joined_edges(
+    offsets: Nodes, targets: Nodes, links: Links, leaf_sizes: LeafSizes, count: int
+) -> Edges:
     """`count` is the number of nodes, with the buffers that only links lead to."""
     linked = labels = positions = order = NO_NODES
     if links.sources:
@@ -39,7 +42,10 @@ def joined_edges(offsets: Nodes, targets: Nodes, links: Links, count: int) -> Ed
         is_walked[linked] = False
         walked, targets = targets, np.empty(len(is_walked), np.int32)
         targets[is_walked], targets[linked] = walked, as_nodes(links.targets)[order]
-    costs = np.full(len(targets), STEP, np.uint8)
+    if len(leaf_sizes):
+        costs = chunked(np.where(leaf_sizes, np.uint8(LEAF), np.uint8(STEP)).take, targets)
+    else:
+        costs = np.full(len(targets), STEP, np.uint8)
     if len(linked):
         costs[linked] = np.frombuffer(links.costs, np.uint8)[order]
     return Edges(
@@ -74,7 +80,7 @@ def sort_members(walk: Walk) -> None:
     members = walk.edges.targets[edges]
     names = np.array([_checksum(facts.name) for facts in walk.type_table.facts], np.uint64)
     depth = _DEPTH_IN_PROGRAM if walk.scope.is_whole_program else _DEPTH
-    prints = _fingerprints(walk, names, members, depth)
+    prints = _fingerprints(walk, names, edges, depth)
     walk.edges.targets[edges] = members[
         np.lexsort((prints, np.arange(len(degrees)).repeat(degrees)))
     ]
@@ -90,19 +96,31 @@ def member_counts(walk: Walk, sets: Nodes) -> Nodes:
     return degrees.clip(max=np.array(lengths, np.int32))
 
 
-def _fingerprints(walk: Walk, names: Any, nodes: Nodes, depth: int) -> Any:
-    """Hashes of what the nodes look like, some levels down. Members that tie are alike that far."""
-    unique = distinct(nodes)
-    prints = mix(names[walk.types[unique]], walk.sizes[unique])
-    edges, degrees = rows_of(walk.edges.offsets, unique)
-    if len(unique) <= _MOST_VALUES_READ and not walk.scope.is_whole_program:
-        prints = mix(prints, np.array([_value(walk, node) for node in unique.tolist()], np.uint64))
-    if depth and len(edges):
-        sums = np.zeros(len(edges) + 1, np.uint64)
-        _fingerprints(walk, names, walk.edges.targets[edges], depth - 1).cumsum(out=sums[1:])
-        ends = degrees.cumsum()
-        prints = mix(prints, sums[ends] - sums[ends - degrees])
-    return prints[unique.searchsorted(nodes)]
+def _fingerprints(walk: Walk, names: Any, edges: Nodes, depth: int) -> Any:
+    """Hashes of what the edges lead to, some levels down. Members that tie are alike that far."""
+    targets, is_leaf = walk.edges.targets, walk.edges.costs[edges] == LEAF
+    unique, leaves = distinct(targets[edges[~is_leaf]]), edges[is_leaf]
+    nodes = np.append(unique, targets[leaves])
+    onward, degrees = rows_of(walk.edges.offsets, nodes)
+    ends, sizes = degrees.cumsum(), walk.sizes[nodes]
+
+    def summed(of_onward: Any) -> Any:
+        sums = np.zeros(len(onward) + 1, of_onward.dtype)
+        of_onward.cumsum(out=sums[1:])
+        return sums[ends] - sums[ends - degrees]
+
+    if len(walk.leaf_sizes):
+        sizes += walk.leaf_sizes[nodes] - summed(walk.leaf_sizes[targets[onward]].astype(np.int64))
+    prints = mix(names[walk.types[nodes]], sizes)
+    if len(nodes) <= _MOST_VALUES_READ and not walk.scope.is_whole_program:
+        values = [_value(walk, node) for node in unique.tolist()]
+        values += map(_plain_value, leaf_objects(walk, leaves))
+        prints = mix(prints, np.array(values, np.uint64))
+    if depth and len(onward):
+        prints = mix(prints, summed(_fingerprints(walk, names, onward, depth - 1)))
+    places = unique.searchsorted(targets[edges])
+    places[is_leaf] = np.arange(len(unique), len(nodes))
+    return prints[places]
 
 
 def _value(walk: Walk, node: int) -> int:
@@ -111,6 +129,10 @@ def _value(walk: Walk, node: int) -> int:
     obj = walk.objects[node]
     if walk.type_table.facts[walk.types[node]].mode & ARRAY:
         return _checksum(f"{ndarrays.shape_of(obj)}{ndarrays.dtype_of(obj).str}")
+    return _plain_value(obj)
+
+
+def _plain_value(obj: Any) -> int:
     cls = type(obj)
     if cls is str or cls is bytes:
         return _checksum(repr(obj[:_LONGEST_VALUE]))

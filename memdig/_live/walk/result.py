@@ -12,7 +12,7 @@ from ..._model.records import KINDS
 from ..._runtime import ndarrays
 from ..adapters.batch import Rows
 from ..adapters.contents import Contents
-from ..kernels.codes import Costs, Ints, Mask, Nodes, Sizes
+from ..kernels.codes import Costs, Ints, LeafSizes, Mask, Nodes, Sizes
 from ..kernels.vectors import NO_NODES, run_lengths, run_starts
 from .labels import Labels
 from .scope import Scope
@@ -129,6 +129,8 @@ class Walk:
     objects: Sequence[Any]
     addresses: Callable[[Nodes], Sizes]
     sizes: Sizes
+    # It is empty if every object has a node. See leaves.py.
+    leaf_sizes: LeafSizes
     types: Nodes
     type_table: TypeTable
     edges: Edges
@@ -149,6 +151,9 @@ class Walk:
         return KINDS[self.buffers.kinds[place]] if place >= 0 else "heap"
 
     def type_name(self, node: int) -> str:
+        """Of a node, or of a leaf by its id."""
+        if node >= len(self.types):
+            node = int(self.edges.targets[node - len(self.types)])
         return self.type_table.facts[int(self.types[node])].name
 
     def pick(self, nodes: Ints) -> list[Any]:

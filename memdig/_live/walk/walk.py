@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from ..._model.process import INTERNAL
 from ..._runtime import ndarrays
 from ..._runtime.cpython import instances
 from ..kernels.codes import LATE, STEP, Nodes, Sizes
 from ..kernels.vectors import NO_NODES, as_nodes, as_sizes
-from . import adoption, buffers, native, visits
+from . import adoption, buffers, leaves, native, visits
 from .edges import free_instance_dicts, joined_edges, sort_members
 from .plans import facts_about
 from .result import Doubt, Walk
 from .scope import Scope
-from .sizes import charge_attributes, correct_sizes, round_arrays
+from .sizes import _SMALLEST_INT, charge_attributes, correct_sizes, round_arrays
 from .state import WalkState
 from .users_part import users_part
 from .visits import ArrayVisitor, claim_borrowed
@@ -33,9 +35,12 @@ def walk(
     keep_edges: bool,
     roots: Named = (),
     unreached: Unreached | None = None,
+    omit_leaves: bool = True,
 ) -> Walk:
     """Node 0 leads to `roots` too, and to what `unreached` gives once all of that is walked."""
     state = WalkState(scope, keep_edges=keep_edges)
+    if omit_leaves and not keep_edges:
+        state.walker.omit_leaves(leaves.FEWEST_OBJECTS, _SMALLEST_INT)
     plan = state.planner.plan_for_root(type(root))
     state.walker.start(root, plan, list(scope.exclude_objects), state.planner.program.held)
     if scope.stops_at_type(facts_about(type(root))):
@@ -43,7 +48,7 @@ def walk(
     state.link(0, roots, STEP)
     with state.progress:
         _visit_all(state, unreached)
-    raw_sizes, *raw_nodes = state.walker.results()
+    raw_sizes, *raw_nodes, raw_leaf_sizes = state.walker.results()
     sizes, (types, offsets, targets) = as_sizes(raw_sizes), map(as_nodes, raw_nodes)
     for node, number in state.retyped:
         types[node] = number
@@ -52,6 +57,8 @@ def walk(
     # The libraries' thousands of handles and constants are not worth a closer look.
     is_users = users_part(state, types, offsets, targets) if scope.users_roots else None
     correct_sizes(state, sizes, types, is_users)
+    leaf_sizes = np.frombuffer(raw_leaf_sizes, np.int16)
+    sizes[leaf_sizes.nonzero()] = 0  # stand-ins have none to correct
     with_dicts, dicts = charge_attributes(state, sizes, types)
     if not instances.LAYOUT_KNOWN:
         state.doubts.append(Doubt(0, "unmeasured", _UNKNOWN_LAYOUT))
@@ -64,13 +71,16 @@ def walk(
     native.account_for_handles(state, sizes, types, is_users)
     sizes, types, made = buffers.add_nodes(state, sizes, types, arrays[owns_data])
     state.walker.forget()
-    edges = joined_edges(offsets, targets, state.links, len(sizes))
+    if len(leaf_sizes) and len(made):
+        leaf_sizes = np.append(leaf_sizes, np.zeros(len(made), np.int16))
+    edges = joined_edges(offsets, targets, state.links, leaf_sizes, len(sizes))
     walker = state.walker
     walked = Walk(
         scope=scope,
         objects=state.objects,
         addresses=lambda nodes: as_sizes(walker.addresses(nodes)),
         sizes=sizes,
+        leaf_sizes=leaf_sizes,
         types=types,
         type_table=state.type_table,
         edges=edges,

@@ -5,22 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from ..codes import CUT, FREE, STEP, Costs, Nodes, Sizes
-from ..vectors import sum_by
+from ..codes import CUT, FREE, LEAF, STEP, Costs, LeafSizes, Nodes, Sizes
+from ..vectors import owners_of, rows_of, sum_by, where
 
 
-def shortest_paths(offsets: Nodes, targets: Nodes, costs: Costs) -> tuple[Any, Any, Any, Any, int]:
+def shortest_paths(offsets: Nodes, targets: Nodes, costs: Costs) -> tuple[Any, ...]:
     """Search breadth first from node 0.
 
     Returns the nodes in the order found; each node's place in that order, its parent and the edge
-    from it (-1 if it has none); and how many nodes were found before the first late edge.
+    from it (-1 if it has none); and how many nodes had been found each time that only late edges
+    were left.
     """
     starts, ends, prices = offsets.data, targets.data, costs.data
     parents = array("i", [-1]) * (len(offsets) - 1)
     edges = parents[:]
     order = array("i", [0])
     late: list[tuple[int, int]] = []
-    early, done = 0, 0
+    rounds, done = array("i"), 0
     while done < len(order):
         expanding = [order[done]]
         done += 1
@@ -29,7 +30,7 @@ def shortest_paths(offsets: Nodes, targets: Nodes, costs: Costs) -> tuple[Any, A
         for node in expanding:
             for edge in range(starts[node], starts[node + 1]):
                 target, price = ends[edge], prices[edge]
-                if not target or parents[target] >= 0 or price == CUT:
+                if not target or parents[target] >= 0 or price >= CUT:
                     continue
                 if price > STEP:
                     late.append((node, edge))
@@ -39,7 +40,7 @@ def shortest_paths(offsets: Nodes, targets: Nodes, costs: Costs) -> tuple[Any, A
                 if price == FREE:
                     expanding.append(target)
         if done == len(order):
-            early = early or done
+            rounds.append(done)
             for node, edge in late:
                 if parents[target := ends[edge]] < 0:
                     parents[target], edges[target] = node, edge
@@ -47,7 +48,7 @@ def shortest_paths(offsets: Nodes, targets: Nodes, costs: Costs) -> tuple[Any, A
             late.clear()
     ranks = np.full(len(parents), -1, np.int32)
     ranks[order] = np.arange(len(order))
-    return order, ranks, parents, edges, early
+    return order, ranks, parents, edges, rounds
 
 
 def dominators(
@@ -89,9 +90,30 @@ def dominators(
     return owners, starts, stops, preorder
 
 
-def sum_by_type(nodes: Nodes, types: Nodes, sizes: Sizes, count: int) -> Any:
-    """The bytes of these nodes for each of `count` types."""
-    return sum_by(types[nodes], sizes[nodes], count)
+def sum_leaves(offsets: Nodes, targets: Nodes, costs: Costs, weights: LeafSizes) -> Any:
+    """For each node, the sum over its leaves of `weights`, which are indexed by stand-in."""
+    edges = where(costs == LEAF)
+    return sum_by(owners_of(offsets, edges), weights[targets[edges]], len(offsets) - 1)
+
+
+def sum_by_type(
+    offsets: Nodes,
+    targets: Nodes,
+    costs: Costs,
+    nodes: Nodes,
+    types: Nodes,
+    sizes: Sizes,
+    leaf_sizes: LeafSizes,
+    count: int,
+) -> Any:
+    """The bytes of these nodes for each of `count` types. A leaf's go to its own type."""
+    sums = sum_by(types[nodes], sizes[nodes], count)
+    if len(leaf_sizes):
+        edges, degrees = rows_of(offsets, nodes)
+        moved = leaf_sizes[targets[edges]] * (costs[edges] == LEAF)
+        sums += sum_by(types[targets[edges]], moved, count)
+        sums -= sum_by(types[nodes].repeat(degrees), moved, count)
+    return sums
 
 
 def _lengauer_tarjan(offsets: Nodes, targets: Nodes, costs: Costs) -> tuple[list[int], list[int]]:
@@ -149,7 +171,7 @@ def _depth_first(
             current = parents[current]
             continue
         next_edges[current] = edge + 1
-        if prices[edge] == CUT:
+        if prices[edge] >= CUT:
             continue
         target = ends[edge]
         if numbers[target] >= 0:

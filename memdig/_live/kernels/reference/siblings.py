@@ -28,6 +28,7 @@ def group_children(
     members: Nodes,
     part_of: Nodes,
     is_folded: Mask,
+    leaves: tuple[Any, ...] | None = None,
 ) -> tuple[Any, ...]:
     """Group the children of `members` that have one type, one part above them, and like paths.
 
@@ -36,6 +37,9 @@ def group_children(
     each: those that own something, are marked IS_STORE, or may be split off from their groups. Then
     for each group its first node, the place in `members` of that one's owner, its count, its bytes,
     those of its largest node, and whether it is mixed: its paths were too long to compare.
+
+    `leaves` is for a walk by the accelerator that has some: the graph's offsets, targets, costs and
+    parent edges, and a function that labels edges. Leaves are then children too, by their ids.
     """
     start_of, stop_of, node_at = starts.data, stops.data, preorder.data
     parent_of, sizes, marks_of = parents.data, retained.data, marks.data

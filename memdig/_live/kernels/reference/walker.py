@@ -64,6 +64,16 @@ class Walker:
         self.add([root, *excluded])
         self._root_plan, self._first_ordinary = plan, len(self.objects)
 
+    def omit_leaves(self, from_count: int, smallest_int: int) -> None:
+        """Let leaves go without nodes, once this many objects are in sight. See walk/leaves.py.
+
+        This walker gives every object a node, so its reports are a check on the accelerator's.
+        """
+
+    def count(self) -> int:
+        """How many objects have been met, with or without a node."""
+        return len(self.objects)
+
     def run(self, advance: Callable[[int], object]) -> tuple[list[int], list[int]]:
         """Expand every waiting node. Return the new ARRAY nodes and the new DESCRIBED ones.
 
@@ -99,7 +109,7 @@ class Walker:
                     arrays.append(node)
                 if mode & DESCRIBED:
                     described.append(node)
-                children = _children(obj, cls, mode)
+                children = children_of(obj, cls, mode)
                 for child in [*children, *values(obj, fields)] if fields else children:
                     target = number(id(child), count)
                     if target == count:
@@ -132,17 +142,20 @@ class Walker:
         """The type numbers so far."""
         return self._types.tobytes()
 
-    def results(self) -> tuple[Any, Any, Any, Any]:
-        """Sizes, type numbers, and the edges as offsets into targets. The walk is then over."""
-        return self._sizes, self._types, self._offsets, self._targets
+    def results(self) -> tuple[Any, ...]:
+        """Sizes, type numbers, the edges as offsets into targets, and the stand-ins' leaves' sizes.
+
+        The walk is then over.
+        """
+        return self._sizes, self._types, self._offsets, self._targets, b""
 
     def forget(self) -> None:
         """Free the table behind `add` and `find`."""
         self._nodes = {}
 
 
-def _children(obj: Any, cls: type, mode: int) -> Sequence[Any]:
-    """A snapshot, each part of it taken in one C call so that other threads cannot upset it."""
+def children_of(obj: Any, cls: type, mode: int) -> Sequence[Any]:
+    """Its edges' targets, in order. Each kind is copied in one call, safe from other threads."""
     items: Sequence[Any] = ()
     if mode & SEQUENCE:
         if cls is tuple:

@@ -87,7 +87,7 @@ expand(Search *search, int32_t first)
         for (int32_t edge = graph->offsets[node]; edge < graph->offsets[node + 1]; edge++) {
             uint8_t cost = graph->costs[edge];
             if (cost > STEP) {
-                has_late |= cost != CUT;
+                has_late |= cost < CUT;
             }
             else if (reach(search, node, edge) && cost == FREE) {
                 search->expanding[count++] = graph->targets[edge];
@@ -123,7 +123,8 @@ memdig_shortest_paths(PyObject *Py_UNUSED(module), PyObject *args)
     }
     PyObject *order = NULL, *ranks = NULL, *parents = NULL, *edges = NULL, *result = NULL;
     Search search = {.graph = &graph, .found = 1};
-    if (open_graph(&graph) < 0 || !(order = new_column(graph.count, sizeof(int32_t)))
+    Column rounds = {0};
+    if (open_graph(&graph) < 0 || !(rounds.bytes = new_column(0, 1)) || !(order = new_column(graph.count, sizeof(int32_t)))
         || !(ranks = unset_column(graph.count))
         || !(parents = unset_column(graph.count))
         || !(edges = unset_column(graph.count))
@@ -136,7 +137,6 @@ memdig_shortest_paths(PyObject *Py_UNUSED(module), PyObject *args)
     search.parents = INT32S(parents);
     search.edges = INT32S(edges);
 
-    int32_t early = 0;
     for (int32_t at = 0; at < search.found; at++) {
         if (INTERRUPTED(at)) {
             goto done;
@@ -147,16 +147,20 @@ memdig_shortest_paths(PyObject *Py_UNUSED(module), PyObject *args)
             expand(&search, node);
         }
         if (at + 1 == search.found) {
-            early = early ? early : search.found;
+            if (append(&rounds, &search.found, sizeof search.found) < 0) {
+                goto done;
+            }
             take_late_edges(&search);
         }
     }
-    if (PyByteArray_Resize(order, search.found * (Py_ssize_t)sizeof(int32_t)) == 0) {
-        result = Py_BuildValue("OOOOi", order, ranks, parents, edges, early);
+    if (PyByteArray_Resize(order, search.found * (Py_ssize_t)sizeof(int32_t)) == 0
+        && PyByteArray_Resize(rounds.bytes, rounds.used) == 0) {
+        result = PyTuple_Pack(5, order, ranks, parents, edges, rounds.bytes);
     }
 done:
     PyMem_Free(search.waiting);
     PyMem_Free(search.expanding);
+    Py_XDECREF(rounds.bytes);
     Py_XDECREF(order);
     Py_XDECREF(ranks);
     Py_XDECREF(parents);
@@ -189,7 +193,7 @@ number_depth_first(const Graph *graph, Forest *forest)
             return -1;
         }
         int32_t edge = next_edges[current], stop = graph->offsets[forest->vertices[current] + 1];
-        while (edge < stop && (graph->costs[edge] == CUT || forest->numbers[graph->targets[edge]] >= 0)) {
+        while (edge < stop && (graph->costs[edge] >= CUT || forest->numbers[graph->targets[edge]] >= 0)) {
             edge++;
         }
         if (edge == stop) {
@@ -221,7 +225,7 @@ list_sources(const Graph *graph, Forest *forest)
             }
             int32_t source = forest->numbers[node];
             for (int32_t edge = graph->offsets[node]; source >= 0 && edge < graph->offsets[node + 1]; edge++) {
-                if (graph->costs[edge] == CUT) {
+                if (graph->costs[edge] >= CUT) {
                     continue;
                 }
                 int32_t target = forest->numbers[graph->targets[edge]];
@@ -364,7 +368,7 @@ settle_owners(const Graph *graph, const int32_t *ranks, int32_t *owners)
             for (int32_t edge = graph->offsets[node]; ranks[node] >= 0 && edge < graph->offsets[node + 1]; edge++) {
                 int32_t target = graph->targets[edge], owner = owners[target], other = node;
                 budget--;
-                if (owner <= 0 || owner == node || graph->costs[edge] == CUT) {
+                if (owner <= 0 || owner == node || graph->costs[edge] >= CUT) {
                     continue;
                 }
                 for (; owner != other && owner != 0; budget--) {
@@ -444,7 +448,11 @@ memdig_dominators(PyObject *Py_UNUSED(module), PyObject *args)
     }
     memcpy(INT32S(columns[OWNERS]), parents.buf, graph.count * sizeof(int32_t));
     int32_t reached = (int32_t)(order.len / (Py_ssize_t)sizeof(int32_t));
-    int is_tree = graph.offsets[graph.count] < reached;
+    Py_ssize_t followed = 0;
+    for (Py_ssize_t edge = 0; edge < graph.views[2].len; edge++) {
+        followed += graph.costs[edge] < CUT;
+    }
+    int is_tree = followed < reached;
     int settled = is_tree ? 1 : settle_owners(&graph, ranks.buf, INT32S(columns[OWNERS]));
     if (settled < 0 || (!settled && find_owners(&graph, columns) < 0)
         || lay_out_tree(graph.count, order.buf, reached, sizes.buf, columns) < 0) {
@@ -466,22 +474,56 @@ done:
 }
 
 PyObject *
+memdig_sum_leaves(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    Graph graph;
+    Py_buffer view;
+    if (!PyArg_ParseTuple(args, "y*y*y*y*", &graph.views[0], &graph.views[1], &graph.views[2], &view)) {
+        return NULL;
+    }
+    const int16_t *weights = view.buf;
+    PyObject *sums = open_graph(&graph) < 0 ? NULL : new_column(graph.count, sizeof(int64_t));
+    for (int32_t node = 0; sums != NULL && node < graph.count; node++) {
+        int64_t sum = 0;
+        for (int32_t edge = graph.offsets[node]; edge < graph.offsets[node + 1]; edge++) {
+            sum += graph.costs[edge] == LEAF ? weights[graph.targets[edge]] : 0;
+        }
+        INT64S(sums)[node] = sum;
+    }
+    PyBuffer_Release(&view);
+    release_graph(&graph);
+    return sums;
+}
+
+PyObject *
 memdig_sum_by_type(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    Py_buffer views[3];
+    Graph graph;
+    Py_buffer views[4];
     int count;
-    if (!PyArg_ParseTuple(args, "y*y*y*i", &views[0], &views[1], &views[2], &count)) {
+    if (!PyArg_ParseTuple(args, "y*y*y*y*y*y*y*i", &graph.views[0], &graph.views[1], &graph.views[2],
+                          &views[0], &views[1], &views[2], &views[3], &count)) {
         return NULL;
     }
     const int32_t *nodes = views[0].buf, *types = views[1].buf;
     const int64_t *sizes = views[2].buf;
-    PyObject *sums = new_column(count, sizeof(int64_t));
+    const int16_t *leaf_sizes = views[3].len > 0 ? views[3].buf : NULL;
+    PyObject *sums = open_graph(&graph) < 0 ? NULL : new_column(count, sizeof(int64_t));
     if (sums != NULL) {
         int64_t *sum_of = memset(INT64S(sums), 0, count * sizeof(int64_t));
-        for (Py_ssize_t at = views[0].len / (Py_ssize_t)sizeof(int32_t) - 1; at >= 0; at--) {
-            sum_of[types[nodes[at]]] += sizes[nodes[at]];
+        for (Py_ssize_t at = 0; at < views[0].len / (Py_ssize_t)sizeof(int32_t); at++) {
+            int32_t node = nodes[at];
+            int64_t own = sizes[node];
+            for (int32_t edge = graph.offsets[node]; leaf_sizes && edge < graph.offsets[node + 1]; edge++) {
+                if (graph.costs[edge] == LEAF) {
+                    sum_of[types[graph.targets[edge]]] += leaf_sizes[graph.targets[edge]];
+                    own -= leaf_sizes[graph.targets[edge]];
+                }
+            }
+            sum_of[types[node]] += own;
         }
     }
-    release_buffers(views, 3);
+    release_buffers(views, 4);
+    release_graph(&graph);
     return sums;
 }

@@ -18,6 +18,7 @@ static PyMethodDef functions[] = {
     {"group_children", memdig_group_children, METH_VARARGS, NULL},
     {"match_paths", memdig_match_paths, METH_VARARGS, NULL},
     {"label_edges", memdig_label_edges, METH_VARARGS, NULL},
+    {"sum_leaves", memdig_sum_leaves, METH_VARARGS, NULL},
     {"sum_by_type", memdig_sum_by_type, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

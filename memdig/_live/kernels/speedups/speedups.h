@@ -20,7 +20,7 @@
 enum { SEQUENCE = 1, DICT = 2, TRAVERSE = 4, ARRAY = 8, DESCRIBED = 16, VALUES = 32, READ_ONCE = 64,
        FIELDS = 128, ABSORBS = 256 };
 enum { OUTSIDE = 0, EMPTY = 0 };
-enum { FREE = 0, STEP = 1, LATE = 2, BACKING = 3, CUT = 4 };
+enum { FREE = 0, STEP = 1, LATE = 2, BACKING = 3, CUT = 4, LEAF = 5 };
 
 /* Lets Ctrl-C in every so many turns of a loop. True if a handler raised. */
 #define INTERRUPTED(turn) (((turn) & 0xFFFF) == 0xFFFF && PyErr_CheckSignals() < 0)

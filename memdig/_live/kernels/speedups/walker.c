@@ -13,8 +13,12 @@
 #define DEEPEST_ABSORBED 4
 #define PROGRESS_STEP 65536
 #define SLOTS_IN_CACHE (1 << 16)
+#define LEAF_SIZES 1024
+/* CPython's digits have 15 or 30 bits. */
+#define LARGEST_DIGIT ((1L << PyLong_SHIFT) - 1)
 
-enum { SIZES, TYPES, OFFSETS, TARGETS, RESULTS };
+enum { SIZES, TYPES, OFFSETS, TARGETS, LEAF_BYTES, RESULTS };
+enum { NO_LEAF = -1, FLOAT_LEAF, INT_LEAF, STR_LEAF, LEAF_KINDS };
 
 typedef struct {
     PyTypeObject *type; /* NULL in an empty slot; the planner keeps it alive */
@@ -24,6 +28,26 @@ typedef struct {
     int32_t number;
     int mode;
 } Plan;
+
+/* A node that had leaves, and how it was read. */
+typedef struct {
+    int32_t node, mode;
+} Parent;
+
+/* The numbers and short strings that get no node. walk/leaves.py says what takes their place. */
+typedef struct {
+    Py_ssize_t from_count, count;
+    int64_t smallest_int, one_digit_int;
+    /* Borrowed copies. `type` is NULL if that kind always needs a node. */
+    Plan plans[LEAF_KINDS];
+    /* The stand-in's node for each kind and size, or 0. It is NULL until `from_count` is reached. */
+    int32_t (*stand_ins)[LEAF_SIZES];
+    PyObject *placeholder; /* the object of every stand-in */
+
+    /* For relink_leaves. */
+    Column parents, run_ends;
+    Py_ssize_t last_with_node;
+} Leaves;
 
 typedef struct {
     PyObject_HEAD
@@ -46,10 +70,13 @@ typedef struct {
     size_t plan_mask, plan_count;
     Plan root_plan;
 
-    Py_ssize_t first_ordinary, expanded;
-    /* Of the object being traversed. */
+    Leaves leaves;
+
+    Py_ssize_t first_ordinary, expanded, reported;
+    /* Of the object being read. */
     PyObject *own_class;
-    int is_read_once;
+    int is_read_once, omits_leaves;
+    int64_t leaf_bytes;
     Column found[RESULTS];
 } Walker;
 
@@ -165,13 +192,68 @@ record_edge(Walker *self, int32_t target)
     return self->keep_edges ? append(&self->found[TARGETS], &target, sizeof target) : 0;
 }
 
+static inline int64_t own_size(const Plan *plan, PyObject *object);
+
+static inline int
+leaf_kind(PyObject *object)
+{
+    const PyTypeObject *type = Py_TYPE(object);
+    return type == &PyUnicode_Type ? STR_LEAF
+           : type == &PyLong_Type  ? INT_LEAF
+           : type == &PyFloat_Type ? FLOAT_LEAF
+                                   : NO_LEAF;
+}
+
+/* 0 if the object needs a node, and -1 with an error set. It runs no Python code. */
+static inline int64_t
+leaf_size(const Leaves *leaves, int kind, PyObject *object)
+{
+    if (kind == NO_LEAF || leaves->plans[kind].type == NULL) {
+        return 0;
+    }
+    if (kind == INT_LEAF) {
+        int overflow;
+        long value = PyLong_AsLongAndOverflow(object, &overflow);
+        if (!overflow && value >= -LARGEST_DIGIT && value <= LARGEST_DIGIT) {
+            return leaves->one_digit_int;
+        }
+    }
+    int64_t size = own_size(&leaves->plans[kind], object);
+    if (kind == INT_LEAF && size >= 0) {
+        size = Py_MAX(size, leaves->smallest_int);
+    }
+    return size < LEAF_SIZES ? size : 0;
+}
+
+static inline int
+record_leaf(Walker *self, int kind, int64_t size)
+{
+    self->leaf_bytes += size;
+    self->leaves.count++;
+    if (!self->keep_edges) {
+        return 0;
+    }
+    int32_t *stand_in = &self->leaves.stand_ins[kind][size];
+    if (*stand_in <= 0) {
+        *stand_in = new_node(self, self->leaves.placeholder, 0);
+    }
+    return record_edge(self, *stand_in);
+}
+
 /* An item with a single reference is met only here, if its container is read only once. So it
    stays out of the table, unless Python code, which can reach it by other means, calls `add`. */
 static inline int
-follow_item(Walker *self, PyObject *item, int read_once)
+follow_item(Walker *self, PyObject *item, int read_once, int may_be_leaf)
 {
-    int is_only_here = read_once && Py_REFCNT(item) == 1;
-    return record_edge(self, is_only_here ? new_node(self, item, 0) : node_of(self, item));
+    if (!read_once || Py_REFCNT(item) != 1) {
+        return record_edge(self, node_of(self, item));
+    }
+    int kind = may_be_leaf ? leaf_kind(item) : NO_LEAF;
+    int64_t size = leaf_size(&self->leaves, kind, item);
+    if (size != 0) {
+        return size < 0 ? -1 : record_leaf(self, kind, size);
+    }
+    return record_edge(self, new_node(self, item, 0));
 }
 
 static int
@@ -182,7 +264,7 @@ follow_referent(PyObject *child, void *walker)
         return 0;
     }
     /* An instance's dict is listed, since `find` will be asked for it. */
-    return follow_item(self, child, self->is_read_once && !PyDict_Check(child));
+    return follow_item(self, child, self->is_read_once && !PyDict_Check(child), self->omits_leaves);
 }
 
 static int
@@ -292,13 +374,50 @@ ask_for_plan(Walker *self, PyTypeObject *type)
     return plan;
 }
 
+static inline const Plan *
+plan_for_type(Walker *self, PyTypeObject *type)
+{
+    const Plan *plan = plan_slot(self->plans, self->plan_mask, type);
+    return plan->type != NULL ? plan : ask_for_plan(self, type);
+}
+
+/* The plans are asked for now, since no Python code may run while a container is being read. */
+static int
+start_omitting_leaves(Walker *self)
+{
+    PyTypeObject *const types[LEAF_KINDS] = {&PyFloat_Type, &PyLong_Type, &PyUnicode_Type};
+    Leaves *leaves = &self->leaves;
+    for (int kind = 0; kind < LEAF_KINDS; kind++) {
+        const Plan *plan = plan_for_type(self, types[kind]);
+        if (plan == NULL) {
+            return -1;
+        }
+        leaves->plans[kind] = plan->mode == 0 && plan->number != OUTSIDE ? *plan : STOP;
+    }
+    PyObject *one = PyLong_FromLong(1);
+    int64_t size = one == NULL ? -1 : own_size(&leaves->plans[INT_LEAF], one);
+    Py_XDECREF(one);
+    leaves->one_digit_int = Py_MAX(size, leaves->smallest_int);
+    if (size < 0 || !(leaves->placeholder = PyObject_CallNoArgs((PyObject *)&PyBaseObject_Type))) {
+        return -1;
+    }
+    leaves->stand_ins = new_zeros(LEAF_KINDS, sizeof *leaves->stand_ins);
+    return leaves->stand_ins == NULL ? -1 : 0;
+}
+
+static inline int
+starts_like_globals(const Walker *self, PyObject *dict)
+{
+    Py_ssize_t position = 0;
+    PyObject *key;
+    return PyDict_Next(dict, &position, &key, NULL) && key == self->name_key;
+}
+
 /* Whether a dict is a module's globals; -1 with an error set. */
 static int
 is_globals(Walker *self, PyObject *dict)
 {
-    Py_ssize_t position = 0;
-    PyObject *key;
-    if (!PyDict_Next(dict, &position, &key, NULL) || key != self->name_key) {
+    if (!starts_like_globals(self, dict)) {
         return 0;
     }
     PyObject *answer = PyObject_CallOneArg(self->is_namespace, dict);
@@ -330,6 +449,9 @@ plan_of(Walker *self, Py_ssize_t node, PyObject *object)
     if (node < self->first_ordinary) {
         return node == 0 ? &self->root_plan : &STOP;
     }
+    if (object == self->leaves.placeholder) {
+        return &STOP; /* finish_stand_ins gives it its type */
+    }
     PyTypeObject *type = Py_TYPE(object);
     if (type == &PyDict_Type && ((PyDictObject *)object)->ma_values != NULL) {
         type = (PyTypeObject *)self->split_dict;
@@ -340,8 +462,8 @@ plan_of(Walker *self, Py_ssize_t node, PyObject *object)
             return verdict < 0 ? NULL : &STOP;
         }
     }
-    const Plan *plan = plan_slot(self->plans, self->plan_mask, type);
-    if (plan->type == NULL && (plan = ask_for_plan(self, type)) == NULL) {
+    const Plan *plan = plan_for_type(self, type);
+    if (plan == NULL) {
         return NULL;
     }
     int verdict = plan->mode == 0 || (plan->mode & ARRAY) ? 0 : is_held(self, object);
@@ -397,14 +519,14 @@ record_size(Walker *self, const Plan *plan, PyObject *object)
 static inline int
 follow_children(Walker *self, int mode, PyObject *object)
 {
-    int read_once = !(mode & TRAVERSE);
+    int read_once = !(mode & TRAVERSE), omits = self->omits_leaves;
     if ((mode & SEQUENCE) && (PyList_Check(object) || PyTuple_Check(object))) {
         for (Py_ssize_t at = 0; at < Py_SIZE(object); at++) {
             PyObject **items = PySequence_Fast_ITEMS(object);
             if (at + LOOK_AHEAD < Py_SIZE(object)) {
                 PREFETCH(items[at + LOOK_AHEAD]);
             }
-            if ((items[at] != NULL && follow_item(self, items[at], read_once) < 0) || INTERRUPTED(at)) {
+            if ((items[at] != NULL && follow_item(self, items[at], read_once, omits) < 0) || INTERRUPTED(at)) {
                 return -1;
             }
         }
@@ -412,10 +534,12 @@ follow_children(Walker *self, int mode, PyObject *object)
     else if ((mode & (DICT | VALUES)) && PyDict_Check(object)) {
         /* A split dict shares its keys with a class, and its values with an instance. */
         read_once &= ((PyDictObject *)object)->ma_values == NULL;
+        /* A module's variables are chosen one by one, and a key's node is what spells its step. */
+        omits = omits && !starts_like_globals(self, object);
         PyObject *key, *value;
         for (Py_ssize_t position = 0, turn = 0; PyDict_Next(object, &position, &key, &value); turn++) {
-            if (follow_item(self, value, read_once) < 0
-                || ((mode & DICT) && follow_item(self, key, read_once) < 0) || INTERRUPTED(turn)) {
+            if (follow_item(self, value, read_once, omits) < 0
+                || ((mode & DICT) && follow_item(self, key, read_once, 0) < 0) || INTERRUPTED(turn)) {
                 return -1;
             }
         }
@@ -488,6 +612,35 @@ append_node(PyObject *list, Py_ssize_t node)
     return status;
 }
 
+static inline Py_ssize_t
+item_count(PyObject *object)
+{
+    return PyDict_Check(object) ? PyDict_GET_SIZE(object)
+           : PyList_Check(object) || PyTuple_Check(object) ? Py_SIZE(object) : 0;
+}
+
+/* Follows a node's items and referents, and adds its leaves' bytes to its own. */
+static inline int
+read_node(Walker *self, Py_ssize_t node, int mode, PyObject *object)
+{
+    Leaves *leaves = &self->leaves;
+    if (leaves->stand_ins == NULL && PyList_GET_SIZE(self->objects) + item_count(object) >= leaves->from_count
+        && start_omitting_leaves(self) < 0) {
+        return -1;
+    }
+    self->omits_leaves = leaves->stand_ins != NULL && !(mode & (ARRAY | DESCRIBED | FIELDS));
+    self->leaf_bytes = 0;
+    if (follow_children(self, mode, object) < 0) {
+        return -1;
+    }
+    if (self->leaf_bytes == 0) {
+        return 0;
+    }
+    INT64S(self->found[SIZES].bytes)[node] += self->leaf_bytes;
+    Parent parent = {(int32_t)node, mode};
+    return append(&leaves->parents, &parent, sizeof parent);
+}
+
 static inline int
 expand(Walker *self, Py_ssize_t node, PyObject *arrays, PyObject *described)
 {
@@ -500,14 +653,18 @@ expand(Walker *self, Py_ssize_t node, PyObject *arrays, PyObject *described)
         return -1;
     }
     int mode = plan->mode;
+    PyObject *fields = plan->fields; /* asking for another plan may move this one */
+    if (leaf_kind(object) != NO_LEAF) {
+        self->leaves.last_with_node = node;
+    }
     if (mode & READ_ONCE) {
         look_ahead(self, node, Py_TYPE(object));
     }
     if (mode != 0) {
         if (((mode & ARRAY) && append_node(arrays, node) < 0)
             || ((mode & DESCRIBED) && append_node(described, node) < 0)
-            || follow_children(self, mode, object) < 0
-            || ((mode & FIELDS) && follow_fields(self, plan->fields, object, mode & ABSORBS) < 0)) {
+            || read_node(self, node, mode, object) < 0
+            || ((mode & FIELDS) && follow_fields(self, fields, object, mode & ABSORBS) < 0)) {
             return -1;
         }
     }
@@ -517,6 +674,120 @@ expand(Walker *self, Py_ssize_t node, PyObject *arrays, PyObject *described)
     Py_ssize_t edges = self->found[TARGETS].used / (Py_ssize_t)sizeof(int32_t);
     int32_t offset = (int32_t)edges;
     return edges >= INT32_MAX ? too_large() : append(&self->found[OFFSETS], &offset, sizeof offset);
+}
+
+typedef struct {
+    Walker *walker;
+    PyObject *own_class;
+    int32_t node, first_later;
+    Py_ssize_t position;
+} Rereading;
+
+static int
+relink_leaf(PyObject *item, void *argument)
+{
+    Rereading *reading = argument;
+    Walker *self = reading->walker;
+    if (item == NULL || item == reading->own_class) {
+        return 0;
+    }
+    Py_ssize_t position = reading->position++;
+    int kind = Py_REFCNT(item) == 1 ? NO_LEAF : leaf_kind(item);
+    int32_t target = kind == NO_LEAF ? -1 : (int32_t)*slot_for(self, (uintptr_t)item) - 1;
+    int64_t size = target < reading->first_later ? 0 : leaf_size(&self->leaves, kind, item);
+    int64_t *parents_size = &INT64S(self->found[SIZES].bytes)[reading->node];
+    if (size <= 0 || size > *parents_size) {
+        return size < 0 ? -1 : 0;
+    }
+    if (self->keep_edges) {
+        const int32_t *offsets = INT32S(self->found[OFFSETS].bytes) + reading->node;
+        int32_t *targets = INT32S(self->found[TARGETS].bytes) + offsets[0];
+        int32_t stand_in = self->leaves.stand_ins[kind][size];
+        if (position >= offsets[1] - offsets[0] || stand_in <= 0 || targets[position] != stand_in) {
+            return 0; /* another thread has changed the container */
+        }
+        targets[position] = target;
+    }
+    *parents_size -= size;
+    self->leaves.count--;
+    return 0;
+}
+
+/* It reads as follow_children does, but runs no Python code. */
+static int
+reread(Rereading *reading, int mode, PyObject *object)
+{
+    int status = 0;
+    if (mode & TRAVERSE) {
+        traverseproc traverse = Py_TYPE(object)->tp_traverse;
+        reading->own_class = (PyObject *)Py_TYPE(object);
+        return traverse == NULL ? 0 : traverse(object, relink_leaf, reading);
+    }
+    if (PyDict_Check(object)) {
+        PyObject *value;
+        for (Py_ssize_t position = 0; status == 0 && PyDict_Next(object, &position, NULL, &value);) {
+            status = relink_leaf(value, reading);
+            reading->position += (mode & DICT) != 0;
+        }
+        return status;
+    }
+    for (Py_ssize_t at = 0; status == 0 && at < Py_SIZE(object); at++) {
+        PyObject **items = PySequence_Fast_ITEMS(object);
+        if (at + LOOK_AHEAD < Py_SIZE(object)) {
+            PREFETCH(items[at + LOOK_AHEAD]);
+        }
+        status = relink_leaf(items[at], reading);
+    }
+    return status;
+}
+
+/* Between two runs, an adapter may have taken a leaf out of a container that was read already, and
+   so given it a node after all. The container's edge then goes to that node, which counts once. */
+static int
+relink_leaves(Walker *self)
+{
+    const Leaves *leaves = &self->leaves;
+    const Parent *parents = (const Parent *)PyByteArray_AS_STRING(leaves->parents.bytes);
+    const int32_t *run_ends = INT32S(leaves->run_ends.bytes);
+    Py_ssize_t run = 0, runs = leaves->run_ends.used / (Py_ssize_t)sizeof(int32_t);
+    for (Py_ssize_t at = 0; at < leaves->parents.used / (Py_ssize_t)sizeof(Parent); at++) {
+        while (run < runs && run_ends[run] <= parents[at].node) {
+            run++;
+        }
+        if (run == runs || run_ends[run] > leaves->last_with_node) {
+            break;
+        }
+        Rereading reading = {self, NULL, parents[at].node, run_ends[run], 0};
+        if (INTERRUPTED(at) || reread(&reading, parents[at].mode, PyList_GET_ITEM(self->objects, reading.node)) != 0) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+/* Gives each stand-in its leaves' type, and in a column of its own their size. */
+static int
+finish_stand_ins(Walker *self)
+{
+    Column *column = &self->found[LEAF_BYTES];
+    if (!self->keep_edges || self->leaves.parents.used == 0) {
+        return 0;
+    }
+    if (resize_column(column->bytes, self->expanded * (Py_ssize_t)sizeof(int16_t)) < 0) {
+        return -1;
+    }
+    column->used = PyByteArray_GET_SIZE(column->bytes);
+    int16_t *sizes = memset(PyByteArray_AS_STRING(column->bytes), 0, column->used);
+    for (int kind = 0; kind < LEAF_KINDS; kind++) {
+        for (int16_t size = 0; size < LEAF_SIZES; size++) {
+            int32_t node = self->leaves.stand_ins[kind][size];
+            if (node > 0 && node < self->expanded) {
+                sizes[node] = size;
+                INT32S(self->found[TYPES].bytes)[node] = self->leaves.plans[kind].number;
+            }
+        }
+    }
+    return 0;
 }
 
 static int
@@ -530,12 +801,14 @@ require_table(const Walker *self)
 }
 
 static inline int
-report_progress(const Walker *self, PyObject *advance)
+report_progress(Walker *self, PyObject *advance)
 {
-    if (self->expanded % PROGRESS_STEP != PROGRESS_STEP - 1) {
+    Py_ssize_t more = self->expanded + self->leaves.count - self->reported;
+    if (more < PROGRESS_STEP) {
         return 0;
     }
-    PyObject *answer = PyObject_CallFunction(advance, "i", PROGRESS_STEP);
+    self->reported += more;
+    PyObject *answer = PyObject_CallFunction(advance, "n", more);
     Py_XDECREF(answer);
     return answer == NULL ? -1 : 0;
 }
@@ -554,7 +827,10 @@ walker_run(PyObject *op, PyObject *advance)
             goto done;
         }
     }
-    result = PyTuple_Pack(2, arrays, described);
+    int32_t end = (int32_t)self->expanded;
+    if (append(&self->leaves.run_ends, &end, sizeof end) == 0) {
+        result = PyTuple_Pack(2, arrays, described);
+    }
 done:
     Py_XDECREF(arrays);
     Py_XDECREF(described);
@@ -656,7 +932,37 @@ walker_addresses(PyObject *op, PyObject *argument)
 static PyObject *
 walker_results(PyObject *op, PyObject *Py_UNUSED(ignored))
 {
-    return hand_over(((Walker *)op)->found, RESULTS);
+    Walker *self = (Walker *)op;
+    if (require_table(self) < 0 || relink_leaves(self) < 0 || finish_stand_ins(self) < 0) {
+        return NULL;
+    }
+    self->leaves.parents.used = 0;
+    return PyByteArray_Resize(self->leaves.parents.bytes, 0) < 0 ? NULL : hand_over(self->found, RESULTS);
+}
+
+static PyObject *
+walker_omit_leaves(PyObject *op, PyObject *args)
+{
+    Leaves *leaves = &((Walker *)op)->leaves;
+    unsigned char smallest_int;
+    if (!PyArg_ParseTuple(args, "nb", &leaves->from_count, &smallest_int)) {
+        return NULL;
+    }
+    leaves->smallest_int = smallest_int;
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+walker_count(PyObject *op, PyObject *Py_UNUSED(ignored))
+{
+    const Walker *self = (Walker *)op;
+    Py_ssize_t count = PyList_GET_SIZE(self->objects) + self->leaves.count;
+    for (int kind = 0; self->leaves.stand_ins != NULL && kind < LEAF_KINDS; kind++) {
+        for (int size = 0; size < LEAF_SIZES; size++) {
+            count -= self->leaves.stand_ins[kind][size] > 0;
+        }
+    }
+    return PyLong_FromSsize_t(count);
 }
 
 static PyObject *
@@ -700,6 +1006,7 @@ walker_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
     self->keep_edges = keep_edges;
     self->slot_mask = FIRST_SLOTS - 1;
     self->plan_mask = FIRST_PLANS - 1;
+    self->leaves.from_count = PY_SSIZE_T_MAX;
     int32_t zero = 0;
     if (!(self->slots = PyMem_Calloc(FIRST_SLOTS, sizeof(uint32_t)))
         || !(self->plans = PyMem_Calloc(FIRST_PLANS, sizeof(Plan)))
@@ -711,6 +1018,9 @@ walker_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
         || !(self->found[TYPES].bytes = new_column(0, 1))
         || !(self->found[OFFSETS].bytes = new_column(0, 1))
         || !(self->found[TARGETS].bytes = new_column(0, 1))
+        || !(self->found[LEAF_BYTES].bytes = new_column(0, 1))
+        || !(self->leaves.parents.bytes = new_column(0, 1))
+        || !(self->leaves.run_ends.bytes = new_column(0, 1))
         || append(&self->found[OFFSETS], &zero, sizeof zero) < 0) {
         Py_DECREF(self);
         return PyErr_NoMemory();
@@ -737,6 +1047,10 @@ walker_dealloc(PyObject *op)
     Py_XDECREF(self->name_key);
     Py_XDECREF(self->held);
     Py_XDECREF(self->listed.bytes);
+    PyMem_Free(self->leaves.stand_ins);
+    Py_XDECREF(self->leaves.placeholder);
+    Py_XDECREF(self->leaves.parents.bytes);
+    Py_XDECREF(self->leaves.run_ends.bytes);
     for (int at = 0; at < RESULTS; at++) {
         Py_XDECREF(self->found[at].bytes);
     }
@@ -749,8 +1063,10 @@ static PyMethodDef methods[] = {
     {"add", walker_add, METH_O, NULL},
     {"add_referents", walker_add_referents, METH_O, NULL},
     {"addresses", walker_addresses, METH_O, NULL},
+    {"count", walker_count, METH_NOARGS, NULL},
     {"find", walker_find, METH_O, NULL},
     {"forget", walker_forget, METH_NOARGS, NULL},
+    {"omit_leaves", walker_omit_leaves, METH_VARARGS, NULL},
     {"results", walker_results, METH_NOARGS, NULL},
     {"run", walker_run, METH_O, NULL},
     {"start", walker_start, METH_VARARGS, NULL},
