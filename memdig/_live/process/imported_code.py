@@ -129,7 +129,7 @@ class Entries:
             np.putmask(costs, is_counted & (graph.costs == LEAF), LEAF)
         is_users = self._within(users)
         walked = graph.walk
-        doubts = [doubt for doubt in walked.doubts if is_users[doubt.node]]
+        doubts = [doubt for doubt in walked.doubts if doubt.node == 0 or is_users[doubt.node]]
         return Graph(replace(walked, doubts=doubts), sizes=sizes, costs=costs)
 
     def _co_owners(self, is_kept: Mask) -> Nodes:

@@ -6,20 +6,17 @@ import numpy as np
 
 from ..._model.process import INTERNAL
 from ..._runtime import ndarrays
-from ..._runtime.cpython import instances
 from ..kernels.codes import LATE, STEP, Nodes, Sizes
 from ..kernels.vectors import NO_NODES, as_nodes, as_sizes
 from . import adoption, buffers, leaves, native, visits
 from .edges import free_instance_dicts, joined_edges, sort_members
 from .plans import facts_about
-from .result import Doubt, Walk
+from .result import Walk
 from .scope import Scope
 from .sizes import _SMALLEST_INT, charge_attributes, correct_sizes, round_arrays
 from .state import WalkState
 from .users_part import users_part
 from .visits import ArrayVisitor, claim_borrowed
-
-_UNKNOWN_LAYOUT = "This interpreter's layout is unknown, so instances' attributes are not counted."
 
 Named = Sequence[tuple[str, object]]
 # Nodes, and for each an object that it refers to but that its adapter did not follow.
@@ -60,8 +57,6 @@ def walk(
     leaf_sizes = np.frombuffer(raw_leaf_sizes, np.int16)
     sizes[leaf_sizes.nonzero()] = 0  # stand-ins have none to correct
     with_dicts, dicts = charge_attributes(state, sizes, types)
-    if not instances.LAYOUT_KNOWN:
-        state.doubts.append(Doubt(0, "unmeasured", _UNKNOWN_LAYOUT))
 
     arrays = as_nodes(state.ndarrays) if state.ndarrays else NO_NODES
     owns_data, has_base = ndarrays.ownership(state.addresses(arrays))
