@@ -1,9 +1,10 @@
 """Chooses between the C accelerator and the Python reference for the hot loops."""
 
 import os
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
+
+from ..._runtime.cpython.interpreter import FREE_THREADED
 
 FORCE_PYTHON = "MEMDIG_PURE_PYTHON"
 
@@ -17,7 +18,7 @@ else:
     def _choose():
         if os.environ.get(FORCE_PYTHON, "") not in ("", "0"):
             return import_module(".reference", __package__), f"{FORCE_PYTHON} is set"
-        if "t" in getattr(sys, "abiflags", ""):
+        if FREE_THREADED:
             return import_module(".reference", __package__), "this is a free-threaded build"
         try:
             return import_module("._speedups", __package__), None

@@ -10,9 +10,7 @@
 #include <sys/mman.h>
 #endif
 
-#ifdef Py_GIL_DISABLED
-#error "The walker relies on the GIL to read containers. Free-threaded builds use ../reference."
-#endif
+#include "../../../_runtime/cpython/versions.h"
 
 #define GOLDEN 0x9E3779B97F4A7C15ULL
 

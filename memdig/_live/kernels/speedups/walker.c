@@ -480,11 +480,7 @@ own_size(const Plan *plan, PyObject *object)
     }
     else if (PyUnicode_CheckExact(object) && PyUnicode_IS_COMPACT_ASCII(object)) {
         size += (int64_t)sizeof(PyASCIIObject) + PyUnicode_GET_LENGTH(object) + 1;
-#if PY_VERSION_HEX < 0x030C0000
-        if (((PyASCIIObject *)object)->wstr != NULL) {
-            size += (PyUnicode_GET_LENGTH(object) + 1) * (int64_t)sizeof(wchar_t);
-        }
-#endif
+        size += wide_copy_bytes(object);
     }
     else if (PyBytes_CheckExact(object)) {
         size += PyBytes_Type.tp_basicsize + PyBytes_GET_SIZE(object);
