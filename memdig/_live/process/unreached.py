@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..._runtime.cpython import classes
+from ..._runtime.cpython.published import exit_handlers
 from ..._runtime.memory import type_addresses
 from ..adapters.contents import Contents
 from ..kernels.codes import Nodes, Sizes
@@ -63,6 +64,7 @@ class Unreached:
             np.bincount(parts, minlength=len(unreached)) + are_kept_by_tensors(unreached)[order]
         )
         held = pick(unreached, np.sort(order[counts > explained]))
+        held = _with_exit_handlers_apart(held, find)
         is_live, places = np.zeros(len(unreached), bool), where(counts > 0)
         while len(places := distinct(places[~is_live[places]])):
             is_live[places] = True
@@ -77,6 +79,19 @@ class Unreached:
             _by_type(garbage, "garbage"),
             (find(owners), pick(unreached, order[parts])),
         )
+
+
+def _with_exit_handlers_apart(held: list[Any], find: Callable[[Sizes], Nodes]) -> list[Any]:
+    """Since 3.14 `atexit` keeps them in one list, in which they would lose their names."""
+    for place, obj in enumerate(held):
+        if parts := exit_handlers(obj):
+            parts = pick(parts, where(find(addresses_of(parts)) < 0))
+            return [
+                *held[:place],
+                *(part for part in parts if part is not None),
+                *held[place + 1 :],
+            ]
+    return held
 
 
 def _referents(objects: list[Any], among: Sizes) -> Nodes:
