@@ -1,10 +1,6 @@
 """The graph of every object in the process, with the edges that paths should not take cut."""
 
-import gc
-import sys
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import cast
@@ -24,11 +20,6 @@ from ..walk.walk import Parts, walk
 from . import ipython
 from .roots import Named, find_roots, is_own, module_name
 from .unreached import Unreached
-
-# numpy lets go of the interpreter's lock thousands of times, and a busy thread keeps it this long.
-_SWITCH_SECONDS = 0.0001
-
-_one_at_a_time = threading.RLock()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,21 +50,6 @@ class Heap:
     def close(self) -> None:
         """The walk holds everything, its callers' cells too, in a list that no collection sees."""
         cast(list[object], self.walk.objects).clear()
-
-
-@contextmanager
-def undisturbed() -> Iterator[None]:
-    """The walk's own allocations would set off the collector, which would change the answer."""
-    with _one_at_a_time:
-        was_enabled, interval = gc.isenabled(), sys.getswitchinterval()
-        gc.disable()
-        sys.setswitchinterval(min(interval, _SWITCH_SECONDS))
-        try:
-            yield
-        finally:
-            sys.setswitchinterval(interval)
-            if was_enabled:
-                gc.enable()
 
 
 def walk_heap(

@@ -11,13 +11,14 @@ from ..._model.paths import STEP_STARTS
 from ..._model.process import GARBAGE, INTERNAL, Holder
 from ..._model.steps import split_steps
 from ..._runtime.cpython import classes
+from ..._runtime.pause import paused
 from ..graph.graph import Graph
 from ..graph.names import with_ancestors
 from ..graph.steps import SMALLEST_FOLD
 from ..kernels.codes import BACKING, CUT, LATE, Mask, Nodes
 from ..kernels.vectors import chunked, mix, rows_of, run_starts, where
 from .ancestors import nearest_marked
-from .heap import of_types, undisturbed, walk_heap
+from .heap import of_types, walk_heap
 from .routes import Routes
 
 _STEPS_COMPARED = 40
@@ -42,7 +43,12 @@ def find_holders(asked: list[Any], top: int | None) -> tuple[str, int, list[Hold
     Returns the type's name, how many objects are meant, the `top` nearest holders, and how many
     more there are.
     """
-    with undisturbed(), closing(walk_heap({}, asked)) as heap:
+    with paused():  # memdig lets go of the program's objects as the call returns
+        return _find_holders(asked, top)
+
+
+def _find_holders(asked: list[Any], top: int | None) -> tuple[str, int, list[Holder], int]:
+    with closing(walk_heap({}, asked)) as heap:
         walk, costs = heap.walk, heap.costs
         costs[heap.garbage] = LATE
         is_subject = np.zeros(len(walk.sizes), bool)

@@ -3,11 +3,11 @@
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from ..._base.lazy import cached_property
 from ..._model.records import KINDS
 from ..._runtime import ndarrays
 from ..adapters.batch import Rows
