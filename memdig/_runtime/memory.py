@@ -8,7 +8,7 @@ import functools
 import os
 import struct
 import sys
-from collections.abc import Container
+from collections.abc import Callable, Container
 from contextlib import suppress
 from operator import attrgetter
 from types import SimpleNamespace
@@ -39,6 +39,9 @@ _ALL_WORDS = SimpleNamespace(
         "typestr": np.dtype(np.intp).str,
     }
 )
+
+# A sealed copy of the process can open no pipe, so it sets this.
+direct_reader: Callable[[int, int], bytes | None] | None = None
 
 
 def word_at(address: int) -> int:
@@ -116,6 +119,8 @@ def try_read(address: int, size: int) -> bytes | None:
         return None
     if os.name == "nt":
         return windows.try_read(address, size)
+    if direct_reader:
+        return direct_reader(address, size)
     reader, writer = os.pipe()
     try:
         written = os.write(writer, (ctypes.c_char * size).from_address(address))
@@ -123,8 +128,7 @@ def try_read(address: int, size: int) -> bytes | None:
     except OSError:
         return None
     finally:
-        os.close(reader)
-        os.close(writer)
+        _close(reader, writer)
 
 
 def try_words(address: int, count: int) -> list[int] | None:
@@ -155,9 +159,13 @@ def gather(starts: Words, length: int, destination: int) -> bool:
                 return False
             done += count
     finally:
-        os.close(reader)
-        os.close(writer)
+        _close(reader, writer)
     return True
+
+
+def _close(*descriptors: int) -> None:
+    for descriptor in descriptors:
+        os.closerange(descriptor, descriptor + 1)  # gevent would put off an `os.close`
 
 
 def _call(name: str, descriptor: int, address: int, count: int) -> int:

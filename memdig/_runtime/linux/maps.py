@@ -8,13 +8,16 @@ import io
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import BinaryIO, NamedTuple
 
 # For code that must not run bytecode between listing the mappings and acting on them.
 WRITABLE_SHARED = re.compile(rb"^(\w+)-(\w+) .w.s", re.MULTILINE)
 
 _SHARED_FILES = ("/dev/shm/", "/dev/zero", "/memfd:", "/SYSV", "[anon_shmem")
+
+# A sealed copy of the process can open no file, so it sets this to give its own `maps`.
+own_listing: Callable[[], bytes] | None = None
 
 
 class Region(NamedTuple):
@@ -85,4 +88,6 @@ def detailed(
 def _open(pid: int | str, name: str) -> BinaryIO:
     if sys.platform != "linux":  # under Wine the listing opens, but it is another process's
         raise OSError("only Linux lists a process's mappings")
+    if own_listing and (pid, name) == ("self", "maps"):
+        return io.BytesIO(own_listing())
     return open(f"/proc/{pid}/{name}", "rb")
