@@ -11,11 +11,11 @@ import numpy as np
 from ..._model.records import KINDS
 from ..._runtime import memory, ndarrays
 from ..._runtime.memory import AddressSpace
+from .. import adapters
 from ..adapters.contents import BORROWED, MAPPING
 from ..kernels.codes import BACKING, Nodes, Sizes
 from ..kernels.vectors import as_nodes, as_sizes, distinct, spans, sum_by, where
 from .labels import BUFFER
-from .plans import facts_about
 from .result import NO_BUFFERS, Buffers, Doubt
 from .state import Claims, WalkState
 
@@ -192,24 +192,19 @@ def _link(state: WalkState, regions: _Regions, which: Nodes, stores: Nodes, clos
 
 
 def drop_excluded_claims(state: WalkState) -> None:
-    tensors = [
-        obj
-        for obj in state.scope.exclude_objects
-        if "torch.Tensor" in facts_about(type(obj)).lineage and obj is not state.objects[0]
-    ]
-    if not tensors:
+    excluded = [obj for obj in state.scope.exclude_objects if obj is not state.objects[0]]
+    hooks = adapters.hooks("owned_buffers") if excluded else ()
+    if not (owned := [buffer for hook in hooks for buffer in hook(excluded)]):
         return
-    from ..adapters.torch.tensors import owned_buffers
-
     ranges: dict[str, list[tuple[int, int]]] = defaultdict(list)
-    for address, size, kind in owned_buffers(tensors):
+    for address, size, kind in owned:
         if address:
             ranges[_address_space(kind)].append((address, address + size))
     claims = state.claims
     addresses, sizes = as_sizes(claims.addresses), as_sizes(claims.sizes)
     for kind, number in claims.kind_numbers.items():
-        if excluded := ranges.get(_address_space(kind)):
-            starts, stops = np.array(sorted(excluded), np.int64).T
+        if left_out := ranges.get(_address_space(kind)):
+            starts, stops = np.array(sorted(left_out), np.int64).T
             before = starts.searchsorted(addresses, "right") - 1
             is_within = (before >= 0) & (addresses + sizes <= np.maximum.accumulate(stops)[before])
             sizes[is_within & (as_nodes(claims.kinds) == number)] = 0
