@@ -11,6 +11,7 @@ from ..._runtime import ndarrays
 from ..._runtime.usage import MallocUsage, Usage, arrow_usage, malloc_usage, pymalloc_usage
 from ..kernels.codes import Mask
 from ..kernels.vectors import CHUNK, where
+from ..walk.leaves import padded_sizes
 from ..walk.result import Walk
 from .allocators import cuda_usage
 from .mappings import Mapping, absent_bytes, read_mappings
@@ -72,10 +73,10 @@ def _clip(size: int, most: int) -> int:
 
 def resident_bytes(walk: Walk, is_counted: Mask, mappings: list[Mapping]) -> int:
     """What these nodes take of the resident memory, with the allocators' rounding."""
-    is_counted, total = is_counted.copy(), 0
+    is_counted, total, padded = is_counted.copy(), 0, padded_sizes(walk, _ALIGNMENT)
     is_counted[walk.first_buffer :] &= walk.buffers.kinds != KINDS.index("device")
     for start in range(0, len(is_counted), CHUNK):
-        sizes = walk.sizes[start : start + CHUNK][is_counted[start : start + CHUNK]]
+        sizes = padded[start : start + CHUNK][is_counted[start : start + CHUNK]]
         total += int((-(-sizes // _ALIGNMENT)).sum()) * _ALIGNMENT
     starts = [mapping.start for mapping in mappings]
     present: Counter[Mapping] = Counter()

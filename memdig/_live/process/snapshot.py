@@ -71,7 +71,7 @@ def _survey(
     figures: Figures,
     also: Callable[[Heap, Graph], None] | None,
 ) -> Survey:
-    with closing(walk_heap(roots, [])) as heap:
+    with closing(walk_heap(roots, [], omit_leaves=not with_census)) as heap:
         graph = heap.graph(heap.costs)
         if also:
             also(heap, graph)
