@@ -62,6 +62,12 @@ def narrowest_dtype(array: Array, stats: Stats | None) -> np.dtype[Any] | None:
     return None
 
 
+def or_bool(dtype: np.dtype[Any], stats: Stats | None) -> np.dtype[Any]:
+    """bool, if an array that fits this dtype has just zeros and ones, and has both."""
+    is_flags = dtype.kind in "iu" and stats is not None and (stats.min, stats.max) == (0, 1)
+    return np.dtype(bool) if is_flags else dtype
+
+
 def _candidates(array: Array, stats: Stats | None) -> list[np.dtype[Any]]:
     kind = array.dtype.kind
     if kind in "US":

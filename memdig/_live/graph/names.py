@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..._build.rows import PathTable
+from ..._build.savings import TABLE_TYPES
 from ..kernels.codes import BACKING, EMPTY, FREE, Ints, Mask, Nodes
 from ..kernels.vectors import CHUNK, distinct, where
 from ..walk.labels import INDEX, NO_POSITION, REPEAT
@@ -35,7 +36,7 @@ class Names:
     def __init__(
         self, graph: Graph, steps: Steps, last_steps: LastSteps, nodes: Ints, edges: Nodes
     ) -> None:
-        self._steps = steps
+        self._graph, self._steps = graph, steps
         sources = graph.sources(edges)
         needed = graph.in_order(with_ancestors(graph, np.concatenate([nodes, sources])))
         self._entries = np.zeros(graph.count, np.int32)
@@ -72,7 +73,13 @@ class Names:
         return self.table.path(self.entry(node))
 
     def pattern(self, node: int) -> str:
-        return self.starred(self.entry(node))
+        """A node's path with `*` where like siblings differ, which a table's columns are."""
+        graph, entry = self._graph, self.entry(node)
+        holder = graph.type_table.facts[graph.types[graph.parents[node]]]
+        is_in_table = any(name.endswith(TABLE_TYPES) for name in holder.lineage)
+        if is_in_table and self.table.step(entry).startswith("["):
+            return f"{self.starred(self._parents[entry])}[*]"
+        return self.starred(entry)
 
     def holder(self, entry: int) -> int:
         """The entry itself, or for an array's base or buffer, the array's."""

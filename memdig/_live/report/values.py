@@ -99,6 +99,7 @@ def _smaller_forms(
     node: int, values: Array, safe: Remedies, stats: Stats | None
 ) -> Iterator[Advice[int]]:
     if safe.cast and (dtype := data_advice.narrowest_dtype(values, stats)) is not None:
+        dtype = data_advice.or_bool(dtype, stats)
         fix = f"store it with {safe.cast.format(new=dtype, old=values.dtype)}"
         yield savings.downcast(node, values.size, values.itemsize, dtype, fix)
     if safe.may_be_sparse and (nonzero := data_advice.count_if_sparse(values)) is not None:

@@ -10,6 +10,7 @@ from ..._build.folding import folded
 from ..._build.report import report_of_store, unique_path
 from ..._build.savings import Advice
 from ..._model.records import ArrayInfo, Finding, FrozenDict, Measurement, Storage
+from ..._values.data_advice import or_bool
 from ..request import Request
 from .layout import Layout, Placement, need
 from .parts import Part, StoredArray
@@ -118,6 +119,7 @@ def _smaller_forms(values: Mapping[Placement, Values]) -> Iterator[Advice[Placem
     for place, found in values.items():
         shape, itemsize = found.view.shape, found.view.dtype.itemsize
         if (dtype := found.narrower) is not None:
+            dtype = or_bool(dtype, place.row.stats if place.row else None)
             fix = f"save it with `.astype('{dtype}')`"
             yield savings.downcast(place, math.prod(shape), itemsize, dtype, fix)
         if found.nonzero is not None:
