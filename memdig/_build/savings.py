@@ -6,7 +6,7 @@ that is kept have their paths spelled.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -28,6 +28,7 @@ SMALLEST_PART = 256
 # How the names of types end whose items are columns. Those are like siblings, whatever their names.
 TABLE_TYPES = (".DataFrame", ".Table", ".RecordBatch")
 _LARGEST_INT32 = 2**31 - 1
+_CATEGORY_BYTES = 80  # besides its text: about a Python string, or a place in a hash table
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,17 @@ def downcast(place: P, count: int, itemsize: int, dtype: np.dtype[Any], fix: str
     fits = "is 0 or 1, so use bool" if dtype.kind == "b" else f"fits {dtype} exactly"
     saving = count * (itemsize - dtype.itemsize)
     return Advice("downcast", place, saving, f"Every value {fits}; {fix}.", fix)
+
+
+def category(
+    place: P, count: int, distinct: Collection[str], size: int, code_bytes: int, fix: str
+) -> Iterator[Advice[P]]:
+    """If a code for each of `count` texts would halve the `size` that they have now."""
+    encoded = count * code_bytes + sum(len(text) + _CATEGORY_BYTES for text in distinct)
+    if 2 * encoded <= size:
+        values = "value" if len(distinct) == 1 else "values"
+        message = f"Its {count:,} texts have {len(distinct):,} distinct {values}; {fix}."
+        yield Advice("category", place, size - encoded, message, fix)
 
 
 def mostly_zero(

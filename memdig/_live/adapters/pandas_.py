@@ -71,6 +71,10 @@ def arrays_among(parts: dict[str, Any]) -> list[Any]:
     ]
 
 
+def _arrow_column(values: object) -> object:
+    return next(filter(_is_arrow, stored_arrays(values)), None)
+
+
 def stored_bytes(values: Any) -> int:
     if classes.is_a(values, np.ndarray):
         return ndarrays.nbytes_of(values)
@@ -137,7 +141,7 @@ def describe_columns(batch: Batch, columns: list[Column], item_step: str) -> Non
 
     def details(at: int) -> Contents:
         if (whole := wholes[at]) is None:
-            return Contents()
+            return Contents(read=lambda: _arrow_column(columns[at].values))
         return Contents(backing=[backing[at]], read=lambda: _data(whole, columns[at]))
 
     batch.rows = Rows(

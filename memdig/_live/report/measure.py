@@ -17,7 +17,7 @@ from ..graph.graph import Graph
 from ..graph.names import LastSteps, Names
 from ..graph.ownership import Ownership
 from ..graph.steps import Steps
-from ..kernels.codes import Nodes
+from ..kernels.codes import Nodes, Sizes
 from ..kernels.vectors import NO_NODES, positions_in, where
 from ..walk.result import PATIENCE
 from . import notices
@@ -44,6 +44,7 @@ def measure(graph: Graph, *, analyze: bool) -> Measurement:
         progress.advance()
         in_tree = np.array([part.node for part in parts], np.int32)
         references = dominators.other_references(in_tree, ownership.nodes)
+        in_objects = _outside_arrays(dominators, ownership.nodes if analyze else NO_NODES)
         del dominators
         noticed = notices.gather(graph)
         noted = np.array([notice.node for notice in noticed], np.int32)
@@ -58,7 +59,7 @@ def measure(graph: Graph, *, analyze: bool) -> Measurement:
     if analyze:
         from .values import analyse
 
-        stats, from_values = analyse(library, names)
+        stats, from_values = analyse(library, names, in_objects)
         advice += from_values
     _name_branches(graph, parts, names, references)
     return build_report(
@@ -72,6 +73,13 @@ def measure(graph: Graph, *, analyze: bool) -> Measurement:
         roles=library.roles(),
         parameter_count=library.parameter_count(),
     )
+
+
+def _outside_arrays(dominators: Dominators, nodes: Nodes) -> Sizes:
+    """What each node retains that is no array's data."""
+    in_arrays = dominators.retained_in_arrays(nodes, np.arange(len(nodes)), len(nodes))
+    sizes: Sizes = dominators.retained[nodes] - in_arrays
+    return sizes
 
 
 def _name_branches(graph: Graph, parts: list[GraphBranch], names: Names, references: Nodes) -> None:

@@ -18,12 +18,13 @@ from ..._runtime.ndarrays import Array
 from ..._values import data_advice
 from ..._values.guarded import Guarded, guarded
 from ..._values.stats import array_stats
+from ..._values.texts import repeated_texts
 from ..adapters.contents import Contents
 from ..graph.graph import Graph
 from ..graph.names import Names
 from ..graph.ownership import Ownership
-from ..kernels.codes import Mask
-from ..kernels.vectors import distinct, run_lengths
+from ..kernels.codes import Mask, Sizes
+from ..kernels.vectors import distinct, run_lengths, where
 from ..walk.result import PATIENCE
 from .extension import Extension, Remedies
 from .savings import library_of, needed_by_others, remedies
@@ -42,8 +43,13 @@ class _RowData:
         )
 
 
-def analyse(extension: Extension, names: Names) -> tuple[dict[int, Stats], list[Advice[int]]]:
-    """The statistics of every row that can be read, and advice about their nodes."""
+def analyse(
+    extension: Extension, names: Names, in_objects: Sizes
+) -> tuple[dict[int, Stats], list[Advice[int]]]:
+    """The statistics of every row that can be read, and advice about their nodes.
+
+    `in_objects` is what each row retains outside arrays, such as a column's strings.
+    """
     graph, ownership = extension.graph, extension.ownership
     rows = _readable_rows(graph, ownership)
     stats = _statistics(rows)
@@ -57,6 +63,8 @@ def analyse(extension: Extension, names: Names) -> tuple[dict[int, Stats], list[
                 sharable[nodes[row]] = data.values
             if data.values.guard.bits_of is None:
                 smaller += _smaller_forms(nodes[row], data.values, safe, stats.get(row))
+    for row in where(replaceable & ownership.is_described).tolist():
+        smaller += _as_category(graph, ownership, row, int(in_objects[row]))
     advice = [*_duplicates(names, sharable), *smaller]
     changed = {nodes[row] for row, data in rows.items() if not data.was_read_whole}
     return (
@@ -108,6 +116,31 @@ def _smaller_forms(
         yield from savings.mostly_zero(
             node, values.shape, values.itemsize, nonzero, values.nbytes, fix
         )
+
+
+def _as_category(
+    graph: Graph, ownership: Ownership, row: int, in_objects: int
+) -> Iterator[Advice[int]]:
+    node = int(ownership.nodes[row])
+    library, read = library_of(graph, ownership, row), graph.walk.described_rows[node].read
+    is_index = any(
+        name.endswith("Index") for name in graph.type_table.facts[graph.types[node]].lineage
+    )
+    if library not in ("pandas", "pyarrow") or is_index or read is None:
+        return
+    try:
+        texts = repeated_texts(column := read())
+    except Exception:  # as in `_read`
+        return
+    if texts is None:
+        return
+    code_bytes, fix = 4, "store it with `.dictionary_encode()`"
+    if library == "pandas":
+        code_bytes = np.min_scalar_type(-len(texts.distinct) - 2).itemsize
+        fix = "store it with `.astype('category')`"
+        fix += ", then `.copy()` the frame" if texts.object_bytes else ""
+    size = int(ownership.held[row]) + min(in_objects, texts.object_bytes)
+    yield from savings.category(node, len(column), texts.distinct, size, code_bytes, fix)
 
 
 def as_ndarray(contents: Contents) -> Array | None:

@@ -46,3 +46,54 @@ def test_a_few_columns_and_the_keys_of_a_dict_keep_their_names():
     for subject in columns, pd.DataFrame(columns)[["a", "b"]].copy():
         report = memdig.dig(subject, analyze=True)
         assert {each.path for each in report.findings} == {f"[{name!r}]" for name in subject}
+
+
+def cities(count=100_000, distinct=200):
+    return [f"city number {at % distinct}" if at % 50 else None for at in range(count)]
+
+
+def categories(subject):
+    findings = memdig.dig(subject, analyze=True).findings
+    return [each for each in findings if each.code == "category"]
+
+
+@pytest.mark.parametrize("dtype", ["object", "str", "string[python]", "string[pyarrow]"])
+def test_repeated_text_is_advised_to_be_a_category(dtype):
+    frame = pd.DataFrame({"city": pd.Series(cities(), dtype=dtype), "x": 0.5})
+    [finding] = categories(frame)
+    assert finding.path == "['city']"
+    assert "100,000 texts have 19" in finding.message
+    assert "`.astype('category')`" in finding.message
+    saved = saved_by(lambda frame: frame.astype({"city": "category"}).copy(), frame)
+    assert finding.saving_bytes == pytest.approx(saved, rel=0.05)
+
+
+def test_an_arrow_column_is_advised_to_be_a_dictionary():
+    column = pa.chunked_array([cities()])
+    [finding] = categories(column)
+    saved = saved_by(lambda column: column.dictionary_encode(), column)
+    assert finding.saving_bytes == pytest.approx(saved, rel=0.15)
+
+
+def test_strings_that_something_else_holds_are_no_saving():
+    texts = cities()
+    [finding] = categories([pd.Series(texts, dtype=object), texts])
+    assert finding.saving_bytes == pytest.approx(100_000 * (8 - 2), rel=0.05)
+
+
+class Touchy:
+    def __hash__(self):
+        raise SystemExit("its code was run")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: pd.Series(cities(distinct=100_000)),
+        lambda: pd.Series(cities(), dtype="category"),
+        lambda: pd.Series([*cities(), Touchy()]),
+        lambda: pd.Series([None] * 100_000),
+    ],
+)
+def test_other_columns_are_not(make):
+    assert not categories(make())
