@@ -115,6 +115,7 @@ class ArrayRows(Sequence[ArrayInfo]):
     type_names: tuple[str, ...]
     dtype_names: tuple[str | None, ...]
     stats: Mapping[int, Stats]
+    owners: Mapping[int, int]  # by row, the entry in `paths` of what it belongs to
 
     def __init__(self, **fields: Any) -> None:
         self.__setstate__(fields)
@@ -126,6 +127,7 @@ class ArrayRows(Sequence[ArrayInfo]):
             type_names=tuple(fields["type_names"]),
             dtype_names=tuple(fields["dtype_names"]),
             stats=FrozenDict(fields["stats"]),
+            owners=FrozenDict(fields.get("owners", ())),
         )
 
     def _column(self, name: str) -> Any:
@@ -179,4 +181,5 @@ class ArrayRows(Sequence[ArrayInfo]):
                 kind=KINDS[kind],
                 is_view=is_view,
                 stats=self.stats.get(row),
+                belongs_to=path_of(self.owners[row]) if row in self.owners else None,
             )

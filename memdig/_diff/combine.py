@@ -19,6 +19,7 @@ def combined(reports: Mapping[str, Measurement]) -> Measurement:
             array,
             path=join_paths(prefix, array.path),
             aliases=tuple(join_paths(prefix, alias) for alias in array.aliases),
+            belongs_to=array.belongs_to and join_paths(prefix, array.belongs_to),
         )
         for prefix, report in parts.items()
         for array in report.arrays

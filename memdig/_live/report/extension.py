@@ -58,6 +58,13 @@ class Extension:
         """None for a row that is no concern of this library."""
         return None
 
+    def owners(self) -> Mapping[int, int]:
+        """For each node that is kept for another one's sake, such as optimiser state, that one."""
+        return {}
+
+    def findings(self, names: Names) -> Iterable[Finding]:
+        return ()
+
     def savings(self, names: Names) -> Iterable[Finding]:
         return ()
 

@@ -64,11 +64,11 @@ def measure(graph: Graph, *, analyze: bool) -> Measurement:
     _name_branches(graph, parts, names, references)
     return build_report(
         frozen(parts[0]),
-        arrays=array_rows(graph, ownership, names, references, stats),
+        arrays=array_rows(library, names, references, stats),
         logical_bytes=ownership.logical_bytes(),
         by_kind=_bytes_by_kind(graph, parts[0].retained),
         by_type=by_type,
-        findings=notices.findings(noticed, names),
+        findings=[*notices.findings(noticed, names), *library.findings(names)],
         savings=[*folded_advice(advice, names), *library.savings(names)],
         roles=library.roles(),
         parameter_count=library.parameter_count(),

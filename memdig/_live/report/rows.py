@@ -14,14 +14,15 @@ from ..graph.ownership import Ownership
 from ..graph.steps import Steps
 from ..kernels.codes import BACKING, Nodes
 from ..kernels.vectors import NO_NODES, Memo, rank_in_run, where
-from .extension import Regrouped
+from .extension import Extension, Regrouped
 
 _MOST_PER_ROW = 20
 
 
 def array_rows(
-    graph: Graph, ownership: Ownership, names: Names, references: Nodes, stats: dict[int, Stats]
+    library: Extension, names: Names, references: Nodes, stats: dict[int, Stats]
 ) -> ArrayRows:
+    graph, ownership = library.graph, library.ownership
     forms, plain = ownership.forms, ~ownership.is_described
     dtype_names: list[str | None] = list(map(_dtype_name, forms.dtypes))
     dtypes, shape_starts, shape_stops = np.zeros((3, len(plain)), np.int32)
@@ -57,7 +58,17 @@ def array_rows(
         kinds=ownership.kinds,
         is_view=ownership.is_view,
         stats=stats,
+        owners=_owners(library, names),
     )
+
+
+def _owners(library: Extension, names: Names) -> dict[int, int]:
+    """For each row that belongs to another, the path table's entry for that one."""
+    if not (owners := library.owners()):
+        return {}
+    rows = {node: row for row, node in enumerate(library.ownership.nodes.tolist())}
+    pairs = (pair for pair in owners.items() if pair[0] in rows and pair[1] in rows)
+    return {rows[node]: names.entry(owner) for node, owner in pairs}
 
 
 def _aliases(

@@ -56,5 +56,8 @@ class TorchExtension(Extension):
         copy = "`p.data = p.data.clone()`" if role == "parameters" else "`.clone()`"
         return Remedies(copy=copy, cast=_CAST if may_cast else None, may_share=may_share)
 
+    def owners(self) -> Mapping[int, int]:
+        return self._roles.parameters_of_state()
+
     def savings(self, names: Names) -> Iterable[Finding]:
         return attached_graphs(self.graph, self.ownership, names, self._roles)

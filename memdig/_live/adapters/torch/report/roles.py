@@ -10,7 +10,7 @@ import numpy as np
 
 from ....._base.lazy import cached_property
 from ....._model.records import ROLES
-from ....._runtime.cpython import instances
+from ....._runtime.cpython import classes, instances
 from ....graph.graph import Graph
 from ....graph.ownership import Ownership
 from ....kernels.codes import BACKING, STEP, Mask, Nodes
@@ -43,6 +43,23 @@ class Roles:
         places = where(np.isin(as_nodes(rows.nodes), self._parameters))
         return sum(math.prod(rows.shapes[place]) for place in places.tolist())
 
+    def parameters_of_state(self) -> dict[int, int]:
+        """For each tensor in an optimiser's state, its parameter."""
+        if not len(self._optimizers):
+            return {}
+        addresses = self._graph.walk.addresses(self._tensors)
+        nodes = dict(zip(addresses.tolist(), self._tensors.tolist(), strict=True))
+        states = self._attributes(self._optimizers, "state")
+        return {
+            nodes[address]: nodes[id(parameter)]
+            for state in states
+            if classes.is_a(state, dict)
+            for parameter, kept in list(dict.items(state))
+            if id(parameter) in nodes
+            for address in _ids_within([kept])
+            if address in nodes and address != id(parameter)
+        }
+
     def of_row(self, row: int) -> str:
         return ROLES[self._of_nodes[self._ownership.nodes[row]]]
 
@@ -61,14 +78,16 @@ class Roles:
         nodes = self._instances(_TENSOR)
         return nodes[self._graph.walk.addresses(nodes).argsort()]
 
+    def _attributes(self, owners: Nodes, name: str) -> list[Any]:
+        return [
+            dict.get(instances.instance_dict(owner) or instances.attributes(owner), name)
+            for owner in self._graph.walk.pick(owners)
+        ]
+
     def _tensors_in(self, owners: Nodes, attribute: str) -> Nodes:
         if not len(owners):
             return NO_NODES
-        own = (
-            instances.instance_dict(owner) or instances.attributes(owner)
-            for owner in self._graph.walk.pick(owners)
-        )
-        ids = np.fromiter(_ids_within(dict.get(each, attribute) for each in own), np.int64)
+        ids = np.fromiter(_ids_within(self._attributes(owners, attribute)), np.int64)
         places = positions_in(self._graph.walk.addresses(self._tensors), ids)
         return self._tensors[places[places >= 0]]
 
