@@ -29,3 +29,44 @@ def test_optimiser_state_names_its_parameter(tmp_path):
         assert list(copy.arrays) == list(report.arrays)
     combined = memdig.combine({"run": report})
     assert "['run']['model'][2].bias" in {row.belongs_to for row in combined.arrays}
+
+
+class Mixed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear, self.plain = nn.Linear(512, 512), nn.Linear(64, 32, bias=False)
+        self.lstm = nn.LSTM(16, 24, num_layers=2, bidirectional=True)
+        self.gru, self.cell, self.norm = nn.GRU(16, 8), nn.GRUCell(5, 7), nn.LayerNorm(9)
+
+
+def count_of(model):
+    return sum(parameter.numel() for parameter in model.parameters())
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
+class TestQuantised:
+    def test_packed_weights_are_counted(self):
+        model = Mixed()
+        quantised = torch.ao.quantization.quantize_dynamic(model)
+        assert count_of(quantised) == count_of(model.norm)
+        assert memdig.dig(quantised).parameter_count == count_of(model)
+
+    def test_so_are_those_of_convolutions_and_embeddings(self):
+        layers = torch.ao.nn.quantized
+        convolution = layers.Conv2d(8, 16, 3, groups=2)
+        convolution.set_weight_bias(convolution.weight(), torch.zeros(16))
+        expected = count_of(nn.Conv2d(8, 16, 3, groups=2)) + 100 * 12
+        assert memdig.dig([convolution, layers.Embedding(100, 12)]).parameter_count == expected
+
+    @pytest.mark.linux
+    def test_their_memory_is_parameters(self):
+        quantised = torch.ao.quantization.quantize_dynamic(nn.Sequential(nn.Linear(1024, 1024)))
+        roles = memdig.dig(quantised, native=True).by_role
+        assert roles["parameters"] == pytest.approx(1024 * 1024, rel=0.1)
+        assert roles["other"] < 50_000
+
+    def test_a_state_dict_counts_them_too(self):
+        model = nn.Sequential(nn.Linear(64, 64))
+        report = memdig.dig(torch.ao.quantization.quantize_dynamic(model).state_dict())
+        assert report.parameter_count == count_of(model)
+        assert report.by_role["parameters"] == 64 * 64 + 64 * 4

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import torch
 
 from ....._base.lazy import cached_property
 from ....._model.records import ROLES
@@ -14,8 +15,9 @@ from ....._runtime.cpython import classes, instances
 from ....graph.graph import Graph
 from ....graph.ownership import Ownership
 from ....kernels.codes import BACKING, STEP, Mask, Nodes
-from ....kernels.vectors import NO_NODES, as_nodes, positions_in, rows_of, sum_by, where
+from ....kernels.vectors import NO_NODES, as_nodes, distinct, positions_in, rows_of, sum_by, where
 from .graphs import WithAutograd, labelled
+from .weights import QUANTISED_MODULES, WEIGHT_DTYPES, packed_count
 
 _TENSOR, _PARAMETER = "torch.Tensor", "torch.nn.parameter.Parameter"
 _MODULE, _OPTIMIZER = "torch.nn.modules.module.Module", "torch.optim.optimizer.Optimizer"
@@ -40,8 +42,9 @@ class Roles:
 
     def parameter_count(self) -> int:
         rows = self._graph.walk.described_rows
-        places = where(np.isin(as_nodes(rows.nodes), self._parameters))
-        return sum(math.prod(rows.shapes[place]) for place in places.tolist())
+        places = where(np.isin(as_nodes(rows.nodes), self._weights))
+        packed = sum(map(packed_count, self._graph.walk.pick(self._quantised_modules)))
+        return packed + sum(math.prod(rows.shapes[place]) for place in places.tolist())
 
     def parameters_of_state(self) -> dict[int, int]:
         """For each tensor in an optimiser's state, its parameter."""
@@ -98,6 +101,29 @@ class Roles:
         return np.concatenate([self._instances(_PARAMETER), registered, optimised])
 
     @cached_property
+    def _quantised_modules(self) -> Nodes:
+        facts, modules = self._graph.type_table.facts, self._modules
+        numbers = [
+            number
+            for number in distinct(self._graph.types[modules]).tolist()
+            if any(name.startswith(QUANTISED_MODULES) for name in facts[number].lineage)
+        ]
+        return modules[np.isin(self._graph.types[modules], numbers)]
+
+    def _packed_weights(self) -> Nodes:
+        """The handles that quantised layers keep their weights behind."""
+        graph = self._graph
+        held = graph.targets[rows_of(graph.offsets, self._quantised_modules)[0]]
+        return held[np.isin(graph.types[held], graph.type_table.numbers_of(torch.ScriptObject))]
+
+    @cached_property
+    def _weights(self) -> Nodes:
+        """The parameters, and the tensors that stand for them in a quantised state dict."""
+        rows = self._graph.walk.described_rows
+        is_quantised = np.array([dtype in WEIGHT_DTYPES for dtype in rows.dtypes], bool)
+        return np.append(self._parameters, as_nodes(rows.nodes)[is_quantised])
+
+    @cached_property
     def _of_nodes(self) -> Nodes:
         graph = self._graph
         roles = np.full(graph.count, _OTHER, np.int32)
@@ -112,7 +138,7 @@ class Roles:
         self._spread(roles, self._tensors_in(self._modules, "_buffers"), _BUFFERS)
         self._spread(roles, self._tensors_in(self._optimizers, "state"), _STATE)
         self._spread(roles, graph.targets[self._to_gradients], _GRADIENTS)
-        self._spread(roles, self._parameters, _PARAMETERS)
+        self._spread(roles, np.append(self._weights, self._packed_weights()), _PARAMETERS)
         return roles
 
     @cached_property
