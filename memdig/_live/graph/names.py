@@ -1,5 +1,7 @@
 """Gives paths to the nodes that a report mentions."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from ..._build.rows import PathTable
@@ -71,6 +73,14 @@ class Names:
 
     def path(self, node: int) -> str:
         return self.table.path(self.entry(node))
+
+    def common_path(self, nodes: Iterable[int]) -> str:
+        """The path of the nearest part that all these nodes' paths lead through."""
+        first, *others = map(self.entry, nodes)
+        for entry in others:
+            while entry != first:  # an entry comes after its parent
+                first, entry = min(first, entry), self._parents[max(first, entry)]
+        return self.table.path(first)
 
     def pattern(self, node: int) -> str:
         """A node's path with `*` where like siblings differ, which a table's columns are."""

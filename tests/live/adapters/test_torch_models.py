@@ -70,3 +70,25 @@ class TestQuantised:
         report = memdig.dig(torch.ao.quantization.quantize_dynamic(model).state_dict())
         assert report.parameter_count == count_of(model)
         assert report.by_role["parameters"] == 64 * 64 + 64 * 4
+
+
+def test_a_model_on_the_meta_device_says_what_it_would_take_and_passes():
+    def build():
+        model = nn.Sequential(nn.Embedding(1000, 256), nn.BatchNorm1d(256), nn.Linear(256, 1000))
+        model[2].weight = model[0].weight
+        return {"model": model, "copy": None}
+
+    with torch.device("meta"):
+        empty = build()
+    report = memdig.dig(empty)
+    [finding] = report.findings
+    assert (finding.code, finding.path, finding.saving_bytes) == ("meta-device", "['model']", None)
+    would_take = memdig.format_size(memdig.dig(build()).array_bytes)
+    assert would_take in finding.message
+    assert would_take in repr(report)
+    assert report.exact
+    assert_footprint(empty, "100 KiB")
+
+    empty["copy"] = empty["model"].state_dict()
+    assert would_take in memdig.dig(empty).findings[0].message
+    assert "meta-device" not in codes(memdig.dig(build()))

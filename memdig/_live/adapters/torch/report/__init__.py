@@ -13,6 +13,7 @@ from ..values import is_float, requires_grad
 from .attached import attached_graphs
 from .graphs import WithAutograd, regrouped
 from .roles import Roles
+from .weights import meta_tensors
 
 _CAST = (
     "`.to(torch.{new})`, and convert each batch back with `.to(torch.{old})` "
@@ -58,6 +59,9 @@ class TorchExtension(Extension):
 
     def owners(self) -> Mapping[int, int]:
         return self._roles.parameters_of_state()
+
+    def findings(self, names: Names) -> Iterable[Finding]:
+        return meta_tensors(self.graph, self.ownership, names, has_model=self._roles.has_model)
 
     def savings(self, names: Names) -> Iterable[Finding]:
         return attached_graphs(self.graph, self.ownership, names, self._roles)

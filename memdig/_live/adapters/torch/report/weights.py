@@ -65,3 +65,25 @@ def _recurrent_count(own: Mapping[str, Any]) -> int:
 
 def _layer_count(gates: int, inputs: int, hidden: int, has_bias: bool) -> int:
     return gates * hidden * (inputs + hidden + 2 * bool(has_bias))
+
+
+def meta_tensors(
+    graph: Graph, ownership: Ownership, names: Names, *, has_model: bool
+) -> Iterator[Finding]:
+    """One finding for them all, at the part that holds them."""
+    rows = where((ownership.held == 0) & (ownership.nbytes > 0) & ownership.is_described)
+    nodes, sizes = [], dict[int, int]()
+    with untouched():
+        for row, tensor in zip(rows.tolist(), graph.walk.pick(ownership.nodes[rows]), strict=True):
+            if classes.is_a(tensor, torch.Tensor) and TENSOR.is_meta.__get__(tensor):
+                nodes.append(int(ownership.nodes[row]))
+                is_dense = TENSOR.layout.__get__(tensor) == torch.strided
+                storage = torch._C._storage_id(tensor) if is_dense else id(tensor)
+                sizes[storage] = max(sizes.get(storage, 0), int(ownership.nbytes[row]))
+    if nodes and (has_model or sum(sizes.values()) >= _SMALLEST_META_DATA):
+        they = "1 tensor is" if len(nodes) == 1 else f"{len(nodes):,} tensors are"
+        message = (
+            f"{they} on the meta device, where data takes no memory. On a real device it would "
+            f"take {format_size(sum(sizes.values()))}, which is in no total or budget."
+        )
+        yield Finding(code="meta-device", path=names.common_path(nodes), message=message)
