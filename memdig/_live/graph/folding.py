@@ -14,7 +14,7 @@ from ..._build.tree import Branch
 from ..._model.records import MAX_TREE_DEPTH
 from .. import kernels
 from ..kernels.codes import Ints, Mask, Nodes, Sizes
-from ..kernels.reference.siblings import IS_PART, SMALLEST_MIX
+from ..kernels.reference.siblings import SMALLEST_MIX
 from ..kernels.vectors import CHUNK, as_nodes, as_sizes, chunked, rank_in_run, sum_by, where
 from .dominators import Dominators
 from .graph import Graph
@@ -68,7 +68,7 @@ def fold(graph: Graph, dominators: Dominators, last_steps: LastSteps) -> list[Gr
         if groups.counts.max() > 1:
             _split_off(groups, dominators)
         room = max((_MOST_PARTS - len(parts)) // 2, _FEWEST_IN_LEVEL) if depth < _DEPTH else 0
-        kept = _largest(groups.sizes, groups.parents, graph.ranks[groups.firsts], room)
+        kept = _largest(groups.sizes, groups.parents, graph.nearness(groups.firsts), room)
 
         new_place = np.full(len(groups.firsts), -1, np.int32)
         new_place[kept] = np.arange(len(kept))
@@ -122,6 +122,7 @@ def _children(
         members,
         part_of,
         np.array([part.count > 1 for part in parts], bool),
+        last_steps.of_leaves,
     )
     if not len(mixed):
         return None
@@ -142,7 +143,7 @@ def _split_off(groups: _Groups, dominators: Dominators) -> None:
     limits[(counts > 1) & (counts < np.where(groups.mixed, SMALLEST_MIX, SMALLEST_FOLD))] = 0
     if not (groups.largest > limits).any():
         return
-    sizes = chunked(dominators.retained.take, groups.nodes)
+    sizes = dominators.retained_by(groups.nodes)
     alone = where(sizes > chunked(limits.take, groups.group_of))
     left = groups.group_of[alone]
     origins: Ints = np.append(np.arange(len(counts)), left)
@@ -159,9 +160,7 @@ def _split_off(groups: _Groups, dominators: Dominators) -> None:
     )
     groups.firsts = np.empty(len(origins), np.int32)
     groups.firsts[groups.group_of[::-1]] = groups.nodes[::-1]  # backwards, so that the first stays
-    groups.owners = dominators.owners[groups.firsts]
-    while (is_part := dominators.marks[groups.owners] & IS_PART > 0).any():
-        groups.owners[is_part] = dominators.owners[groups.owners[is_part]]
+    groups.owners = dominators.owners_of(groups.firsts)
 
 
 def _largest(sizes: Sizes, parents: Nodes, ranks: Nodes, room: int) -> Any:

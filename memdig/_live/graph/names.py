@@ -23,6 +23,7 @@ class LastSteps:
         self.labels, self.positions = np.zeros((2, graph.count), np.int32)
         self.labels[0], self.positions[0] = EMPTY, NO_POSITION
         self.folds: Mask = np.zeros(graph.count, bool)
+        self.of_leaves = steps.for_leaves()
         all_reached = len(graph.order) == graph.count
         for start in range(1, len(graph.order), CHUNK):
             nodes = (
@@ -39,6 +40,9 @@ class Names:
         self, graph: Graph, steps: Steps, last_steps: LastSteps, nodes: Ints, edges: Nodes
     ) -> None:
         self._graph, self._steps = graph, steps
+        # A leaf has no node, so it is named as the edge that leads to it.
+        leaves, nodes, given = nodes[nodes >= graph.count], nodes[nodes < graph.count], len(edges)
+        edges = np.append(edges, leaves - graph.count).astype(np.int32)
         sources = graph.sources(edges)
         needed = graph.in_order(with_ancestors(graph, np.concatenate([nodes, sources])))
         self._entries = np.zeros(graph.count, np.int32)
@@ -47,11 +51,14 @@ class Names:
         self._packed = pack(last_steps.labels.take(needed), last_steps.positions.take(needed))
         self._folds = last_steps.folds.take(needed)
         self._costs = graph.last_costs(needed)
-        self.edge_entries = np.arange(len(needed), len(needed) + len(edges), dtype=np.int32)
+        self.edge_entries = np.arange(len(needed), len(needed) + given, dtype=np.int32)
+        self._leaf_entries = {
+            leaf: at for at, leaf in enumerate(leaves.tolist(), len(needed) + given)
+        }
         self.edge_is_named: Mask = np.zeros(0, bool)
         if len(edges):
             labels, positions, folds = steps.label(edges, sources)
-            self.edge_is_named = labels != REPEAT
+            self.edge_is_named = labels[:given] != REPEAT
             parents = np.concatenate([parents, self._entries[sources]])
             self._packed = np.concatenate([self._packed, pack(labels, positions)])
             self._folds = np.concatenate([self._folds, folds])
@@ -69,7 +76,7 @@ class Names:
         return self._entries[nodes]
 
     def entry(self, node: int) -> int:
-        return int(self._entries[node])
+        return self._leaf_entries.get(node) or int(self._entries[node])
 
     def path(self, node: int) -> str:
         return self.table.path(self.entry(node))

@@ -16,6 +16,7 @@ from ..kernels.codes import FIELDS, Ints, Nodes
 from ..kernels.reference.steps import BY_TABLE, LENGTH, START, STYLE
 from ..kernels.vectors import as_nodes, distinct, where
 from ..walk.labels import NO_POSITION, REF, REPEAT
+from ..walk.leaves import target_objects
 from .graph import Graph
 from .styles import Styles
 
@@ -97,11 +98,11 @@ class SecondLook:
             steps_to[id(child)].append(step)
         targets = graph.targets[first : graph.offsets[node + 1]].tolist()
         repeated = set(targets[:items])
-        found = _Unnamed(first)
+        found, objects = _Unnamed(first), target_objects(graph.walk, node)
         for position, target in enumerate(targets[items:], items):
             if target >= len(graph.objects):  # a buffer, which a link names
                 continue
-            if steps := steps_to.get(id(graph.objects[target])):
+            if steps := steps_to.get(id(objects[position])):
                 found[first + position] = graph.walk.labels.parse(steps.popleft())
             elif target in repeated:
                 found[first + position] = REPEAT, position

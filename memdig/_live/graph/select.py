@@ -5,9 +5,9 @@ import numpy as np
 from ..._base.progress import Progress
 from ..._model.paths import PathPattern, State
 from .. import kernels
-from ..kernels.codes import Nodes
+from ..kernels.codes import LEAF, Nodes
 from ..kernels.reference.patterns import DEAD
-from ..kernels.vectors import Memo, as_nodes
+from ..kernels.vectors import Memo, as_nodes, distinct
 from ..walk.result import PATIENCE
 from .graph import Graph
 from .reach import Reach
@@ -80,7 +80,10 @@ class Selector:
                 reach.count_from(targets[~entry])
             else:
                 reach.go_down(targets[entry])
-        return int(graph.sizes[reach.counted()].sum())
+        counted, leaves = reach.counted(), distinct(~trail[trail < 0])
+        leaves = leaves[graph.costs[leaves] == LEAF]
+        leaves = leaves[~np.isin(graph.sources(leaves), counted)]  # else in their parents' bytes
+        return int(graph.sizes[counted].sum() + graph.leaf_bytes(leaves).sum())
 
 
 def without_paths(graph: Graph, patterns: tuple[PathPattern, ...]) -> Graph:

@@ -87,7 +87,9 @@ def _modules(graph: Graph) -> list[Notice]:
         return []
     stopped = graph.walk.pick(graph.order[graph.types[graph.order] == OUTSIDE])
     modules = [module for module in stopped if classes.is_a(module, ModuleType)]
-    if len(modules) < max(_MANY_MODULES, len(graph.order) / _MOST_NODES_PER_MODULE):
+    if len(modules) < max(
+        _MANY_MODULES, graph.object_count(graph.ranks >= 0) / _MOST_NODES_PER_MODULE
+    ):
         return []
     message = (
         f"The walk stopped at {len(modules):,} modules, which belong to the program, so what they "
