@@ -5,9 +5,7 @@ would make the other thread's `close()` fail. So each block is copied out by the
 a bad address is an error and not a crash, and counts only if its owner did not change meanwhile.
 """
 
-import ctypes
 import math
-import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from .._runtime.memory import gather
 from .._runtime.ndarrays import Array, byte_range, plain
 
 # It is quicker to copy the gaps between elements too, until they are this many times the data.
 _WIDEST_GAPS = 8
-_MOST_RUNS = 1024  # IOV_MAX
 
 
 @dataclass
@@ -80,42 +78,8 @@ def _copy(block: Array) -> Array | None:
         steps[axis] = len(starts) * length
         starts = np.add.outer(offsets, starts).ravel()
     memory = np.empty(len(starts) * length, np.uint8)
-    if not _gather(starts, length, memory.ctypes.data):
+    if not gather(starts, length, memory.ctypes.data):
         return None
     directions: Any = (*(slice(None, None, -1 if s < 0 else 1) for s in block.strides), ...)
     copy: Array = np.ndarray(shape, block.dtype, memory, strides=steps)[directions]
     return copy
-
-
-def _gather(starts: Array, length: int, destination: int) -> bool:
-    """Copy `length` bytes from each start, end to end; False if one cannot be read."""
-    if sys.platform == "win32":  # where ctypes turns a fault into an exception
-        try:
-            for at, start in enumerate(starts.tolist()):
-                ctypes.memmove(destination + at * length, start, length)
-        except OSError:
-            return False
-        return True
-    runs = np.empty((len(starts), 2), np.int64)
-    runs[:, 0], runs[:, 1] = starts, length
-    reader, writer = os.pipe()
-    try:
-        os.set_blocking(writer, False)
-        done, first_run = 0, runs.ctypes.data
-        while done < len(starts) * length:
-            at, part = divmod(done, length)
-            runs[at] = starts[at] + part, length - part
-            count = _call("writev", writer, first_run + 16 * at, min(len(runs) - at, _MOST_RUNS))
-            if count <= 0 or _call("read", reader, destination + done, count) != count:
-                return False
-            done += count
-    finally:
-        os.close(reader)
-        os.close(writer)
-    return True
-
-
-def _call(name: str, descriptor: int, address: int, count: int) -> int:
-    """A system call that keeps the GIL, which takes milliseconds to get back from a busy thread."""
-    function = getattr(ctypes.pythonapi, name)
-    return int(function(descriptor, ctypes.c_void_p(address), ctypes.c_size_t(count)))

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._model.paths import UNBOUNDED_CACHE
 from ..._runtime.cpython import classes, fields, instances, references
-from ..._runtime.memory import words_at
+from ..._runtime.memory import words_in
 from ..kernels.codes import FIELDS, Ints, Nodes
 from ..kernels.reference.steps import BY_TABLE, LENGTH, START, STYLE
 from ..kernels.vectors import as_nodes, distinct, where
@@ -61,7 +61,7 @@ class SecondLook:
             return -1
         nodes = distinct(sources)
         objects, addresses = graph.walk.pick(nodes), graph.walk.addresses(nodes)
-        present = bytearray().join(words_at(addresses + at).astype(bool).data for at in slots)
+        present = bytearray().join(words_in(cls, addresses, at).astype(bool).data for at in slots)
         for name in names:
             absent = repeat(defaults.get(name, classes.MISSING))
             present += bytes(map(is_not, map(getattr, objects, repeat(name), absent), absent))

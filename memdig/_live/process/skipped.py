@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..._runtime.cpython import classes
-from ..._runtime.memory import words_at
+from ..._runtime.memory import type_addresses, words_in
 from .. import adapters
 from ..adapters.contents import Contents
 from ..kernels.codes import Mask, Nodes, Sizes
@@ -58,10 +58,11 @@ class Skipped:
 
 
 def are_kept_by_tensors(objects: list[Any]) -> Mask:
-    types = {id(type(obj)): type(obj) for obj in objects}
+    types = type_addresses(addresses_of(objects))
+    _, firsts, which = np.unique(types, return_index=True, return_inverse=True)
     names = adapters.hooks("KEPT_BY_NATIVE_CODE")
-    kept = {key for key, cls in types.items() if _native_name(cls) in names}
-    return np.array([id(type(obj)) in kept for obj in objects], bool)
+    is_kept = [_native_name(type(obj)) in names for obj in pick(objects, firsts)]
+    return np.array(is_kept, bool)[which]
 
 
 def _native_name(cls: type) -> str:
@@ -78,5 +79,5 @@ def _fields(objects: list[Any]) -> tuple[Sizes, Sizes]:
         addresses = addresses_of(alike)
         for offset in field_offsets(classes.native_base(type(alike[0]))):
             owners.append(addresses)
-            words.append(words_at(addresses + offset))
+            words.append(words_in(type(alike[0]), addresses, offset))
     return np.concatenate(owners), np.concatenate(words)
