@@ -7,13 +7,14 @@ ask for it meanwhile is a crash, so it is asked for only while no thread is at s
 import dis
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import compress
 from operator import attrgetter, call, eq
 from types import CodeType, FrameType
 from typing import Any
+
+from ...._runtime.thread_traps import let_others_run
 
 _ASSIGNMENTS = (dis.opmap["STORE_ATTR"], dis.opmap["DELETE_ATTR"])
 _MOST_WAITS, _WAIT_SECONDS = 2000, 0.001
@@ -24,7 +25,7 @@ def read_gradients(reads: Iterator[Any]) -> list[Any]:
     for _ in range(_MOST_WAITS):
         if (found := _unless(_assigns_a_gradient, reads)) is not None:
             return found
-        time.sleep(_WAIT_SECONDS)
+        let_others_run(_WAIT_SECONDS)
     return list(reads)
 
 
