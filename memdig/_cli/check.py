@@ -75,6 +75,9 @@ def run(options: argparse.Namespace) -> int:
     emit("\n\n".join(["\n".join(lines), *judged.details]))
     for doubt in judged.doubts:
         note(f"warning: {doubt}")
+    for finding in judged.report.findings:
+        if finding.code == "meta-device":
+            note(f"note: {finding.message}")
     return _OVER_BUDGET if judged.failures else 0
 
 

@@ -43,7 +43,7 @@ def repeated_texts(column: Any) -> Texts | None:
 
 
 def _object_blocks(column: Any) -> Iterator[list[object]]:
-    """Each object of a block once. They are told apart by address, since hashing runs their code."""
+    """Each object of a block once, told apart by address, since hashing would run its code."""
     for start in range(0, len(column), _BLOCK_ITEMS):
         block = column[start : start + _BLOCK_ITEMS].tolist()
         yield list(dict(zip(map(id, block), block, strict=True)).values())

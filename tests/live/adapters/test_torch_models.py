@@ -8,6 +8,7 @@ from helpers import codes, follow
 from torch import nn
 
 import memdig
+from memdig._cli import main
 from memdig.testing import assert_footprint
 
 
@@ -92,3 +93,9 @@ def test_a_model_on_the_meta_device_says_what_it_would_take_and_passes():
     empty["copy"] = empty["model"].state_dict()
     assert would_take in memdig.dig(empty).findings[0].message
     assert "meta-device" not in codes(memdig.dig(build()))
+
+
+def test_the_check_command_passes_on_that_and_says_so(tmp_path, capsys):
+    memdig.dig(nn.Linear(1024, 1024, bias=False, device="meta")).save(tmp_path / "model.json")
+    assert main(["check", str(tmp_path / "model.json"), "--max", "1MB"]) == 0
+    assert "it would take 4.0 MiB" in capsys.readouterr().err

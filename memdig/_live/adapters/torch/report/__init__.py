@@ -61,7 +61,7 @@ class TorchExtension(Extension):
         return self._roles.parameters_of_state()
 
     def findings(self, names: Names) -> Iterable[Finding]:
-        return meta_tensors(self.graph, self.ownership, names, has_model=self._roles.has_model)
+        return meta_tensors(self.graph, self.ownership, names)
 
     def savings(self, names: Names) -> Iterable[Finding]:
         return attached_graphs(self.graph, self.ownership, names, self._roles)

@@ -33,7 +33,7 @@ def packed_count(module: Any) -> int:
         if "_packed_weight_ih" in own:  # a recurrent cell
             gates = _GATES.get(classes.qualname(type(module)).removesuffix("Cell"), 1)
             return _layer_count(gates, own["input_size"], own["hidden_size"], own["bias"])
-        if is_packed(packed := own.get("_packed_params")) and "kernel_size" in own:
+        if _is_packed(packed := own.get("_packed_params")) and "kernel_size" in own:
             per_pair = math.prod(own["kernel_size"])
             weights = own["in_channels"] * own["out_channels"] // own["groups"] * per_pair
             return int(weights + _bias_count(packed))
@@ -42,12 +42,16 @@ def packed_count(module: Any) -> int:
         if "_packed_params" in modules:
             packed = instances.attributes(modules["_packed_params"])["_packed_params"]
             return int(own["in_features"] * own["out_features"] + _bias_count(packed))
-    except (KeyError, AttributeError):  # a kind of layer that keeps its shape elsewhere
+    except (
+        KeyError,
+        AttributeError,
+        RuntimeError,
+    ):  # a kind of layer that keeps its shape elsewhere
         pass
     return 0
 
 
-def is_packed(value: object) -> bool:
+def _is_packed(value: object) -> bool:
     return type(value) is torch.ScriptObject
 
 
@@ -67,20 +71,19 @@ def _layer_count(gates: int, inputs: int, hidden: int, has_bias: bool) -> int:
     return gates * hidden * (inputs + hidden + 2 * bool(has_bias))
 
 
-def meta_tensors(
-    graph: Graph, ownership: Ownership, names: Names, *, has_model: bool
-) -> Iterator[Finding]:
+def meta_tensors(graph: Graph, ownership: Ownership, names: Names) -> Iterator[Finding]:
     """One finding for them all, at the part that holds them."""
     rows = where((ownership.held == 0) & (ownership.nbytes > 0) & ownership.is_described)
-    nodes, sizes = [], dict[int, int]()
+    nodes, sizes, has_weights = [], dict[int, int](), False
     with untouched():
         for row, tensor in zip(rows.tolist(), graph.walk.pick(ownership.nodes[rows]), strict=True):
             if classes.is_a(tensor, torch.Tensor) and TENSOR.is_meta.__get__(tensor):
                 nodes.append(int(ownership.nodes[row]))
+                has_weights |= classes.is_a(tensor, torch.nn.Parameter)
                 is_dense = TENSOR.layout.__get__(tensor) == torch.strided
                 storage = torch._C._storage_id(tensor) if is_dense else id(tensor)
                 sizes[storage] = max(sizes.get(storage, 0), int(ownership.nbytes[row]))
-    if nodes and (has_model or sum(sizes.values()) >= _SMALLEST_META_DATA):
+    if has_weights or sum(sizes.values()) >= _SMALLEST_META_DATA:
         they = "1 tensor is" if len(nodes) == 1 else f"{len(nodes):,} tensors are"
         message = (
             f"{they} on the meta device, where data takes no memory. On a real device it would "
