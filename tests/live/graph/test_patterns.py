@@ -8,7 +8,7 @@ from helpers import Box
 
 import memdig
 from memdig._api.objects import graph_of
-from memdig._live.graph import reach
+from memdig._live.graph import select
 from memdig._live.graph.select import Selector
 from memdig._live.graph.steps import Steps, pack
 from memdig._live.walk.scope import Scope
@@ -98,11 +98,11 @@ def test_a_budget_on_a_tree_with_parents_and_shared_data_is_linear(monkeypatch, 
             self.reads += 1
             return self.column[at]
 
-    def start(self, graph, original=reach.Reach.__init__):
+    def start(self, graph, original=select.Reach.__init__):
         original(self, graph)
         self._costs = counters[-1] = Counted(self._costs)
 
-    monkeypatch.setattr(reach.Reach, "__init__", start)
+    monkeypatch.setattr(select.Reach, "__init__", start)
     counters = []
     for size in (100, 1000):
         shared, nodes = [[n] for n in range(size)], []
@@ -132,7 +132,7 @@ def test_a_folded_path_from_the_tree_is_a_pattern_that_matches():
     assert not memdig.dig(state, exclude=folded).arrays
 
 
-@pytest.mark.parametrize("callback", ["spelling.Spelling.spell", "select._Automaton.move"])
+@pytest.mark.parametrize("callback", ["select.Spelling.spell", "select._Automaton.move"])
 def test_ctrl_c_gets_out_of_a_search(monkeypatch, callback):
     def interrupt(*_):
         raise KeyboardInterrupt
