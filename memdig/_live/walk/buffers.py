@@ -1,15 +1,13 @@
 """Turns claims on memory into nodes, so that a byte claimed many times is counted once."""
 
 import array
-import mmap
 from collections import defaultdict
-from contextlib import suppress
-from typing import BinaryIO
 
 import numpy as np
 
 from ..._model.records import KINDS
 from ..._runtime import memory, ndarrays
+from ..._runtime.linux.pagemap import written_bytes
 from ..._runtime.memory import AddressSpace
 from .. import adapters
 from ..adapters.contents import BORROWED, MAPPING
@@ -31,10 +29,6 @@ _MAPPING, _BORROWED = _RANKED_KINDS.index(MAPPING), _RANKED_KINDS.index(BORROWED
 _PLACES_IN_KINDS = np.array([KINDS.index(kind) for kind in _RANKED_KINDS[:_MAPPING]], np.int32)
 _HEAP, _MAPPED, _CLOSED = KINDS.index("heap"), KINDS.index("mapped"), -1
 _HIGHEST_ADDRESS = 2**63 - 1
-# Bits of a page's entry in Linux's pagemap.
-_FROM_FILE, _SWAPPED, _PRESENT = 61, 62, 63
-_ENTRY_BYTES = 8
-_PAGES_AT_ONCE = 1 << 16
 
 
 class _Regions:
@@ -212,26 +206,3 @@ def drop_excluded_claims(state: WalkState) -> None:
 
 def _address_space(kind: str) -> str:
     return kind if kind.startswith("device") else "host"
-
-
-def written_bytes(starts: Sizes, stops: Sizes, space: AddressSpace) -> Sizes:
-    """For ranges of mapped files. It is 0 where the system does not tell."""
-    written = np.zeros(len(starts), np.int64)
-    with suppress(OSError), open("/proc/self/pagemap", "rb", buffering=0) as pagemap:
-        for at, (start, stop) in enumerate(zip(starts.tolist(), stops.tolist(), strict=True)):
-            if space.is_copy_on_write(start):
-                step = _PAGES_AT_ONCE * mmap.PAGESIZE
-                pieces = ((low, min(low + step, stop)) for low in range(start, stop, step))
-                written[at] = sum(_written_between(pagemap, *piece) for piece in pieces)
-    return written
-
-
-def _written_between(pagemap: BinaryIO, start: int, stop: int) -> int:
-    first, last = start // mmap.PAGESIZE, (stop - 1) // mmap.PAGESIZE
-    pagemap.seek(first * _ENTRY_BYTES)
-    entries = np.frombuffer(pagemap.read((last + 1 - first) * _ENTRY_BYTES), np.int64)
-    is_copy = (entries >> _PRESENT | entries >> _SWAPPED) & ~(entries >> _FROM_FILE) & 1
-    edges = np.clip(
-        (first + np.arange(len(entries) + 1, dtype=np.int64)) * mmap.PAGESIZE, start, stop
-    )
-    return int(np.diff(edges) @ is_copy)
