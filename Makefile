@@ -5,8 +5,12 @@ EXTRAS ?= test
 JOBS ?= auto
 BENCHMARKS ?= accuracy native speed snapshot peak model_files shrink
 BIN := $(abspath $(VENV))/bin
-SOURCES := setup.cfg setup.py $(wildcard memdig/_live/kernels/speedups/*)
+SOURCES := setup.cfg setup.py $(wildcard memdig/_live/kernels/speedups/* memdig/_runtime/cpython/*.h)
 CORE_TESTS = $(shell cd scripts && $(PYTHON) -c "import suites; print(*suites.CORE_TESTS)")
+# What only memdig/_runtime may do. torch's two files follow its C++ structs, after their own probes.
+VERSION_TESTS := version_info|hexversion|abiflags|PY_(VERSION_HEX|MINOR)|Py_GIL_DISABLED
+RAW_READS := \b(from_address|string_at|memmove|words?_at|ints_at|object_at)\b|cast\(.*py_object
+RUNTIME_ONLY := $(VERSION_TESTS)|$(RAW_READS)|"/(proc|sys)\b
 installed = $(foreach extra,$(1),$(VENV)/.has-$(extra))
 
 .PHONY: demo test lint test-versions test-windows sanitize bench
@@ -23,6 +27,8 @@ lint: $(call installed,lint)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	! grep -rnE '$(RUNTIME_ONLY)' memdig --include='*.py' --include='*.[ch]' --exclude-dir=_runtime \
+		| grep -vE '^memdig/_live/adapters/torch/(hooks|structs).py'
 
 test-versions:
 	$(PYTHON) scripts/test_versions.py $(PYTHONS)

@@ -3,7 +3,8 @@
     python scripts/test_versions.py [--torch VERSION] [--only NAME] [PYTHON ...]
 
 It looks on PATH and among pyenv's and conda's installations, and takes any others as arguments.
-With MEMDIG_NO_SKIPS set, as in CI, it fails unless it finds CPython 3.11, 3.12 and 3.13.
+With MEMDIG_NO_SKIPS set, as in CI, every one is required, and micromamba installs those missing.
+On Debian, it also runs the native tests on the newest glibc.
 """
 
 import argparse
@@ -13,15 +14,28 @@ import subprocess
 import sys
 from pathlib import Path
 
+from newest_glibc import mirror, python_on_newest_glibc
 from suites import CORE_TESTS, ROOT, TABLE_TESTS
 
-REQUIRED = ["3.11", "3.12", "3.13"]
-VERSIONS = [*REQUIRED, "3.13t", "3.14", "3.14t", "3.15", "3.15t"]
+VERSIONS = ["3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"]
+HOME = ROOT / ".venv-versions"
+IS_REQUIRED = bool(os.environ.get("MEMDIG_NO_SKIPS"))
 IDENTIFY = (
     "import sys; assert sys.implementation.name == 'cpython'; import ensurepip; "
     "print('%d.%d%s' % (*sys.version_info[:2], getattr(sys, 'abiflags', '')))"
 )
 
+# Stored results must open on every version. A few of their tests need h5py or torch.
+SAVED_TESTS = [
+    "tests/saved",
+    "--deselect=tests/saved/test_pickles.py::test_released_results_equal_fresh_ones",
+    "--deselect=tests/saved/test_pickles.py::test_a_new_pickle_names_no_module_inside_memdig",
+    "--deselect=tests/saved/test_second_release.py::test_the_paths_are_still_those_of_the_release",
+]
+NATIVE_TESTS = [
+    "tests/runtime",
+    *(f"tests/live/{part}" for part in ("native", "process", "walk/test_allocations.py")),
+]
 ADAPTERS = "tests/live/adapters"
 OLDEST_TESTS = [
     *CORE_TESTS,
@@ -60,6 +74,7 @@ def candidates(given):
         home = Path(os.environ.get(variable, Path.home() / default))
         for folder in ("versions", "envs"):
             yield from sorted(home.glob(f"{folder}/*/bin/python3"))
+    yield from HOME.glob("python-*/bin/python3")
 
 
 def interpreters(given):
@@ -73,22 +88,37 @@ def interpreters(given):
     return found
 
 
+def install(version):
+    prefix = HOME / f"python-{version}"
+    package = f"python={version.rstrip('t')}.*=*_cp{version.replace('.', '')}"
+    if version in ("3.11", "3.12"):  # these have no free-threaded build to be told apart from
+        package = f"python={version}"
+    channel = ["--override-channels", "--channel", "conda-forge"]
+    subprocess.run(["micromamba", "create", "-qy", "-p", prefix, *channel, package], check=True)
+    return prefix / "bin" / "python3"
+
+
 def passes(name, python, requirements, tests):
     print(f"== {name}", flush=True)
-    environment = ROOT / ".venv-versions" / name
-    inside = environment / "bin" / "python"
+    inside = HOME / name / "bin" / "python"
     pip = [inside, "-m", "pip", "install", "--quiet", "--editable", ".[test-core]", *requirements]
+    if any(subprocess.call(each, cwd=ROOT) for each in ([python, "-m", "venv", HOME / name], pip)):
+        return False
+    if name == "glibc":
+        inside = python_on_newest_glibc(inside)
     jobs = ["-n", os.environ.get("JOBS", "auto"), "--dist", "loadfile"]
-    commands = [[python, "-m", "venv", environment], pip]
-    commands.append([inside, "-m", "pytest", "-q", *jobs, *tests])
-    # Only a free-threaded build may go without the accelerator, and so skip its tests.
-    settings = os.environ | {"MEMDIG_NO_SKIPS": "" if name.endswith("t") else "1"}
-    return all(subprocess.run(each, cwd=ROOT, env=settings).returncode == 0 for each in commands)
+    if name.endswith("t"):  # a free-threaded build has no accelerator
+        tests = [test for test in tests if test != "tests/live/kernels"]
+    command = [inside, "-m", "pytest", "-q", *jobs, *tests]
+    return subprocess.call(command, cwd=ROOT, env=os.environ | {"MEMDIG_NO_SKIPS": "1"}) == 0
 
 
 def environments(torch):
     """The name, Python version, further requirements and tests of each."""
-    yield from ((version, version, [], CORE_TESTS) for version in VERSIONS)
+    # "oldest" runs them on 3.11.
+    yield from ((version, version, [], CORE_TESTS + SAVED_TESTS) for version in VERSIONS[1:])
+    if IS_REQUIRED or mirror():
+        yield "glibc", "3.11", [], NATIVE_TESTS
     left_out = [f"--deselect=tests/live/{test}" for test in NEED_NEWER]
     yield "oldest", "3.11", ["--requirement", "scripts/oldest.txt"], OLDEST_TESTS + left_out
     # The oldest polars comes again, since the test of its rows needs a newer Arrow.
@@ -105,14 +135,14 @@ def main():
     parser.add_argument("--only", metavar="NAME", action="append", help="such as 3.12 or oldest")
     options = parser.parse_args()
     found = interpreters(options.pythons)
-    missing = [version for version in REQUIRED if version not in found]
-    if missing and os.environ.get("MEMDIG_NO_SKIPS"):
-        return f"CPython {', '.join(missing)} not found; install it, or give its path"
-    results = {
-        name: passes(name, found[version], requirements, tests) if version in found else None
-        for name, version, requirements, tests in environments(options.torch)
-        if not options.only or name in options.only
-    }
+    results = {}
+    for name, version, requirements, tests in environments(options.torch):
+        if options.only and name not in options.only:
+            continue
+        if IS_REQUIRED and version not in found:
+            found[version] = install(version)
+        python = found.get(version)
+        results[name] = python and passes(name, python, requirements, tests)
     for name, result in results.items():
         print(f"{name:12}", {True: "passed", False: "FAILED", None: "not found"}[result])
     return False in results.values() or True not in results.values()

@@ -4,7 +4,6 @@ Commit 8a2c0df wrote the pickles and baseline.json. Never write them again: they
 users have stored.
 """
 
-import h5py
 import numpy as np
 
 import memdig
@@ -17,6 +16,8 @@ def model(rows=100):
 
 
 def results(folder):
+    import h5py
+
     with h5py.File(folder / "data.h5", "w") as file:
         file["raw/counts"] = np.arange(40_000) % 3
         file["raw/counts"].attrs["unit"] = "photons"
