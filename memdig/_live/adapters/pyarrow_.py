@@ -230,8 +230,14 @@ def _column(column: Any, type_name: str | None = None) -> Contents:
         dtype=_NUMPY_NAMES.get(dtype, dtype),
         nbytes=nbytes,
         is_view=any(chunk.offset for chunk in chunks),
-        read=partial(_numbers, chunks[0]) if len(chunks) == 1 else None,
+        read=partial(_values, column, chunks),
     )
+
+
+def _values(column: Any, chunks: list[Any]) -> Any:
+    """Numbers as an ndarray where that needs no copy, and otherwise the column itself."""
+    numbers = _numbers(chunks[0]) if len(chunks) == 1 else None
+    return column if numbers is None else numbers
 
 
 def _numbers(array: Any) -> Array | None:
