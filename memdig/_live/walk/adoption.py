@@ -77,7 +77,7 @@ def _owned(state: WalkState) -> set[int]:
     """The ids of the unwalked objects that would go with the walked ones."""
     types = as_nodes(state.walker.types())
     tried = _candidates(state, types)
-    negligible = max(_NEGLIGIBLE_BYTES, len(types))
+    negligible = max(_NEGLIGIBLE_BYTES, state.walker.count())
     if _is_negligible(tried.values(), negligible):
         return set()
     ours = Counter(map(id, state.type_table.classes))
