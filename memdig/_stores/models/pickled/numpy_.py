@@ -86,7 +86,10 @@ def _array(reader: Reader, pickled: Pickled) -> StoredArray | None:
         if len(items_of(saved.data)) != math.prod(shape):
             raise ValueError("its shape does not match its number of objects")
         reader.visit(saved.data)
-        extents = cell_extents(reader, saved.data, slice(None), nbytes)
+        if dtype.names:
+            extents = _record_extents(reader, saved.data, nbytes)
+        else:
+            extents = cell_extents(reader, saved.data, slice(None), nbytes)
     else:
         extents = (reader.data(saved.data, pickled, nbytes),)
         strides = packed_strides(shape, dtype.itemsize, fortran=saved.fortran)
@@ -120,6 +123,16 @@ def cell_extents(reader: Reader, cells: Pickled, which: slice, nbytes: int) -> t
     return short, *(reader.data(blob, cells) for blob in blobs)
 
 
+def _record_extents(reader: Reader, records: Pickled, nbytes: int) -> tuple[Extent, ...]:
+    """A structured array with an object field is saved as a tuple for each element."""
+    tuples = [each for each in records.items if type(each) is Pickled]
+    reader.count(sum(len(each.items) for each in tuples))
+    size = sum(records.sizes) + sum(each.size for each in tuples if each.holder is records)
+    blobs = dict.fromkeys(value for each in tuples for value in each.items if type(value) is Blob)
+    short = reader.borrow(records, size, nbytes=nbytes)
+    return short, *(reader.data(blob, records) for blob in blobs)
+
+
 def add_cells(
     reader: Reader, part: Part, cells: Sequence[Any], shape: tuple[int, ...], before: str = ""
 ) -> None:
@@ -140,7 +153,13 @@ def _describe(reader: Reader, pickled: Pickled, part: Part) -> None:
         )
         part.members.append(("._mask", Part(array.type, array=array)))
     else:
-        if saved.dtype.has_objects:
+        if saved.dtype.has_objects and saved.dtype.names:
+            records = items_of(saved.data)
+            if any(type(record) is Pickled for record in records):
+                fields = zip(*map(items_of, records), strict=True)
+                for name, cells in zip(saved.dtype.names, fields, strict=True):
+                    add_cells(reader, part, cells, part.array.shape, f"[{name!r}]")
+        elif saved.dtype.has_objects:
             add_cells(reader, part, items_of(saved.data), part.array.shape)
         for at, extra in enumerate(saved.extras):
             reader.add(part, f"<state {at}>", extra)

@@ -26,6 +26,10 @@ class Dtype:
     has_objects: bool = False
     field_count: int = 0
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return () if self.numpy is None else self.numpy.names or ()
+
 
 def dtype_of(pickled: Any) -> Dtype:
     """Raises TypeError, ValueError or LookupError if it is damaged."""
@@ -45,7 +49,7 @@ def _read(pickled: Pickled) -> Dtype:
     if order not in ("<", ">", "|", "="):
         raise ValueError("a dtype has no byte order")
     if names is not None:
-        return _record(items_of(names), entries_of(fields), itemsize)
+        return _record(items_of(names), entries_of(fields), itemsize, code)
     if subarray is not None:
         base, shape = items_of(subarray)
         inner = dtype_of(base)
@@ -57,7 +61,7 @@ def _read(pickled: Pickled) -> Dtype:
         size = checked_counts([itemsize])[0] if bits is None else bits.itemsize
         return Dtype(name=name, itemsize=size, numpy=bits, bits_of=bits and name)
     if not _TYPE_CODE.fullmatch(code):
-        raise ValueError("a dtype is unknown")
+        raise TypeError("a dtype is unknown")
     if code[0] in "mM":
         unit, count = items_of(items_of(rest[-1])[1])[:2]
         unit = unit.decode() if type(unit) is bytes else unit
@@ -72,7 +76,7 @@ def _read(pickled: Pickled) -> Dtype:
         return Dtype(name=code, itemsize=int(code[1:]))  # another machine's long double
 
 
-def _record(names: Any, fields: dict[str, Any], itemsize: int) -> Dtype:
+def _record(names: Any, fields: dict[str, Any], itemsize: int, code: Any) -> Dtype:
     pairs = [items_of(fields[name])[:2] for name in names]
     inner = [dtype_of(dtype) for dtype, _ in pairs]
     count = sum(dtype.field_count + 1 for dtype in inner)
@@ -83,7 +87,8 @@ def _record(names: Any, fields: dict[str, Any], itemsize: int) -> Dtype:
         raise ValueError("a record is too large")
     formats = list(map(_or_bytes, inner))
     layout: Any = {"names": list(names), "formats": formats, "offsets": offsets, "itemsize": size}
-    return _known(np.dtype(layout), count)
+    is_record = type(code) is Named and code.name == "numpy.record"
+    return _known(np.dtype((np.record, layout) if is_record else layout), count)
 
 
 def _or_bytes(dtype: Dtype) -> np.dtype[Any]:
@@ -94,7 +99,7 @@ def _known(dtype: np.dtype[Any], field_count: int = 0) -> Dtype:
     return Dtype(
         name=str(dtype),
         itemsize=dtype.itemsize,
-        numpy=None if dtype.hasobject else dtype,
+        numpy=dtype,
         has_objects=dtype.hasobject,
         field_count=field_count,
     )
