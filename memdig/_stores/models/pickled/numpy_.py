@@ -1,4 +1,4 @@
-"""The ways in which numpy, joblib and jax pickle an array."""
+"""The ways in which numpy, joblib, dill and jax pickle an array."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import numpy as np
 
 from ..parts import Extent, Part, StoredArray, View, checked_counts, packed_strides
 from .numpy_dtypes import Dtype, dtype_of
-from .reader import ArrayReader, Describer, Reader, describe
+from .reader import ArrayReader, Describer, Reader, add_state, describe
 from .records import Blob, Pickled, entries_of, is_a, is_object, items_of, name_of
 from .unpickler import WRAPPERS
 
@@ -17,6 +17,7 @@ _RECONSTRUCT = "numpy.core.multiarray._reconstruct"
 _FROM_BUFFER = "numpy.core.numeric._frombuffer"
 _MASKED = "numpy.ma.core._mareconstruct"
 _JAX = "jax._src.array._reconstruct_array"
+_DILL = "dill._dill._create_array"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +52,8 @@ def _saved(pickled: Pickled) -> _Saved | None:
         )
     if pickled.name == _JAX:
         return _from_state("jax.Array", items_of(args[2]))
+    if pickled.name == _DILL:
+        return _from_state(name_of(items_of(args[1])[0]), items_of(args[2]))
     cls = name_of(args[0])
     if cls == "numpy.ndarray":
         return _from_state(cls, items_of(pickled.state))
@@ -163,9 +166,11 @@ def _describe(reader: Reader, pickled: Pickled, part: Part) -> None:
             add_cells(reader, part, items_of(saved.data), part.array.shape)
         for at, extra in enumerate(saved.extras):
             reader.add(part, f"<state {at}>", extra)
+        if pickled.name == _DILL and len(args := items_of(pickled.args)) > 3:
+            add_state(reader, part, args[3])
 
 
 ARRAYS: dict[str, ArrayReader] = dict.fromkeys(
-    [_RECONSTRUCT, _FROM_BUFFER, _MASKED, _JAX, *WRAPPERS], _array
+    [_RECONSTRUCT, _FROM_BUFFER, _MASKED, _JAX, _DILL, *WRAPPERS], _array
 )
 DESCRIBERS: dict[str, Describer] = dict.fromkeys(ARRAYS, _describe)

@@ -7,6 +7,7 @@ from typing import Any
 from ..parts import Extent
 
 PERSISTENT_ID = "<persistent id>"
+_CLASS_MAKERS = ("._make_skeleton_class", "._make_skeleton_enum", "._dill._create_type")
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,15 +86,20 @@ def entries_of(value: Any) -> dict[str, Any]:
     return {key: item for key, item in pairs if type(key) is str}
 
 
+def is_saved_class(value: Any) -> bool:
+    """Whether it is a class that cloudpickle or dill saved whole, and not by name."""
+    return type(value) is Pickled and value.name.endswith(_CLASS_MAKERS)
+
+
 def name_of(value: Any) -> str:
-    """The name of a class, also of one that cloudpickle saved whole."""
+    """The name of a class, also of one that was saved whole."""
     if type(value) is Named:
         return value.name
     if type(value) is not Pickled:
         raise TypeError("a class or function is missing")
     if value.name == PERSISTENT_ID:  # torch's legacy format saves a module's source with its class
         return name_of(items_of(value.state)[1])
-    if value.name.endswith(("._make_skeleton_class", "._make_skeleton_enum")):
+    if is_saved_class(value):
         return next((arg for arg in items_of(value.args)[:2] if type(arg) is str), value.name)
     return value.name
 
