@@ -10,6 +10,8 @@ import numpy as np
 from ..summary import Summary
 from .streams import Stream
 
+LARGE_RUN = 64 * 1024
+
 
 @dataclass(slots=True, eq=False, kw_only=True)
 class Extent:

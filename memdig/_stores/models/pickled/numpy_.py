@@ -38,6 +38,7 @@ def _saved(pickled: Pickled) -> _Saved | None:
     if pickled.name in WRAPPERS:
         state = entries_of(pickled.state)
         if is_a(args[0], _RECONSTRUCT):
+            args[0].meaning = False  # the wrapper stands for it
             return _saved(args[0])
         cls, shape, dtype = name_of(state["subclass"]), state["shape"], dtype_of(state["dtype"])
         cls = cls.replace("memmap", "ndarray")  # as it loads

@@ -1,6 +1,6 @@
 """Makes parts of the objects in a pickle, with `dig`'s steps, and puts each of its bytes in one."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,14 +8,26 @@ from typing import Any
 from ...._base.errors import InputError
 from ...._runtime.cpython.references import DICT_STEP, is_name, item_step
 from .. import limits
-from ..parts import Extent, Field, Part, StoredArray
+from ..parts import LARGE_RUN, Extent, Field, Part, StoredArray
 from ..streams import Stream
-from .records import Blob, Named, Pickled, is_a, is_object, items_of, made_class, type_name
-from .unpickler import Unpickler
+from .records import (
+    Blob,
+    Named,
+    Pickled,
+    entries_of,
+    is_a,
+    is_object,
+    is_saved_class,
+    items_of,
+    made_class,
+    type_name,
+)
+from .unpickler import KEPT_BYTES, Unpickler
 
 _MOST_ITEMS, _MOST_ENTRIES = 4, 100
 _LONGEST_KEY = 32
 _UNSPELLED = object()
+_METHOD_MAKERS = ("._make_function", "._create_function", "property", "classmethod", "staticmethod")
 # These take their items as one argument.
 _FROM_ARGUMENT = ("set", "frozenset", "collections.Counter")
 
@@ -51,9 +63,8 @@ class Reader:
     def read(self, value: Any, unpickler: Unpickler, expanded_bytes: int) -> Part:
         """The part for a pickle's value, with all that it holds."""
         root = self.part(value) if is_object(value) else Part(type_name(value))
-        while self._waiting:
-            pickled = self._waiting.popleft()
-            self._knowledge.describe(self, pickled, self._parts[pickled])
+        self._describe_waiting()
+        self._adopt_arrays(root, unpickler.objects)
         self._owners = {None: root, **self._parts}
         self._charge(unpickler.objects)
         if self.stream.codec is not None:
@@ -129,6 +140,45 @@ class Reader:
         self._borrowed.append((Extent(nbytes=nbytes, stored=size), source))
         return self._borrowed[-1][0]
 
+    def saved_bytes(self, value: Any) -> int:
+        """What a value takes in the pickle, with all that was first saved inside it."""
+        total, waiting = 0, [value]
+        while waiting:
+            if type(each := waiting.pop()) is Blob:
+                total += each.length
+            elif type(each) is Pickled:
+                self.count(1)
+                total += each.size
+                inside = (each.args, each.state, *each.items)
+                found = {v: None for v in inside if type(v) in (Pickled, Blob) and v.holder is each}
+                waiting += (v for v in found if v is not value)
+        return total
+
+    def _describe_waiting(self) -> None:
+        while self._waiting:
+            pickled = self._waiting.popleft()
+            self._knowledge.describe(self, pickled, part := self._parts[pickled])
+            if pickled.cls is not None and not pickled.cls.is_visited:
+                _add_class_data(self, part, pickled.cls)
+
+    def _adopt_arrays(self, root: Part, objects: list[Pickled]) -> None:
+        """Give rows to the arrays that no known step leads to, as in a method's closure."""
+        known = self._knowledge.arrays
+        sizes = {o: self.saved_bytes(o) for o in objects if o.meaning is None and o.name in known}
+        # A library's tiny arrays, such as a masked array's fill value, are only a description.
+        smallest = 0 if sum(sizes.values()) >= LARGE_RUN else KEPT_BYTES
+        missed = [pickled for pickled, size in sizes.items() if size >= smallest]
+        if not missed:
+            return
+        self._owners, counts = {None: root, **self._parts}, Counter[Part]()
+        # A tensor must come before its storage, and an array of objects before its cells.
+        for pickled in sorted(missed, key=lambda each: -each.height):
+            if pickled.meaning is None and self.array(pickled) is not None:
+                owner = self._owner(pickled.holder)
+                self.add(owner, f"<array {counts[owner]}>", pickled)
+                counts[owner] += 1
+                self._describe_waiting()
+
     def _extent_of(self, blob: Blob) -> Extent:
         if blob.extent is None:
             blob.extent = Extent(
@@ -191,6 +241,26 @@ def describe(reader: Reader, pickled: Pickled, part: Part) -> None:
             reader.add(part, f"[{at}]" if is_tuple else f"<argument {at}>", arg)
     add_items(reader, part, pickled)
     add_state(reader, part, pickled.state)
+
+
+def _add_class_data(reader: Reader, part: Part, cls: Pickled) -> None:
+    """As in `dig`, a class's data is an attribute of its instance: here, of the first one."""
+    taken, classes = {step for step, _ in part.members}, [cls]
+    for each in classes:  # grows by their bases
+        if each.is_visited:
+            continue
+        each.is_visited = True
+        args = items_of(each.args)
+        states = each.state.items[:1] if is_a(each.state, "tuple") else []
+        for namespace in (*args[3:4], *states):  # dill's, and cloudpickle's
+            for name, value in entries_of(namespace).items():
+                is_method = type(value) is Pickled and value.name.endswith(_METHOD_MAKERS)
+                if is_name(name) and not name.startswith("__") and not is_method:
+                    step = f".__class__.{name}" if f".{name}" in taken else f".{name}"
+                    taken.add(step)
+                    reader.add(part, step, value)
+        if len(args) > 2 and is_a(args[2], "tuple"):
+            classes += filter(is_saved_class, args[2].items)
 
 
 def add_state(reader: Reader, part: Part, state: Any, *, without: Container[str] = ()) -> None:

@@ -26,6 +26,7 @@ class Pickled:
     """
 
     name: str
+    cls: "Pickled | None" = None  # its class, if that was saved whole
     args: Any = ()
     keys: Sequence[Any] = ()
     items: Sequence[Any] = ()

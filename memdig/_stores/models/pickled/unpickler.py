@@ -26,6 +26,7 @@ from .records import (
     entries_of,
     is_a,
     is_object,
+    is_saved_class,
     items_of,
     name_of,
 )
@@ -165,8 +166,10 @@ class _Stack:
             self.stack[first:] = [value]
             return
         made = self._new(name)
-        (_, _, *keywords), _ = self._take(made, first)
+        (maker, _, *keywords), _ = self._take(made, first)
         made.args = args
+        if is_saved_class(maker):
+            made.cls = maker
         if keywords and len(items_of(args)) <= _LONGEST_PLAIN_TUPLE:
             made.args = Pickled("tuple", items=[*items_of(args), *keywords], holder=made)
         self.append(made)
