@@ -14,6 +14,7 @@ from . import pyarrow_
 from .numpy_ import add_cells, cell_extents, cells_of
 from .reader import UNFAMILIAR, Describer, Reader, add_state, plain_key
 from .records import Pickled, entries_of, is_a, items_of, name_of
+from .unpickler import KEPT_BYTES
 
 _MANAGER = ("_mgr", "_data")
 _BACKED = "pandas._libs.arrays.__pyx_unpickle_NDArrayBacked"
@@ -59,6 +60,12 @@ def _series(reader: Reader, pickled: Pickled, part: Part) -> None:
     ((values, _),), (index,) = _blocks_and_axes(pickled)
     _become_column(reader, part, values, ".iloc")
     reader.add(part, ".index", index)
+    # pandas saves a series' index a second time, as its block's labels, and drops that on loading.
+    state = entries_of(pickled.state)
+    if (saved := (state.get("_mgr") or state["_data"]).state) is not None:
+        for labels in items_of(items_of(saved)[2]):
+            if labels is not index and reader.saved_bytes(labels) > KEPT_BYTES:
+                reader.add(part, "<index copy>", labels)
     add_state(reader, part, pickled.state, without=_MANAGER)
 
 
