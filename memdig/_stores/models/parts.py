@@ -1,16 +1,19 @@
 """What every model format is read into: parts that hold other parts, arrays, and bytes on disk."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._model.units import format_size
 from ..summary import Summary
 from .streams import Stream
 
 LARGE_RUN = 64 * 1024
+_MOST_RUNS = 5
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
@@ -109,6 +112,24 @@ class Part:
         if self.array is not None:
             return self.array.extents
         return () if self.blob is None else (self.blob,)
+
+
+def note_unexplained(root: Part, runs: Iterable[tuple[Part, int]]) -> None:
+    """Give findings to the parts with large `runs` of bytes that their reader made nothing of."""
+    sizes = Counter[Part]()
+    for part, size in runs:
+        sizes[part] += size
+    named = [(part, size) for part, size in sizes.most_common(_MOST_RUNS) if size >= LARGE_RUN]
+    found = [(part, f"{format_size(size)} here") for part, size in named]
+    if (rest := sizes.total() - sum(size for _, size in named)) >= LARGE_RUN:
+        places = len(sizes) - len(named)
+        found.append((root, f"{format_size(rest)} in {places:,} {'more ' * bool(named)}places"))
+    for part, what in found:
+        message = (
+            f"memdig cannot tell what the {what} holds. The total counts it, "
+            "but any arrays in it have no row and are not in logical_bytes."
+        )
+        part.notes += (("unexplained", message),)
 
 
 def packed_strides(

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..parts import Extent, Part, StoredArray, View, checked_counts, packed_strides
 from .numpy_dtypes import Dtype, dtype_of
-from .reader import ArrayReader, Describer, Reader, add_state, describe
+from .reader import ArrayReader, Contradiction, Describer, Reader, add_state, describe
 from .records import Blob, Pickled, entries_of, is_a, is_object, items_of, name_of
 from .unpickler import WRAPPERS
 
@@ -88,7 +88,7 @@ def _array(reader: Reader, pickled: Pickled) -> StoredArray | None:
     nbytes = math.prod(shape) * dtype.itemsize
     if dtype.has_objects:
         if len(items_of(saved.data)) != math.prod(shape):
-            raise ValueError("its shape does not match its number of objects")
+            raise Contradiction("its shape does not match its number of objects")
         reader.visit(saved.data)
         if dtype.names:
             extents = _record_extents(reader, saved.data, nbytes)
@@ -99,7 +99,7 @@ def _array(reader: Reader, pickled: Pickled) -> StoredArray | None:
         strides = packed_strides(shape, dtype.itemsize, fortran=saved.fortran)
         if saved.axes is not None:
             if sorted(saved.axes) != list(range(len(shape))):
-                raise ValueError("the order of its axes does not match its shape")
+                raise Contradiction("the order of its axes does not match its shape")
             shape, strides = (tuple(sides[at] for at in saved.axes) for sides in (shape, strides))
         if dtype.numpy is not None and pickled.name != _MASKED:
             view = View(
@@ -147,7 +147,7 @@ def add_cells(
 
 
 def _describe(reader: Reader, pickled: Pickled, part: Part) -> None:
-    saved = _saved(pickled)
+    saved = part.array and _saved(pickled)
     if saved is None or part.array is None:
         describe(reader, pickled, part)
     elif pickled.name == _MASKED:

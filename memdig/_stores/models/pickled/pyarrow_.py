@@ -7,7 +7,7 @@ import numpy as np
 
 from ..dtypes import TENSOR_TYPES
 from ..parts import Extent, Part, StoredArray, View, checked_counts
-from .reader import ArrayReader, Describer, Reader, key_step
+from .reader import ArrayReader, Contradiction, Describer, Reader, key_step
 from .records import Pickled, is_a, items_of
 
 _ARRAY, _CHUNKED = "pyarrow.lib._restore_array", "pyarrow.lib.chunked_array"
@@ -51,7 +51,7 @@ def _array(reader: Reader, pickled: Pickled) -> StoredArray | None:
         size = number.numpy.itemsize
         nbytes = validity + length * size
         if (offset + length) * size > buffers[1].nbytes:
-            raise ValueError("it is longer than its data")
+            raise Contradiction("it is longer than its data")
         if null_count == 0:
             view = View(
                 extent=buffers[1],

@@ -1,14 +1,14 @@
 """Makes parts of the objects in a pickle, with `dig`'s steps, and puts each of its bytes in one."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from ...._base.errors import InputError
 from ...._runtime.cpython.references import DICT_STEP, is_name, item_step
 from .. import limits
-from ..parts import LARGE_RUN, Extent, Field, Part, StoredArray
+from ..parts import LARGE_RUN, Extent, Field, Part, StoredArray, note_unexplained
 from ..streams import Stream
 from .records import (
     Blob,
@@ -27,6 +27,9 @@ from .unpickler import KEPT_BYTES, Unpickler
 _MOST_ITEMS, _MOST_ENTRIES = 4, 100
 _LONGEST_KEY = 32
 _UNSPELLED = object()
+_CONTAINERS = {"dict", "list", "tuple", "set", "frozenset"} | {
+    f"collections.{name}" for name in ("OrderedDict", "defaultdict", "deque")
+}
 _METHOD_MAKERS = ("._make_function", "._create_function", "property", "classmethod", "staticmethod")
 # These take their items as one argument.
 _FROM_ARGUMENT = ("set", "frozenset", "collections.Counter")
@@ -36,6 +39,10 @@ UNFAMILIAR = (TypeError, ValueError, LookupError, AttributeError, OverflowError,
 
 ArrayReader = Callable[["Reader", Pickled], StoredArray | None]
 Describer = Callable[["Reader", Pickled, Part], None]
+
+
+class Contradiction(ValueError):
+    """An array is saved in a known way, but its sizes do not agree."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +79,7 @@ class Reader:
         for blob in unpickler.blobs:
             if blob.extent is None:
                 self._owner(blob.holder).own_bytes += self.stream.cost(blob.start, blob.length)
+        note_unexplained(root, self._unexplained(unpickler.blobs))
         return root
 
     def part(self, value: Pickled | Blob) -> Part:
@@ -114,9 +122,10 @@ class Reader:
                 value.meaning = self._knowledge.arrays[value.name](self, value) or False
             except InputError:
                 raise
-            except UNFAMILIAR as error:
-                why = str(error)[:200] if type(error) is ValueError else "it lacks a part"
-                raise InputError(f"an array in it is damaged: {why}") from None
+            except Contradiction as error:
+                raise InputError(f"an array in it is damaged: {error}") from None
+            except UNFAMILIAR:  # it is shown as it was saved, and its data is unexplained
+                value.meaning = False
         return value.meaning or None
 
     def data(self, value: Any, source: Pickled, nbytes: int | None = None) -> Extent:
@@ -132,7 +141,7 @@ class Reader:
             extent = self.borrow(source, len(content), nbytes=len(content))
             extent.content = content
         if nbytes not in (None, extent.nbytes):
-            raise ValueError(f"its shape needs {nbytes:,} bytes, but it has {extent.nbytes:,}")
+            raise Contradiction(f"its shape needs {nbytes:,} bytes, but it has {extent.nbytes:,}")
         return extent
 
     def borrow(self, source: Pickled, size: int, *, nbytes: int) -> Extent:
@@ -178,6 +187,23 @@ class Reader:
                 self.add(owner, f"<array {counts[owner]}>", pickled)
                 counts[owner] += 1
                 self._describe_waiting()
+
+    def _unexplained(self, blobs: list[Blob]) -> Iterator[tuple[Part, int]]:
+        """Bytes in plain containers are what they seem. In an instance they may stand for anything."""
+        in_instance: dict[Pickled | None, bool] = {None: False}
+        for blob in blobs:
+            if blob.extent is None:
+                yield self._owner(blob.holder), blob.length
+            elif blob in self._parts and blob.name in ("bytes", "bytearray"):
+                holder, climbed = blob.holder, []
+                while holder is not None and holder not in in_instance:
+                    in_instance[holder] = holder.name not in _CONTAINERS
+                    if not in_instance[holder]:
+                        climbed.append(holder)
+                        holder = holder.holder
+                in_instance.update(dict.fromkeys(climbed, in_instance[holder]))
+                if in_instance[holder]:
+                    yield self._parts[blob], blob.length
 
     def _extent_of(self, blob: Blob) -> Extent:
         if blob.extent is None:

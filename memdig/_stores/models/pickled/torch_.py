@@ -11,7 +11,7 @@ from ...._runtime.cpython.references import is_name
 from ..dtypes import TENSOR_TYPES, TensorType
 from ..parts import Extent, Part, StoredArray, View, checked_counts
 from ..streams import Cursor
-from .reader import UNFAMILIAR, ArrayReader, Describer, Reader, add_state, describe
+from .reader import UNFAMILIAR, ArrayReader, Contradiction, Describer, Reader, add_state, describe
 from .records import PERSISTENT_ID, Blob, Pickled, entries_of, is_a, is_object, items_of, name_of
 from .unpickler import Unpickler
 
@@ -46,9 +46,7 @@ def declared_storage(value: Any) -> Declared | None:
             raise TypeError(key)
         return str(key), TENSOR_TYPES[_STORAGE_TYPES[name]], checked_counts([count])[0]
     except UNFAMILIAR:
-        raise InputError(
-            "a storage in it is damaged, or of a type that memdig does not know"
-        ) from None
+        raise InputError("it has a kind of storage that memdig does not know") from None
 
 
 def declared_storages(objects: Iterable[Pickled]) -> dict[str, tuple[int, int]]:
@@ -114,7 +112,7 @@ def _embedded(reader: Reader, pickled: Pickled) -> tuple[TensorType, Extent]:
 def _over(extent: Extent, dtype: TensorType, offset: int, shape: Any, strides: Any) -> StoredArray:
     size, shape = dtype.numpy.itemsize, checked_counts(shape)
     if len(strides) != len(shape):
-        raise ValueError("its shape and its strides differ in length")
+        raise Contradiction("its shape and its strides differ in length")
     view = View(
         extent=extent,
         shape=shape,
@@ -126,7 +124,7 @@ def _over(extent: Extent, dtype: TensorType, offset: int, shape: Any, strides: A
     is_packed = dtype.name in ("quint4x2", "quint2x4")  # their shape counts parts of bytes
     if view.span and view.offset + view.span > extent.nbytes and not is_packed:
         needs = view.offset + view.span
-        raise ValueError(f"it needs {needs:,} bytes, but its storage has {extent.nbytes:,}")
+        raise Contradiction(f"it needs {needs:,} bytes, but its storage has {extent.nbytes:,}")
     return StoredArray(
         type="torch.Tensor",
         shape=shape,
