@@ -12,9 +12,8 @@ from ..contents import whole_content
 from ..parts import Extent, Part, StoredArray
 from . import pyarrow_
 from .numpy_ import add_cells, cell_extents, cells_of
-from .reader import UNFAMILIAR, Describer, Reader, add_state, plain_key
+from .reader import SMALLEST_EXTRA, UNFAMILIAR, Describer, Reader, add_state, plain_key
 from .records import Pickled, entries_of, is_a, items_of, name_of
-from .unpickler import KEPT_BYTES
 
 _MANAGER = ("_mgr", "_data")
 _BACKED = "pandas._libs.arrays.__pyx_unpickle_NDArrayBacked"
@@ -64,7 +63,7 @@ def _series(reader: Reader, pickled: Pickled, part: Part) -> None:
     state = entries_of(pickled.state)
     if (saved := (state.get("_mgr") or state["_data"]).state) is not None:
         for labels in items_of(items_of(saved)[2]):
-            if labels is not index and reader.saved_bytes(labels) > KEPT_BYTES:
+            if labels is not index and reader.saved_bytes(labels) >= SMALLEST_EXTRA:
                 reader.add(part, "<index copy>", labels)
     add_state(reader, part, pickled.state, without=_MANAGER)
 

@@ -22,8 +22,9 @@ from .records import (
     made_class,
     type_name,
 )
-from .unpickler import KEPT_BYTES, Unpickler
+from .unpickler import Unpickler
 
+SMALLEST_EXTRA = 4096  # of an array that the loaded object does not show
 _MOST_ITEMS, _MOST_ENTRIES = 4, 100
 _LONGEST_KEY = 32
 _UNSPELLED = object()
@@ -158,7 +159,8 @@ class Reader:
             elif type(each) is Pickled:
                 self.count(1)
                 total += each.size
-                inside = (each.args, each.state, *each.items)
+                args = each.args if type(each.args) is tuple else (each.args,)
+                inside = (*args, each.state, *each.items)
                 found = {v: None for v in inside if type(v) in (Pickled, Blob) and v.holder is each}
                 waiting += (v for v in found if v is not value)
         return total
@@ -175,7 +177,7 @@ class Reader:
         known = self._knowledge.arrays
         sizes = {o: self.saved_bytes(o) for o in objects if o.meaning is None and o.name in known}
         # A library's tiny arrays, such as a masked array's fill value, are only a description.
-        smallest = 0 if sum(sizes.values()) >= LARGE_RUN else KEPT_BYTES
+        smallest = 0 if sum(sizes.values()) >= LARGE_RUN else SMALLEST_EXTRA
         missed = [pickled for pickled, size in sizes.items() if size >= smallest]
         if not missed:
             return
@@ -189,7 +191,7 @@ class Reader:
                 self._describe_waiting()
 
     def _unexplained(self, blobs: list[Blob]) -> Iterator[tuple[Part, int]]:
-        """Bytes in plain containers are what they seem. In an instance they may stand for anything."""
+        """Bytes in plain containers are what they seem. In an instance they could be anything."""
         in_instance: dict[Pickled | None, bool] = {None: False}
         for blob in blobs:
             if blob.extent is None:
