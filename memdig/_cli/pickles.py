@@ -8,14 +8,19 @@ from types import ModuleType
 from .._base.errors import InputError
 from .user_code import failures_of
 
-LOADED_FORMATS = ("pickle", "old-pickle", "compressed", "torch")
+LOADED_FORMATS = ("pickle", "zipped-pickle", "old-pickle", "compressed", "torch")
 
 
 def unpickled(path: str) -> object:
     from .._stores.formats import identify
     from .._stores.models.streams import codec_of
 
-    if identify(path).name == "torch":
+    if (name := identify(path).name) == "zipped-pickle":
+        import zipfile
+
+        with failures_of(f"loading {path}"), zipfile.ZipFile(path) as archive:
+            return pickle.load(archive.open(archive.namelist()[0]))
+    if name == "torch":
         torch = _library("torch", path)
         with failures_of(f"loading {path}"):
             return torch.load(path, map_location="cpu", weights_only=False)

@@ -1,4 +1,4 @@
-"""The element types of tensors, by the names that torch gives them."""
+"""The element types of tensors, by the names that torch gives them, and tensors made of those."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._values.small_floats import BITS_DTYPES
+from .parts import Extent, Part, StoredArray, View, packed_strides
 
 
 @dataclass(frozen=True)
@@ -45,3 +46,29 @@ TENSOR_TYPES = {
     name: TensorType(name, bits, np.dtype(f"V{-(-bits // 8)}"))
     for name, bits in _OPAQUE_BITS.items()
 }
+
+
+def packed_tensor(
+    type: str, shape: tuple[int, ...], dtype: str, extent: Extent, *, read_as: str = ""
+) -> Part:
+    """A tensor that is all of its extent, in C order. `read_as` is torch's name for the dtype."""
+    element, view = TENSOR_TYPES.get(read_as or dtype), None
+    has_data = extent.stream is not None or extent.content is not None
+    if has_data and element is not None and element.bits == 8 * element.numpy.itemsize:
+        view = View(
+            extent=extent,
+            shape=shape,
+            strides=packed_strides(shape, element.numpy.itemsize),
+            dtype=element.numpy.newbyteorder(">") if extent.is_big_endian else element.numpy,
+            bits_of=element.bits_of,
+        )
+    array = StoredArray(
+        type=type,
+        shape=shape,
+        dtype=dtype,
+        nbytes=extent.nbytes,
+        extents=(extent,),
+        view=view,
+        is_tensor=True,
+    )
+    return Part(type, array=array)

@@ -10,6 +10,8 @@ INSTRUCTIONS = 50_000_000
 PATH_CHARACTERS = 200_000_000
 DTYPE_FIELDS = 1_000_000
 FILES = 200_000
+GGUF_ENTRIES = 1_000_000
+ONNX_BYTES = 2**31 - 1  # the limit of protobuf
 
 
 def expanded_bytes(compressed_bytes: int) -> int:

@@ -104,7 +104,7 @@ class Part:
     role: str | None = None  # of the tensors at and under it
     is_rigid: bool = False  # its library fixes the dtypes of the arrays in it
     has_bare_names: bool = False  # its members' steps are the names of tensors
-    attrs: Mapping[str, str] | None = None
+    attrs: Mapping[str, Any] | None = None
     notes: tuple[tuple[str, str], ...] = ()  # the codes and messages of findings
 
     @property
@@ -112,6 +112,16 @@ class Part:
         if self.array is not None:
             return self.array.extents
         return () if self.blob is None else (self.blob,)
+
+
+def has_arrays(root: Part) -> bool:
+    waiting, seen = [root], {root}
+    while waiting:
+        if (part := waiting.pop()).array is not None:
+            return True
+        waiting += (new := {member for _, member in part.members} - seen)
+        seen |= new
+    return False
 
 
 def note_unexplained(root: Part, runs: Iterable[tuple[Part, int]]) -> None:

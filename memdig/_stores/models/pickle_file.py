@@ -1,19 +1,26 @@
-"""Pickle and joblib files, plain or compressed."""
+"""Pickle and joblib files: plain, compressed, or alone in a zip archive."""
 
 import os
 
 from ..._base.progress import Progress
 from ..._model.units import format_size
+from ..request import Source
+from .archives import Archive
 from .parts import Part
 from .pickled import parts_of
 from .pickled.unpickler import Unpickler
 from .streams import Stream, codec_of
 
 
-def read(path: str) -> Part:
-    size = os.path.getsize(path)
-    with open(path, "rb") as file:
-        stream = Stream(path, size, codec=codec_of(file.read(16)))
+def read(source: Source) -> Part:
+    size = os.path.getsize(source.path)
+    with open(source.path, "rb") as file:
+        head = file.read(16)
+    if head.startswith(b"PK"):
+        archive = Archive(source.path)
+        stream = archive.stream(*archive.members.values())
+    else:
+        stream = Stream(source.path, size, codec=codec_of(head))
     with stream.open() as cursor, Progress("Reading") as progress:
         unpickler = Unpickler(cursor, size, progress)
         value = unpickler.load()

@@ -6,9 +6,10 @@ import os
 from typing import Any
 
 from ..._base.errors import InputError
+from ..request import Source
 from . import limits
-from .dtypes import TENSOR_TYPES
-from .parts import Extent, Part, StoredArray, View, checked_counts, packed_strides
+from .dtypes import TENSOR_TYPES, packed_tensor
+from .parts import Extent, Part, checked_counts
 from .streams import Stream
 
 _LENGTH_BYTES = 8
@@ -30,15 +31,15 @@ _DTYPES = {
 }
 
 
-def read(path: str) -> Part:
-    size = os.path.getsize(path)
-    stream = Stream(path, size)
+def read(source: Source) -> Part:
+    size = os.path.getsize(source.path)
+    stream = Stream(source.path, size)
     header, data_start = _header(stream)
     metadata = header.pop("__metadata__", None)
-    arrays = {name: _tensor(name, entry, stream, data_start) for name, entry in header.items()}
-    _require_end_to_end(arrays, data_start, size)
+    tensors = {name: _tensor(name, entry, stream, data_start) for name, entry in header.items()}
+    _require_end_to_end(tensors, data_start, size)
     root = Part("safetensors.File", file_bytes=size, has_bare_names=True)
-    root.members = [(name or "['']", Part(each.type, array=each)) for name, each in arrays.items()]
+    root.members = [(name or "['']", each) for name, each in tensors.items()]
     if isinstance(metadata, dict):
         root.attrs = {name: value for name, value in metadata.items() if isinstance(value, str)}
     return root
@@ -75,7 +76,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return entries
 
 
-def _tensor(name: str, entry: Any, stream: Stream, data_start: int) -> StoredArray:
+def _tensor(name: str, entry: Any, stream: Stream, data_start: int) -> Part:
     try:
         code, shape = entry["dtype"], checked_counts(entry["shape"])
         start, stop = checked_counts(entry["data_offsets"])
@@ -95,23 +96,11 @@ def _tensor(name: str, entry: Any, stream: Stream, data_start: int) -> StoredArr
     extent = Extent(
         nbytes=nbytes, stored=nbytes, stream=stream, start=data_start + start, length=nbytes
     )
-    strides = packed_strides(shape, dtype.numpy.itemsize)
-    view = View(
-        extent=extent, shape=shape, strides=strides, dtype=dtype.numpy, bits_of=dtype.bits_of
-    )
-    return StoredArray(
-        type="safetensors.Tensor",
-        shape=shape,
-        dtype=dtype.name,
-        nbytes=nbytes,
-        extents=(extent,),
-        view=None if dtype.bits % 8 else view,
-        is_tensor=True,
-    )
+    return packed_tensor("safetensors.Tensor", shape, dtype.name, extent)
 
 
-def _require_end_to_end(arrays: dict[str, StoredArray], end: int, size: int) -> None:
-    places = ((array.extents[0].start, array.nbytes, name) for name, array in arrays.items())
+def _require_end_to_end(tensors: dict[str, Part], end: int, size: int) -> None:
+    places = ((e.start, e.nbytes, name) for name, part in tensors.items() for e in part.extents)
     for start, nbytes, name in sorted(places):
         if start != end:
             fault = "overlaps another tensor" if start < end else "follows a gap in the data"

@@ -44,10 +44,11 @@ def _lz4() -> Any:
 
 
 DEFLATE = Codec("deflate", (), lambda: zlib.decompressobj(-zlib.MAX_WBITS))
+BZ2 = Codec("bz2", (b"BZh",), _bz2)
 _CODECS = (
     Codec("zlib", (b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda"), zlib.decompressobj),
     Codec("gzip", (b"\x1f\x8b",), lambda: zlib.decompressobj(16 + zlib.MAX_WBITS)),
-    Codec("bz2", (b"BZh",), _bz2),
+    BZ2,
     Codec("xz", (b"\xfd7zXZ",), _lzma),
     Codec("lzma", (b"\x5d\x00",), _lzma),
     Codec("lz4", (b"\x04\x22\x4d\x18",), _lz4),

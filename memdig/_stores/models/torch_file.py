@@ -1,29 +1,22 @@
 """What torch.save writes: a zip archive of a pickle and its storages, or the legacy format."""
 
 import os
-import struct
-import zipfile
-import zlib
-from typing import IO
 
 from ..._base.errors import InputError
 from ..._base.progress import Progress
-from . import limits
-from .parts import Extent, Part
+from ..request import Source
+from .archives import Archive
+from .parts import Extent, Part, has_arrays
 from .pickled import parts_of
 from .pickled.torch_ import COUNT_BYTES, declared_storages, load_legacy
 from .pickled.unpickler import Unpickler
-from .streams import DEFLATE, Stream
-
-_LOCAL_HEADER = struct.Struct("<4s22xHH")
-_LONGEST_CHECKED = 1 << 24
-_SMALLEST_LISTED = 1024
+from .streams import Stream
 
 
-def read(path: str) -> Part:
-    size = os.path.getsize(path)
+def read(source: Source) -> Part:
+    path, size = source.path, os.path.getsize(source.path)
     with open(path, "rb") as file:
-        root = _read_zip(path, file, size) if file.read(2) == b"PK" else _read_legacy(path, size)
+        root = _read_archives(path) if file.read(2) == b"PK" else _read_legacy(path, size)
     root.file_bytes = size
     return root
 
@@ -54,85 +47,64 @@ def _read_legacy(path: str, size: int) -> Part:
     return root
 
 
-def _read_zip(path: str, file: IO[bytes], size: int) -> Part:
-    members = _members(file, size)
-    index = members.pop("data.pkl")
-    stream = _stream(path, file, size, index)
+def _read_archives(path: str) -> Part:
+    """Archives can lie end to end, as in a `.distcp` file. A zip is read from its end."""
+    parts, end = [], os.path.getsize(path)
+    while end:
+        archive = Archive(path, 0, end)
+        if not 0 <= archive.lead_bytes < end:
+            raise InputError("it is a truncated or damaged zip archive")
+        parts.append(read_archive(archive))
+        end = archive.lead_bytes
+    if len(parts) == 1:
+        return parts[0]
+    members = [(f"<archive {at}>", part) for at, part in enumerate(reversed(parts))]
+    return Part("archives", members=members)
+
+
+def read_archive(archive: Archive) -> Part:
+    if not archive.enter("data.pkl"):
+        raise InputError("it is a zip archive without the data.pkl that torch.save writes")
+    root = _read_pickle(archive, "data")
+    if "constants.pkl" in archive.members:
+        # Freezing turns a TorchScript module's weights into constants of its code.
+        is_frozen = not has_arrays(root)
+        for step, constant in _read_pickle(archive, "constants").members:
+            is_weight = is_frozen and constant.array and "float" in constant.array.dtype
+            constant.role = "parameters" if is_weight or (is_frozen and constant.members) else None
+            root.members.append((f"<constant {step.strip('[]')}>", constant))
+    archive.add_rest(root, known=(".py", ".debug_pkl"))
+    return root
+
+
+def _read_pickle(archive: Archive, name: str) -> Part:
+    """Its storages are in the folder of the same name."""
+    index = archive.members.pop(f"{name}.pkl")
+    stream = archive.stream(index)
     with stream.open() as cursor, Progress("Reading") as progress:
         unpickler = Unpickler(cursor, index.compress_size, progress)
         value = unpickler.load()
         cursor.skip_rest()
-    # torch can be told to leave checksums out, and then writes zeros.
-    is_checked = index.CRC and index.file_size <= _LONGEST_CHECKED
-    if is_checked and zlib.crc32(_content(stream, index)) != index.CRC:
-        raise InputError("it is damaged: the checksum of its data.pkl is wrong")
-    order = members.get("byteorder")
-    is_big = order is not None and order.file_size == 3  # "big" or "little"
+    archive.verify(index)
     storages = {}
     for key, (_, nbytes) in declared_storages(unpickler.objects).items():
-        if (member := members.pop(f"data/{key}", None)) is None:
-            raise InputError(f"it is damaged: storage {key!r} is missing from the archive")
-        if member.file_size != nbytes:
+        storages[key] = take_storage(archive, f"{name}/", key)
+        if storages[key].nbytes != nbytes:
             raise InputError(
                 f"it is damaged: storage {key!r} should have {nbytes:,} bytes, "
-                f"but has {member.file_size:,}"
+                f"but has {storages[key].nbytes:,}"
             )
-        storages[key] = Extent(
-            nbytes=nbytes,
-            stored=member.compress_size,
-            stream=_stream(path, file, size, member),
-            length=nbytes,
-            is_big_endian=is_big,
-        )
-    root = parts_of(value, unpickler, stream, cursor.position, storages)
-    root.members += [
-        (f"<file {name}>", Part("file", member.compress_size))
-        for name, member in members.items()
-        if member.compress_size >= _SMALLEST_LISTED  # such as TorchScript's code and constants
-    ]
-    return root
+    return parts_of(value, unpickler, stream, cursor.position, storages)
 
 
-def _members(file: IO[bytes], size: int) -> dict[str, zipfile.ZipInfo]:
-    """By their names within the archive's one folder."""
-    try:
-        listed = zipfile.ZipFile(file).infolist()
-    except (zipfile.BadZipFile, ValueError, NotImplementedError, OverflowError):
-        raise InputError("it is a truncated or damaged zip archive") from None
-    if sum(member.compress_size for member in listed) > size:
-        raise InputError("it is damaged: the files in its archive claim more bytes than it has")
-    if sum(member.file_size for member in listed) > limits.expanded_bytes(size):
-        raise limits.exceeded(limits.expanded_bytes(size), "bytes once expanded")
-    names = [member.filename for member in listed]
-    index = min((name for name in names if name.endswith("/data.pkl")), key=len, default=None)
-    if index is None:
-        raise InputError("it is a zip archive without the data.pkl that torch.save writes")
-    folder = index.removesuffix("data.pkl")
-    return {member.filename.removeprefix(folder): member for member in listed}
-
-
-def _stream(path: str, file: IO[bytes], size: int, member: zipfile.ZipInfo) -> Stream:
-    """zipfile's own streams cannot skip data without reading it."""
-    name = member.filename
-    if (
-        member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-        or member.flag_bits & 1
-    ):
-        raise InputError(f"{name!r} in it is encrypted, or compressed in a way that torch is not")
-    is_stored = member.compress_type == zipfile.ZIP_STORED
-    file.seek(min(max(member.header_offset, 0), size))
-    magic, *lengths = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size).ljust(_LOCAL_HEADER.size))
-    start = file.tell() + sum(lengths)
-    fits = start + member.compress_size <= size
-    if (
-        magic != b"PK\x03\x04"
-        or not fits
-        or (is_stored and member.compress_size != member.file_size)
-    ):
-        raise InputError(f"it is damaged: {name!r} is not where its archive says")
-    return Stream(path, member.compress_size, start=start, codec=None if is_stored else DEFLATE)
-
-
-def _content(stream: Stream, member: zipfile.ZipInfo) -> bytes:
-    with stream.open() as cursor:
-        return cursor.read(member.file_size)
+def take_storage(archive: Archive, folder: str, key: str) -> Extent:
+    if (member := archive.members.pop(folder + key, None)) is None:
+        raise InputError(f"it is damaged: storage {key!r} is missing from the archive")
+    order = archive.members.get("byteorder")
+    return Extent(
+        nbytes=member.file_size,
+        stored=member.compress_size,
+        stream=archive.stream(member),
+        length=member.file_size,
+        is_big_endian=order is not None and order.file_size == len("big"),
+    )

@@ -89,7 +89,7 @@ def _storage(reader: Reader, pickled: Pickled) -> StoredArray | None:
     else:
         dtype, extent = declared[1], reader.storages[declared[0]]
     shape = (extent.nbytes // dtype.numpy.itemsize,)
-    return replace(_over(extent, dtype, 0, shape, (1,)), type="torch.storage.TypedStorage")
+    return replace(tensor_over(extent, dtype, 0, shape, (1,)), type="torch.storage.TypedStorage")
 
 
 def _embedded(reader: Reader, pickled: Pickled) -> tuple[TensorType, Extent]:
@@ -109,8 +109,21 @@ def _embedded(reader: Reader, pickled: Pickled) -> tuple[TensorType, Extent]:
     return dtype, reader.data(file, pickled, nbytes)
 
 
-def _over(extent: Extent, dtype: TensorType, offset: int, shape: Any, strides: Any) -> StoredArray:
+def tensor_over(
+    extent: Extent | None, dtype: TensorType, offset: int, shape: Any, strides: Any
+) -> StoredArray:
+    """Offset and strides count elements. A tensor on the meta device has no extent."""
     size, shape = dtype.numpy.itemsize, checked_counts(shape)
+    bare = StoredArray(
+        type="torch.Tensor",
+        shape=shape,
+        dtype=dtype.name,
+        nbytes=math.prod(shape) * size,
+        extents=(),
+        is_tensor=True,
+    )
+    if extent is None:
+        return bare
     if len(strides) != len(shape):
         raise Contradiction("its shape and its strides differ in length")
     view = View(
@@ -125,15 +138,7 @@ def _over(extent: Extent, dtype: TensorType, offset: int, shape: Any, strides: A
     if view.span and view.offset + view.span > extent.nbytes and not is_packed:
         needs = view.offset + view.span
         raise Contradiction(f"it needs {needs:,} bytes, but its storage has {extent.nbytes:,}")
-    return StoredArray(
-        type="torch.Tensor",
-        shape=shape,
-        dtype=dtype.name,
-        nbytes=math.prod(shape) * size,
-        extents=(extent,),
-        view=None if is_packed else view,
-        is_tensor=True,
-    )
+    return replace(bare, extents=(extent,), view=None if is_packed else view)
 
 
 def _required(reader: Reader, value: Any) -> StoredArray:
@@ -153,7 +158,7 @@ def _tensor(reader: Reader, pickled: Pickled) -> StoredArray:
     storage, offset, shape, strides, *rest = items_of(pickled.args)
     whole = _required(reader, storage)
     dtype = _dtype(rest[2]) if pickled.name.endswith("v3") else TENSOR_TYPES[whole.dtype]
-    return _over(whole.extents[0], dtype, offset, items_of(shape), items_of(strides))
+    return tensor_over(whole.extents[0], dtype, offset, items_of(shape), items_of(strides))
 
 
 def _parameter(reader: Reader, pickled: Pickled) -> StoredArray | None:
@@ -174,16 +179,7 @@ def _from_device(reader: Reader, pickled: Pickled) -> StoredArray:
 
 def _meta(reader: Reader, pickled: Pickled) -> StoredArray:
     named, sides, *_ = items_of(pickled.args)
-    dtype, shape = _dtype(named), checked_counts(items_of(sides))
-    nbytes = math.prod(shape) * dtype.numpy.itemsize
-    return StoredArray(
-        type="torch.Tensor",
-        shape=shape,
-        dtype=dtype.name,
-        nbytes=nbytes,
-        extents=(),
-        is_tensor=True,
-    )
+    return tensor_over(None, _dtype(named), 0, items_of(sides), ())
 
 
 def _sparse(reader: Reader, pickled: Pickled) -> StoredArray:
