@@ -1,10 +1,11 @@
-"""Scans damaged copies of model files: fuzz_models.py SEED ROUNDS FILE...
+"""Scans damaged copies of model files: fuzz_models.py SEED ROUNDS FILE_OR_FOLDER...
 
 Each must give a report that adds up or a MemdigError, within 5 s and 1 GiB more of address space.
 """
 
 import random
 import resource
+import shutil
 import signal
 import sys
 import warnings
@@ -36,21 +37,36 @@ def damaged(content, choose):
     return content
 
 
+def damaged_copy(source, choose):
+    """The copy, and its size. Of a folder, one file is damaged."""
+    copy = Path(f"damaged{source.suffix}")
+    if source.is_file():
+        return copy, copy.write_bytes(damaged(source.read_bytes(), choose))
+    shutil.rmtree(copy, ignore_errors=True)
+    files = sorted(file for file in shutil.copytree(source, copy).rglob("*") if file.is_file())
+    file = choose.choice([file for file in files if file.stat().st_size > 50])
+    file.write_bytes(damaged(file.read_bytes(), choose))
+    return copy, sum(file.stat().st_size for file in files)
+
+
 def main(seed, rounds, *names):
+    for name in names:  # so that the cap comes after each library has started its threads
+        memdig.scan(name, analyze=True)
     cap = psutil.Process().memory_info().vms + (1 << 30)
     resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
     warnings.simplefilter("error")
     for name in names:
-        choose, copy = random.Random(seed), Path(f"damaged{Path(name).suffix}")
+        choose = random.Random(seed)
         for _ in range(int(rounds)):
-            copy.write_bytes(damaged(Path(name).read_bytes(), choose))
+            copy, size = damaged_copy(Path(name), choose)
             signal.setitimer(signal.ITIMER_PROF, 5)
             try:
                 report = memdig.scan(copy, analyze=True, sample=True)
-            except memdig.MemdigError:
+            except memdig.MemdigError as error:
+                assert "\n" not in str(error)
                 continue
             check_sums(report)
-            assert report.total_bytes == copy.stat().st_size
+            assert report.total_bytes == size
             repr(report)
 
 

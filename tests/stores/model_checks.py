@@ -2,6 +2,8 @@
 
 import os
 import pickle
+import subprocess
+import sys
 
 import memdig
 from memdig._budgets.path_bounds import bounds_under
@@ -73,3 +75,9 @@ def savings(report):
 def bytes_under(report, pattern):
     bounds = bounds_under(report, PathPattern(pattern))
     return (bounds.least, bounds.most) if bounds.matched is not False else None
+
+
+def assert_survives_damage(samples, rounds=40):
+    fuzzer = os.path.join(os.path.dirname(__file__), "fuzz_models.py")
+    done = subprocess.run([sys.executable, fuzzer, "0", str(rounds), *samples], capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()[-3000:]

@@ -5,8 +5,6 @@ import gc
 import io
 import json
 import pickle
-import subprocess
-import sys
 import zipfile
 import zlib
 from pathlib import Path
@@ -17,7 +15,7 @@ import pandas as pd
 import pytest
 import safetensors.numpy
 from sklearn.tree import DecisionTreeClassifier
-from stores.model_checks import dump, scan
+from stores.model_checks import assert_survives_damage, dump, scan
 
 import memdig
 from memdig._stores.models import limits
@@ -38,6 +36,7 @@ def plain_samples():
     joblib.dump(value, "samples/plain.joblib")
     for codec in ("zlib", "gzip", "bz2", "xz", "lz4"):
         joblib.dump(arrays, f"samples/{codec}.joblib", compress=codec)
+    frame.to_pickle("samples/frame.pkl.zip")
     safetensors.numpy.save_file(arrays, "samples/model.safetensors")
 
 
@@ -47,6 +46,7 @@ def torch_samples():
     dump(tensors, "samples/2.pkl", protocol=2)
     torch.save(tensors, "samples/zip.pt")
     torch.save(tensors, "samples/legacy.pt", _use_new_zipfile_serialization=False)
+    torch.export.save(torch.export.export(tensors[0], (torch.ones(2),)), "samples/model.pt2")
 
 
 @pytest.fixture(params=[plain_samples, torch_samples])
@@ -67,9 +67,7 @@ def test_every_cut_is_called_one(samples):
 
 @pytest.mark.linux
 def test_random_damage_under_a_cap_on_memory_and_time(samples):
-    fuzzer = Path(__file__).with_name("fuzz_models.py")
-    done = subprocess.run([sys.executable, fuzzer, "0", "40", *samples], capture_output=True)
-    assert done.returncode == 0, done.stderr.decode()[-3000:]
+    assert_survives_damage(samples)
 
 
 def tensor_file(data=bytes(8), **tensors):
