@@ -159,7 +159,7 @@ class PrivateFolder:
     """
 
     def __init__(self, pid: int) -> None:
-        self._user = int((status_field(pid, "Uid") or [os.geteuid()])[-1])
+        self._user = int((status_field(pid, "Uid") or [str(os.geteuid())])[-1])
         root = f"/proc/{pid}/root" if os.access(f"/proc/{pid}/root", os.X_OK) else ""
         usable = [each for each in _SHARED_FOLDERS if os.access(root + each, os.W_OK | os.X_OK)]
         shared = usable[0] if usable else tempfile.gettempdir()

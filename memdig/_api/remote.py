@@ -1,0 +1,141 @@
+"""A snapshot of another process, taken in a copy of it."""
+
+import json
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+from .._base.errors import InputError, MemdigError
+from .._live.process.family import read_family
+from .._model.footprints import MARK_BYTES, MARK_OFFSET, Footprint
+from .._model.process import Growth
+from .._model.records import Finding
+from .._runtime.copies import rendezvous
+from .._runtime.linux import processes
+from .._saved.reader import parse_saved
+from . import in_copy
+from .report import Report
+
+if TYPE_CHECKING:
+    from .._live.process.census import Place
+
+# Ample for the Python walker on a busy machine.
+_SECONDS, _SECONDS_PER_BYTE = 60, 300 / 2**30
+
+
+class NoSnapshot(MemdigError):
+    """Its text is a clause that says why."""
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class RemoteSnapshot:
+    """`pages` has its holders by their objects' pages.
+
+    `loaded` has the large variables that it did not inherit from its parent.
+    """
+
+    pid: int
+    report: Report
+    census: "Place"
+    about_garbage: str
+    pages: tuple[Footprint, ...]
+    loaded: tuple[Footprint, ...]
+
+    @classmethod
+    def loads(cls, answer: bytes | bytearray, pid: int = 0) -> Self:
+        head, _, report = answer.partition(b"\n")
+        try:
+            found = json.loads(head)
+            if found["protocol"] != in_copy.PROTOCOL:
+                raise NoSnapshot("it has another release of memdig; install the same in both")
+            return cls(
+                pid=pid,
+                report=Report._of(parse_saved(bytearray(report), "its report")),
+                census=_place(*found["census"]),
+                about_garbage=found["about_garbage"],
+                pages=tuple(Footprint(*each) for each in found["pages"]),
+                loaded=tuple(Footprint(*each) for each in found["variables"]),
+            )
+        except (ValueError, LookupError, TypeError, InputError) as error:
+            raise NoSnapshot("its copy ended before the report was whole") from error
+
+    def growth_since(self, earlier: "RemoteSnapshot") -> tuple[Growth, ...]:
+        from .._live.process.growth import grown
+
+        return tuple(grown(earlier.census, self.census))
+
+    def holders(self) -> tuple[Growth, ...]:
+        """The largest first."""
+        return self.growth_since(replace(self, census=_place("", 0, 0, 0, {})))
+
+    def findings_since(self, earlier: "RemoteSnapshot") -> tuple[Finding, ...]:
+        from .._live.process.part_findings import findings_about_growth
+
+        return findings_about_growth(earlier.report, self.report, self.about_garbage)
+
+
+def _place(path: str, size: int, count: int, largest: int, children: dict[str, Any]) -> "Place":
+    from .._live.process.census import Place
+
+    return Place(path, size, count, largest, {step: _place(*at) for step, at in children.items()})
+
+
+def snapshot_of(
+    pid: int,
+    ask: Callable[[str], object],
+    *,
+    analyze: bool = False,
+    exclude: Iterable[str] = (),
+    time_limit: float | None = None,
+    room: int | None = None,
+    cancel: threading.Event | None = None,
+) -> RemoteSnapshot:
+    """`ask(request)` must have the process call `reporting.start`, and may be called again.
+
+    The copy is killed once it takes `room` bytes, or when `cancel` is set.
+    """
+    if time_limit is None:
+        time_limit = _SECONDS + round(_SECONDS_PER_BYTE * (processes.resident_bytes(pid) or 0))
+    parent, (children, together) = processes.parent_of(pid), read_family(pid, copies())
+    errand = rendezvous.Errand(
+        pid=pid,
+        ask=ask,
+        settings=json.dumps({"analyze": analyze, "exclude": list(exclude)}),
+        time_limit=time_limit,
+        room=room,
+        cancel=cancel,
+    )
+    try:
+        taken = RemoteSnapshot.loads(errand.answer(), pid)
+    except (rendezvous.NoAnswer, OSError) as error:
+        raise NoSnapshot(str(error)) from error
+    assert taken.report.process
+    process = replace(taken.report.process, children=children, with_children_bytes=together)
+    loaded = tuple(each for each in taken.loaded if parent and _is_absent_from(parent, each))
+    return replace(taken, report=replace(taken.report, process=process), loaded=loaded)
+
+
+def dump_here(roots: Mapping[str, object], *, analyze: bool = False) -> bytes:
+    """A snapshot of this process for `RemoteSnapshot.loads`, where no copy can be made."""
+    return in_copy.dump(roots, analyze=analyze).encode()
+
+
+def copies() -> list[int]:
+    """The copies that are at work for this process. They share their programs' pages."""
+    return list(rendezvous.alive)
+
+
+def found_in(pid: int, footprint: Footprint) -> list[bool] | None:
+    """For each sampled object, whether a process has it at the same address."""
+    marks = processes.read_memory(pid, [at + MARK_OFFSET for at in footprint.addresses], MARK_BYTES)
+    if marks is None:
+        return None
+    return [
+        bool(mark) and mark.hex() == ours for mark, ours in zip(marks, footprint.marks, strict=True)
+    ]
+
+
+def _is_absent_from(pid: int, footprint: Footprint) -> bool:
+    found = found_in(pid, footprint)
+    return found is not None and 2 * sum(found) < len(found)
