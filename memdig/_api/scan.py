@@ -1,4 +1,4 @@
-"""Reports on arrays outside the heap. Each source is imported on first use."""
+"""Reports on what is outside this process's heap. Each source is imported on first use."""
 
 from collections.abc import Iterable
 
@@ -10,7 +10,7 @@ from .._stores import formats
 from .._stores.request import Request
 from .report import Report
 
-_SHM, _NGPU = "shm:", "ngpu:"
+_SHM, _NGPU, _PID = "shm:", "ngpu:", "pid:"
 
 
 def scan(
@@ -21,13 +21,14 @@ def scan(
     attrs: bool = False,
     exclude: str | Iterable[str] = (),
 ) -> Report:
-    """Report on a file, a model's folder or shared memory, without loading or changing it.
+    """Report on a file, a model's folder, shared memory or a process, without changing it.
 
     Nothing that a pickle or a checkpoint names is imported or run.
 
     Args:
         source: The path of an HDF5, .npy, .npz, pickle, joblib, torch or safetensors file, or of a
-            model's folder; `"shm:NAME"` or `"shm:"`; or `"ngpu:FILE"`.
+            model's folder; `"shm:NAME"` or `"shm:"`; `"ngpu:FILE"`; or `"pid:1234"`, for a
+            snapshot of a running process.
         analyze: Also read the arrays' data, for statistics and more findings.
         sample: Also count the values of 1-D arrays that have few distinct ones.
         attrs: Add HDF5's attributes and safetensors' metadata.
@@ -42,6 +43,11 @@ def scan(
         ("['weights']", (100, 10), 8000)
     """
     request = Request(analyze=analyze, sample=sample, attrs=attrs, exclude=parse_patterns(exclude))
+    if isinstance(source, str) and source.startswith(_PID):
+        from .attach import process_id, process_report
+
+        patterns = [pattern.text for pattern in request.exclude]
+        return process_report(process_id(source), analyze=analyze, exclude=patterns)
     name = formats.store_name(source)
     try:
         if isinstance(source, str) and source.startswith((_SHM, _NGPU)):
@@ -55,7 +61,7 @@ def scan(
 
 def recognises(source: FilePath) -> bool:
     """Whether `source` is of a kind that `scan` handles, even if it then proves to be damaged."""
-    if isinstance(source, str) and source.startswith((_SHM, _NGPU)):
+    if isinstance(source, str) and source.startswith((_SHM, _NGPU, _PID)):
         return True
     try:
         formats.file_format(formats.store_name(source))

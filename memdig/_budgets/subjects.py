@@ -53,7 +53,7 @@ def _refuse_stand_in(subject: object) -> None:
     if issubclass(type(subject), Comparison):
         raise InputTypeError("a budget takes an object or a report, not a diff; use diff.after")
     names_a_source = type(subject) is str and (
-        subject.startswith(("shm:", "ngpu:")) or os.path.exists(subject)
+        subject.startswith(("shm:", "ngpu:", "pid:")) or os.path.exists(subject)
     )
     if names_a_source or issubclass(type(subject), PurePath):
         raise InputTypeError(

@@ -20,7 +20,7 @@ _COMMANDS = {
     "show": (show, "report how big something is, and which part is big"),
     "diff": (diff, "compare two targets by path"),
     "check": (check, "fail if something is over a limit or grew over a baseline"),
-    "run": (run, "run a program, and report on the memory of its whole process"),
+    "run": (run, "run a program, and say where its memory peaked, even if it is killed"),
     "shrink": (shrink, "rewrite an HDF5 file smaller, with shuffle and gzip"),
 }
 

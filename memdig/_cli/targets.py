@@ -21,6 +21,7 @@ targets:
   data.h5, data.npy, data.npz            stored arrays
   model.pt, model.safetensors, FOLDER    a model, of which nothing is loaded or run
   model.pkl, model.joblib                the same; with --trust, the loaded object
+  pid:1234                               a running process
   shm:NAME, shm:                         shared memory
   ngpu:FILE                              a GPU allocation log
 """
