@@ -1,6 +1,7 @@
 """Programs that go on running while a test looks at them from outside."""
 
 import contextlib
+import inspect
 import os
 import signal
 import subprocess
@@ -49,10 +50,7 @@ class Running(contextlib.AbstractContextManager):
         return eval(answer)
 
     def ask(self, request):
-        """As `memdig run` does, with no debugger."""
-        with open(reporting.__file__) as file:
-            source = f"{file.read()}\nstart({request!r})\nglobals().clear()"
-        self(f"exec({source!r}, {{'__name__': 'memdig.test'}})")
+        self(starting(request))
 
     def snapshot(self, **options):
         return remote.snapshot_of(self.pid, self.ask, **options)
@@ -65,6 +63,12 @@ class Running(contextlib.AbstractContextManager):
         assert kind or (was_running and printed == ("", "")), printed
 
 
+def starting(request):
+    """An expression that starts a reporting copy as `memdig run` does, with no debugger."""
+    source = f"{inspect.getsource(reporting)}\nstart({request!r})\nglobals().clear()"
+    return f"exec({source!r}, {{'__name__': 'memdig.test'}})"
+
+
 def wait_until(condition):
     deadline = time.monotonic() + 120
     while not condition():
@@ -74,3 +78,33 @@ def wait_until(condition):
 
 def sizes_of(snapshot):
     return {holder.path: holder.delta_bytes for holder in snapshot.holders()}
+
+
+# What the main thread does for ever, while another serves.
+OCCUPATIONS = {
+    "sleep": "time.sleep(10_000)",
+    "event loop": "asyncio.run(asyncio.sleep(10_000))",
+    "lock": "threading.Event().wait()",
+    "bytecode": "assert sum(n * n for n in range(100)) == 328350",
+    "malloc": "assert len(b''.join([bytes(n) for n in range(600, 90_000, 999)])) == 4054995",
+    "memcpy": "held[:] = spare",
+    "without the GIL": "assert hashlib.pbkdf2_hmac('sha1', b'a', b'b', 2**31 - 1)",
+}
+
+_OCCUPIED = """
+    import asyncio, hashlib, os, sys, threading, time
+    held, spare = bytearray(b"x") * 20_000_000, bytearray(20_000_000)
+
+    def state():
+        assert threading.main_thread().is_alive()
+        return sorted(sys.modules), sorted(globals()), os.listdir("/proc/self/task")
+
+    threading.Thread(target=serve, daemon=True).start()
+    while True:
+        {}
+"""
+
+
+def occupied(occupation, **options):
+    """Its `state()` is what attaching must leave as it was."""
+    return Running(_OCCUPIED.format(OCCUPATIONS[occupation]), **options)

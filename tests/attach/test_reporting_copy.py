@@ -1,5 +1,6 @@
 import os
 import threading
+from pathlib import Path
 
 import psutil
 import pytest
@@ -126,7 +127,7 @@ def test_a_copy_keeps_no_file_open_and_is_killed_when_given_up():
         try:
             wait_until(remote.copies)
             seen.extend(remote.copies())
-            wait_until(lambda: open(f"/proc/{seen[0]}/oom_score_adj").read() == "1000\n")
+            wait_until(lambda: Path(f"/proc/{seen[0]}/oom_score_adj").read_text() == "1000\n")
             seen.append(
                 {
                     os.readlink(each.path)

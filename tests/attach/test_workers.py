@@ -2,7 +2,7 @@ import subprocess
 
 import psutil
 import pytest
-from running import MIB, Running, wait_until
+from running import MIB, Running, starting, wait_until
 
 from memdig._api import remote
 from memdig._api.workers import copy_on_write, worker_copies
@@ -46,9 +46,7 @@ def private_bytes(pid):
 def snapshots_of_workers(program):
     def asker(at):
         def ask(request):
-            source = f"{open(remote.rendezvous.reporting.__file__).read()}\nstart({request!r})"
-            expression = f"exec({source!r}, {{'__name__': 'memdig.test'}})"
-            program(f"tell({expression!r}, slice({at}, {at + 1}))")
+            program(f"tell({starting(request)!r}, slice({at}, {at + 1}))")
 
         return ask
 

@@ -1,0 +1,166 @@
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from running import OCCUPATIONS, Running, occupied, wait_until
+
+import memdig
+from memdig._api import attach
+from memdig._cli import main
+from memdig._runtime.copies import guards
+from memdig._runtime.linux import processes
+
+pytestmark = [pytest.mark.linux, pytest.mark.needs_gil, pytest.mark.no_sanitizer]
+
+
+def held(report, path):
+    return next(node.retained_bytes for node in report.root.children if node.path == path)
+
+
+def reason(report):
+    assert not report.complete
+    assert report.process.rss_bytes > 0
+    [finding] = report.findings
+    return finding.message
+
+
+@pytest.mark.parametrize("occupation", OCCUPATIONS)
+def test_a_process_answers_whatever_it_is_doing_and_goes_on_as_it_was(occupation):
+    with occupied(occupation) as program:
+        before = program("state()")
+        report = memdig.scan(f"pid:{program.pid}")
+        assert report.complete, report
+        wait_until(lambda: program("state()") == before)
+    assert held(report, "__main__") > 20_000_000
+
+
+def test_a_sleep_is_neither_cut_short_nor_repeated():
+    source = """
+        import threading, time
+        threading.Thread(target=serve).start()
+        start = time.monotonic()
+        time.sleep(3)
+        slept = time.monotonic() - start
+    """
+    with Running(source) as program:
+        assert memdig.scan(f"pid:{program.pid}").complete
+        wait_until(lambda: program("'slept' in globals()"))
+        assert program("slept") >= 3
+
+
+def test_show_diff_and_check_take_a_process(tmp_path, capsys):
+    before = str(tmp_path / "before.json")
+    with Running("cache = []\nserve()") as program:
+        target = f"pid:{program.pid}"
+        assert main(["show", target, "-o", before]) == 0
+        program("cache.extend(map(bytearray, [10_000] * 3000))")
+        assert main(["diff", before, target]) == 0
+        assert re.search(r"__main__\.cache.*\+28\.\d MiB", capsys.readouterr().out)
+        assert main(["check", target, "--max", "20 MB"]) == 1
+        assert main(["check", target, "--max", "20 MB", "--exclude", "__main__.cache"]) == 0
+
+
+def test_another_program_is_shown_from_outside_and_fails_a_budget(capsys):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as cat:
+        cat.stdin.write(b"\n")
+        cat.stdout.readline()
+        assert "not a CPython process" in reason(memdig.scan(f"pid:{cat.pid}"))
+        assert main(["check", f"pid:{cat.pid}", "--max", "1 GB"]) == 1
+    assert "not a CPython process" in capsys.readouterr().out
+
+
+def test_without_a_debugger_it_says_what_to_install(monkeypatch):
+    with Running("serve()") as program:
+        monkeypatch.setenv("PATH", "")
+        monkeypatch.delattr(sys, "remote_exec", raising=False)
+        assert "needs gdb" in reason(memdig.scan(f"pid:{program.pid}"))
+
+
+def test_without_memdig_there_it_says_where_to_install_it(tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path], check=True)
+    with Running("serve()", command=[tmp_path / "bin/python", "-I"]) as program:
+        message = reason(memdig.scan(f"pid:{program.pid}"))
+    assert f"{tmp_path}/bin/python cannot import memdig" in message
+
+
+def test_a_stopped_process_stays_stopped():
+    with Running("serve()") as program:
+        os.kill(program.pid, signal.SIGSTOP)
+        wait_until(lambda: processes.state(program.pid) == "T")
+        assert "kill -CONT" in reason(memdig.scan(f"pid:{program.pid}"))
+        assert processes.state(program.pid) == "T"
+
+
+def test_no_fork_keeps_memdig_out(monkeypatch):
+    with Running("serve()") as program:
+        monkeypatch.setenv(guards.NO_FORK, "1")
+        assert guards.NO_FORK in reason(memdig.scan(f"pid:{program.pid}"))
+
+
+def test_without_permission_it_says_how_to_get_it():
+    """The process hides from its own user. Root, who would still see it, gives that right up."""
+    looker = """
+import os, sys, memdig._api.attach, memdig._cli
+if not os.geteuid():
+    os.setuid(65534)
+print(memdig._api.attach.process_report(int(sys.argv[1]), analyze=False, exclude=()).findings)
+"""
+    with Running("import ctypes\nctypes.CDLL(None).prctl(4, 0, 0, 0, 0)\nserve()") as program:
+        said = subprocess.check_output([sys.executable, "-c", looker, str(program.pid)], text=True)
+    assert "sudo" in said
+
+
+@pytest.mark.parametrize("text", ["pid:4194305", "pid:0", f"pid:{'9' * 5000}"], ids=len)
+def test_a_process_that_does_not_exist(text, capsys):
+    assert main(["show", text]) == 2
+    assert f"no process {text[4:50]}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("text", ["pid:", "pid:-1", "pid:server", "pid:1\n2", "pid:²"])
+def test_a_process_is_named_by_a_number(text):
+    with pytest.raises(memdig.MemdigError, match="one number"):
+        memdig.scan(text)
+
+
+def test_spaces_around_the_number_do_not_matter():
+    assert attach.process_id(f"pid: {os.getpid()}\n") == os.getpid()
+
+
+def test_a_thread_s_id_leads_to_its_process():
+    with occupied("sleep") as program:
+        thread = max(
+            each.id for each in psutil.Process(program.pid).threads() if each.id != program.pid
+        )
+        with pytest.raises(memdig.MemdigError, match=f"a thread of process {program.pid}"):
+            memdig.scan(f"pid:{thread}")
+
+
+def test_killing_memdig_in_the_middle_leaves_the_process_working():
+    with occupied("sleep") as program:
+        before = program("state()")
+        command = [sys.executable, "-m", "memdig", "show", f"pid:{program.pid}"]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, start_new_session=True) as looker:
+            wait_until(lambda: processes.descendants(looker.pid) or looker.poll() is not None)
+            debuggers = processes.descendants(looker.pid)
+            os.killpg(looker.pid, signal.SIGKILL)
+        wait_until(lambda: not any(map(processes.is_running, debuggers)))
+        wait_until(lambda: program("state()") == before)
+
+
+def test_the_way_back_is_closed_to_other_users():
+    with Running("serve()") as program, attach.attached(program.pid) as attachment:
+        paths = []
+
+        def ask(request):
+            paths.append(Path(os.fsdecode(bytes.fromhex(request).split(b"\0")[0])))
+            assert [each.stat().st_mode & 0o077 for each in (paths[0], paths[0].parent)] == [0, 0]
+            return attachment.ask(request)
+
+        attach.snapshot_of(program.pid, ask)
+        assert not psutil.Process(program.pid).net_connections("all")
+    assert not paths[0].parent.exists()
