@@ -17,22 +17,25 @@ _MPI = re.compile(rb"/libmpi[^/]*\.so")
 _PAGE_TABLE_SHARE = 512
 
 
-def refusal(needed_bytes: int = 0, *, despite_mpi: bool = False) -> str | None:
-    """Why no copy may be made that takes this much memory of its own, as a clause."""
+def refusal(
+    needed_bytes: int = 0, *, despite_mpi: bool = False, pid: int | str = "self"
+) -> str | None:
+    """Why a process may have no copy that takes this much memory of its own, as a clause."""
     if os.environ.get(NO_FORK, "").strip().lower() not in ("", "0", "false", "no", "off"):
         return f"{NO_FORK} forbids a copy of the process"
     if sys.platform != "linux":
         return "that needs Linux"
     try:
-        listing = b"".join(maps.lines())
-        with open("/proc/self/statm", "rb") as sizes:
+        listing = b"".join(maps.lines(pid))
+        with open(f"/proc/{pid}/statm", "rb") as sizes:
             resident = int(sizes.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
     except OSError:
-        return "this system has no /proc"
+        return "the process's mappings cannot be read"
     # Memory that is registered with a network card can be lost to a process that forks.
-    if not despite_mpi and ("mpi4py.MPI" in sys.modules or _MPI.search(listing)):
+    has_mpi = (pid == "self" and "mpi4py.MPI" in sys.modules) or _MPI.search(listing)
+    if has_mpi and not despite_mpi:
         return "MPI is loaded, and a copy of the process could disturb it"
-    if is_short_of_room(limits.cgroups(), needed_bytes + resident // _PAGE_TABLE_SHARE):
+    if is_short_of_room(limits.cgroups(pid), needed_bytes + resident // _PAGE_TABLE_SHARE):
         return NO_ROOM
     return None
 
