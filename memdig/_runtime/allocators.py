@@ -153,8 +153,12 @@ def _are_static(addresses: Words) -> NDArray[np.bool_]:
     return np.array([library_at(at) is not None for at in addresses[firsts].tolist()], bool)[which]
 
 
-def is_thread_heap(start: int) -> bool:
-    """Whether glibc's heap for a further thread starts here: aligned, and with its header."""
+def arena_of_heap(start: int) -> int:
+    """The arena's address if glibc's heap for a further thread starts here, or else 0."""
     header = try_words(start, 4) if HAS_CHUNK_HEADERS and not start % THREAD_HEAP else None
     arena, _, size, usable = header or (0, 0, 0, 0)
-    return 0 < arena % THREAD_HEAP < _PAGE and 0 < size <= usable <= THREAD_HEAP
+    return arena if 0 < arena % THREAD_HEAP < _PAGE and 0 < size <= usable <= THREAD_HEAP else 0
+
+
+def is_thread_heap(start: int) -> bool:
+    return bool(arena_of_heap(start))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._runtime.allocators import THREAD_HEAP, is_thread_heap
+from ..._runtime.allocators import THREAD_HEAP, arena_of_heap
 from ..._runtime.linux import maps
 
 _PAGES_AT_ONCE = 1 << 18
@@ -19,34 +19,35 @@ class Mapping(NamedTuple):
     stop: int
     resident: int
     kind: str
+    # A mapped file's resident pages that were not written to, which the system can drop.
+    droppable: int = 0
+    # For one of glibc's heaps for further threads, the address of its arena.
+    arena: int = 0
 
 
 def read_mappings(listing: bytes | None = None) -> list[Mapping]:
     """In the order of their addresses, now or from an earlier `smaps`. None but on Linux."""
     try:
-        rows = [
-            (region, details.size(b"Rss"), b"nr" in details.flags)
-            for region, details in maps.detailed(text=listing)
-        ]
+        rows = [(region, _mapping(region, more)) for region, more in maps.detailed(text=listing)]
     except OSError:
         return []
-    programs = {region.file for region, _, _ in rows if region.file and "x" in region.permissions}
-    return [
-        Mapping(*region[:2], resident, "code" if region.file in programs else _kind(region, spare))
-        for region, resident, spare in rows
-    ]
+    programs = {region.file for region, _ in rows if region.file and "x" in region.permissions}
+    return [Mapping(*row[:3], "code") if region.file in programs else row for region, row in rows]
 
 
-def _kind(region: maps.Region, is_reserved: bool) -> str:
+def _mapping(region: maps.Region, details: maps.Details) -> Mapping:
+    start, stop, resident = region.start, region.stop, details.size(b"Rss")
     if region.file:
-        return "file"
+        droppable = 0 if region.is_shared_memory else resident - details.size(b"Anonymous")
+        return Mapping(start, stop, resident, "file", droppable)
     if region.name == "[heap]":
-        return "malloc"
-    if not is_reserved:
-        return "other"
+        return Mapping(start, stop, resident, "malloc")
+    if b"nr" not in details.flags:
+        return Mapping(start, stop, resident, "other")
     # numpy asks for huge pages, which splits a heap into several mappings.
-    base = region.start - region.start % THREAD_HEAP
-    return "malloc" if is_thread_heap(base) and region.stop <= base + THREAD_HEAP else "reserved"
+    base = start - start % THREAD_HEAP
+    arena = arena_of_heap(base) if stop <= base + THREAD_HEAP else 0
+    return Mapping(start, stop, resident, "malloc" if arena else "reserved", arena=arena)
 
 
 def absent_bytes(start: int, stop: int) -> int:
