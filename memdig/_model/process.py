@@ -10,6 +10,8 @@ PARTS = ("objects", "garbage", "allocator-free", "code", "unexplained")
 IMPORTED_CODE, HELD_FROM_C, GARBAGE = "<imported code>", "<held from C>", "<garbage>"
 INTERNAL = "<internal>"
 EXCEPTION = "<exception>"
+# What a peak's rises during all imports are listed under.
+IMPORTS = "imports"
 
 
 @pickles_by_name
@@ -20,7 +22,7 @@ class ProcessMemory:
     The CUDA figures are those of torch's allocator over all devices, or None if it has not started.
     `with_children_bytes` is this process and its descendants, with a shared page counted once; it
     is None where the system cannot tell. Only a report of `memdig run` or `memdig watch` has a
-    `peak`.
+    `peak`, and a `run`.
     """
 
     rss_bytes: int
@@ -30,6 +32,7 @@ class ProcessMemory:
     children: tuple["ChildProcess", ...] = ()
     with_children_bytes: int | None = None
     peak: "Peak | None" = None
+    run: "Run | None" = field(default=None, repr=False)
 
 
 @pickles_by_name
@@ -73,6 +76,46 @@ class Peak:
     holders: tuple[Growth, ...] = ()
     holders_rss_bytes: int | None = None
     holders_seconds: float | None = None
+
+
+@pickles_by_name
+@dataclass(frozen=True, kw_only=True)
+class Timeline:
+    """Each row has a value for each snapshot. `holders`, by path, and `others` are all objects."""
+
+    seconds: tuple[float, ...]
+    rss_bytes: tuple[int, ...]
+    holders: Mapping[str, tuple[int, ...]]
+    others: tuple[int, ...]
+
+
+@pickles_by_name
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """How a program ran and ended.
+
+    `ending` is "running", "exited" with a `status` and perhaps by an `exception`, "killed" by a
+    `signal`, "stopped" at `--limit`, "ended" in a way that is not known, or "watched". Then it had
+    `last_bytes`, with its children. `limit_kind` is "container" or "--limit".
+
+    `highs` has the highest resident size in each of equal intervals, and `highs_with_children` that
+    of the family. `held` is what its snapshots found, and `growth` what came after the first.
+    """
+
+    program: str
+    seconds: float
+    ending: str
+    status: int | None = None
+    signal: str | None = None
+    exception: str | None = None
+    last_bytes: int = 0
+    limit_bytes: int | None = None
+    limit_kind: str | None = None
+    notes: tuple[str, ...] = ()
+    highs: tuple[int, ...] = ()
+    highs_with_children: tuple[int, ...] = ()
+    held: Timeline | None = None
+    growth: Timeline | None = None
 
 
 @pickles_by_name

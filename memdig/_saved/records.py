@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from .._model.process import ChildProcess, Growth, Peak, ProcessMemory
+from .._model.process import ChildProcess, Growth, Peak, ProcessMemory, Run, Timeline
 from .._model.records import (
     MAX_TREE_DEPTH,
     NO_ROLES,
@@ -86,6 +86,7 @@ def _process(row: Any) -> ProcessMemory:
         children=_get(row, "children", _each(_child), ()),
         with_children_bytes=_get(row, "with_children_bytes", _count, None),
         peak=_get(row, "peak", _peak, None),
+        run=_get(row, "run", _run, None),
     )
     if sum(process.parts.values()) != process.rss_bytes:
         raise Damage('has "parts" that do not add up to its "rss_bytes"')
@@ -115,6 +116,37 @@ def _peak(row: Any) -> Peak:
         holders_rss_bytes=_get(row, "holders_rss_bytes", _count, None),
         holders_seconds=_get(row, "holders_seconds", _seconds, None),
     )
+
+
+def _run(row: Any) -> Run:
+    return Run(
+        program=_get(row, "program", _text),
+        seconds=_get(row, "seconds", _seconds),
+        ending=_get(row, "ending", _text),
+        status=_get(row, "status", _change, None),
+        **{key: _get(row, key, _text, None) for key in ("signal", "exception", "limit_kind")},
+        last_bytes=_get(row, "last_bytes", _count, 0),
+        limit_bytes=_get(row, "limit_bytes", _count, None),
+        notes=_get(row, "notes", _texts, ()),
+        highs=_get(row, "highs", _counts, ()),
+        highs_with_children=_get(row, "highs_with_children", _counts, ()),
+        held=_get(row, "held", _timeline, None),
+        growth=_get(row, "growth", _timeline, None),
+    )
+
+
+def _timeline(row: Any) -> Timeline:
+    holders = _get(row, "holders", _object)
+    timeline = Timeline(
+        seconds=_get(row, "seconds", _each(_seconds)),
+        rss_bytes=_get(row, "rss_bytes", _counts),
+        holders=FrozenDict((path, _get(holders, path, _each(_change))) for path in holders),
+        others=_get(row, "others", _each(_change)),
+    )
+    rows = (timeline.rss_bytes, timeline.others, *timeline.holders.values())
+    if not timeline.seconds or any(len(sizes) != len(timeline.seconds) for sizes in rows):
+        raise Damage('must have a size for each of its "seconds"')
+    return timeline
 
 
 def _growth(row: Any) -> Growth:

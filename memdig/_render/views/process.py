@@ -3,15 +3,18 @@
 import re
 from collections.abc import Sequence
 
-from ..._model.process import PARTS, ChildProcess, ProcessMemory
+from ..._model.process import IMPORTS, PARTS, ChildProcess, ProcessMemory
 from ..._model.units import format_size
 from .labels import shorten, signed_size
 
 _CHILD_ROWS = 4
+_OWN_WORK_BYTES = 16 << 20
 _COMMAND_WIDTH = 48
 
 
 def process_lines(process: ProcessMemory, *, si: bool) -> list[str]:
+    if process.run and not process.run.held:  # of a run that ended before any snapshot
+        return []
     sizes = dict.fromkeys(PARTS, 0) | dict(process.parts)  # a loaded report has another order
     parts = (
         f"{_part_name(name)} {format_size(size, si=si)}" for name, size in sizes.items() if size
@@ -35,29 +38,54 @@ def children_lines(process: ProcessMemory, *, si: bool) -> list[str]:
     """The family's total, and a line for each set of like children."""
     if not process.children:
         return []
-    count = len(process.children)
-    line = f"With {count:,} child process{'' if count == 1 else 'es'}"
-    if process.with_children_bytes is not None:
-        line += f" {format_size(process.with_children_bytes, si=si)}, a shared page counted once"
-    groups = like_children(process.children)
-    lines = [f"{line}:", *(f"  {children_label(alike, si=si)}" for alike in groups[:_CHILD_ROWS])]
-    if rest := [child for alike in groups[_CHILD_ROWS:] for child in alike]:
-        lines.append(f"  {len(rest):,} more: {format_size(_private(rest), si=si)} private")
-    return lines
+    shown, rest = like_children(process.children, si=si)
+    heading = family_heading(process.children, process.with_children_bytes, "", si=si)
+    return [heading, *(f"  {line}" for line in [*(label for label, _ in shown), *rest])]
 
 
-def like_children(children: Sequence[ChildProcess]) -> list[list[ChildProcess]]:
-    """Those whose commands differ only in numbers, such as a rank or a pipe's, largest first."""
-    groups: dict[str, list[ChildProcess]] = {}
-    for child in children:
-        groups.setdefault(re.sub(r"\d+", "0", child.command), []).append(child)
-    return sorted(groups.values(), key=lambda alike: -_private(alike))
+def family_heading(
+    children: Sequence[ChildProcess], total: int | None, lead: str, *, si: bool
+) -> str:
+    line = f"With {len(children):,} child process{'' if len(children) == 1 else 'es'}"
+    if total is None:
+        return f"{line}:"
+    return f"{line} {lead}{format_size(total, si=si)}, a shared page counted once:"
 
 
-def children_label(alike: Sequence[ChildProcess], *, si: bool) -> str:
+def like_children(
+    children: Sequence[ChildProcess], *, si: bool
+) -> tuple[list[tuple[str, ChildProcess]], list[str]]:
+    """A line for each of the largest sets, with its largest member, and any line for the rest.
+
+    Like children differ only in their commands' numbers, such as a rank, and rose on one line.
+    """
+    groups: dict[object, list[ChildProcess]] = {}
+    for child in sorted(children, key=lambda child: -(child.private_bytes or 0)):
+        groups.setdefault((re.sub(r"\d+", "0", child.command), _work(child)), []).append(child)
+    ranked = sorted(groups.values(), key=lambda alike: -_private(alike))
+    shown = [(_children_label(alike, si=si), _highest(alike)) for alike in ranked[:_CHILD_ROWS]]
+    rest = [child for alike in ranked[_CHILD_ROWS:] for child in alike]
+    more = f"{len(rest):,} more: {format_size(_private(rest), si=si)} private"
+    return shown, [more] if rest else []
+
+
+def _work(child: ChildProcess) -> str | None:
+    rises = child.peak.rises if child.peak else {}
+    lines = (line for line, size in rises.items() if size >= _OWN_WORK_BYTES and line != IMPORTS)
+    return next(lines, None)
+
+
+def _highest(alike: Sequence[ChildProcess]) -> ChildProcess:
+    """Of those that say the most about themselves."""
+    return max(alike, key=lambda c: (bool(c.peak and c.peak.holders), c.rss_bytes or 0))
+
+
+def _children_label(alike: Sequence[ChildProcess], *, si: bool) -> str:
     """ "python serve.py ×4: 80.0 MiB to 82.5 MiB private each, 321.0 MiB in all"."""
     name = shorten(alike[0].command, _COMMAND_WIDTH)
     name += f" ×{len(alike):,}" if len(alike) > 1 else f" (pid {alike[0].pid})"
+    if killed := sum(child.was_killed for child in alike):
+        name += f", {killed:,} killed" if len(alike) > 1 else ", killed"
     sizes = [child.private_bytes for child in alike if child.private_bytes is not None]
     if not sizes:
         return f"{name}: cannot be read"
@@ -88,6 +116,13 @@ def process_change_lines(before: ProcessMemory, after: ProcessMemory, *, si: boo
     )
     line = f"Process {signed_size(whole, si=si)}, to {format_size(after.rss_bytes, si=si)} resident"
     lines = [f"{line}: {parts}" if parts else line]
+    if before.peak and after.peak:
+        was, now = (
+            format_size(peak.rss_bytes, si=si) + (f" at {peak.line}" if peak.line else "")
+            for peak in (before.peak, after.peak)
+        )
+        rise = signed_size(after.peak.rss_bytes - before.peak.rss_bytes, si=si)
+        lines.insert(0, f"Peak {was} → {now} ({rise})")
     if after.cuda_allocated_bytes is not None and after.cuda_reserved_bytes is not None:
         allocated = after.cuda_allocated_bytes - (before.cuda_allocated_bytes or 0)
         reserved = after.cuda_reserved_bytes - (before.cuda_reserved_bytes or 0)
