@@ -22,7 +22,9 @@ _HOMES = {
     "InputTypeError": "_base.errors",
     "MissingFileError": "_base.files",
     "PathTable": "_build.rows",
+    "Run": "_model.process",
     "Text": "_render.text.terminal",
+    "Timeline": "_model.process",
 }
 
 # The modules of version 0.1.0 that its pickles name, and that are gone.
