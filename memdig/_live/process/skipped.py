@@ -57,12 +57,16 @@ class Skipped:
         return self.owners[places >= 0], places[places >= 0]
 
 
-def are_kept_by_tensors(objects: list[Any]) -> Mask:
+def are_kept_by_owners(objects: list[Any]) -> Mask:
+    """Whether each has a reference from its own C++ object, as its library's adapter says."""
     types = type_addresses(addresses_of(objects))
     _, firsts, which = np.unique(types, return_index=True, return_inverse=True)
     names = adapters.hooks("KEPT_BY_NATIVE_CODE")
     is_kept = [_native_name(type(obj)) in names for obj in pick(objects, firsts)]
     return np.array(is_kept, bool)[which]
+
+
+are_kept_by_tensors = are_kept_by_owners
 
 
 def _native_name(cls: type) -> str:

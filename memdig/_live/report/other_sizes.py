@@ -11,6 +11,7 @@ from ..._model.records import ArrayInfo, Measurement, Node
 from ..._model.units import format_size
 from ..._runtime import ndarrays
 from ..._runtime.cpython import classes
+from .. import adapters
 
 PROTOCOL = 5
 
@@ -18,7 +19,6 @@ _WORTH_A_STAND_IN = 1 << 20
 _PICKLE_HOOKS = ("__reduce__", "__reduce_ex__")
 _SMALLEST_GAP = 16 * 1024
 _LARGE_RATIO = 1.25
-_WRITE_WHOLE_BUFFERS = ("torch.", "pyarrow.")
 
 
 class _Sink:
@@ -80,8 +80,9 @@ def why_pickle_differs(
         return size >= max(_SMALLEST_GAP, max(pickle_bytes, report.total_bytes) // 10)
 
     rows = [row for row in report.arrays if row.nbytes is not None]
-    dragging = [row for row in rows if row.type.startswith(_WRITE_WHOLE_BUFFERS)]
-    copied = [row for row in rows if not row.type.startswith(_WRITE_WHOLE_BUFFERS)]
+    write_whole_buffers = ("pyarrow.", *adapters.hooks("PICKLES_WHOLE_BUFFERS"))
+    dragging = [row for row in rows if row.type.startswith(write_whole_buffers)]
+    copied = [row for row in rows if not row.type.startswith(write_whole_buffers)]
 
     extra, path = _excess(copied, -1)
     if matters(extra) and pickle_bytes > extra // 2:

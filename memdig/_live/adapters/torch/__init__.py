@@ -1,4 +1,4 @@
-"""torch's modules and optimisers, and the table of all its adapters."""
+"""torch's modules and optimisers, the table of its adapters, and its hooks into the rest."""
 
 import torch
 
@@ -20,6 +20,7 @@ from .tensors import describe_tensors
 from .tensors import owned_buffers as owned_buffers
 
 EXTENSION = TorchExtension
+PICKLES_WHOLE_BUFFERS = "torch."  # how the names of such types start
 # A storage's C++ object keeps its Python object for as long as any tensor needs the storage.
 KEPT_BY_NATIVE_CODE = "torch._C.StorageBase"
 
