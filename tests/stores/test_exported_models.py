@@ -322,3 +322,15 @@ def test_every_cut_is_called_one(samples):
 @pytest.mark.linux
 def test_random_damage(samples):
     assert_survives_damage(samples)
+
+
+@pytest.mark.parametrize("layout", ONNX_LAYOUTS)
+def test_a_loaded_onnx_model_has_the_same_rows(layout):
+    onnx.save(onnx_model(), "model.onnx", **ONNX_LAYOUTS[layout])
+    loaded = memdig.dig(onnx.load("model.onnx"))
+    assert forms(loaded) == {f"<{name}>": form for name, form in ONNX_FORMS.items()}
+    assert loaded.array_bytes == loaded.logical_bytes
+    changes = memdig.diff(memdig.scan("model.onnx"), loaded).changes
+    assert all(row.before_shape == row.after_shape for row in changes)
+    bare = memdig.dig(onnx.load("model.onnx", load_external_data=False))
+    assert rows(bare)["<fc.weight>"].held_bytes == (120_000 if layout == "inside" else 0)

@@ -1,51 +1,53 @@
 """ONNX models, sized from their tensors' shapes. Reading `raw_data` or `ByteSize` would copy it."""
 
-import math
 from typing import Any
 
 import onnx
 
-from .formula import Formula, each
+from ..._values.onnx_tensors import data_bytes, scopes, tensors_in
+from .contents import Contents
 
 # Measured with protobuf's arenas, with names of ordinary length.
 _MODEL_BYTES, _NODE_BYTES, _ATTRIBUTE_BYTES, _TENSOR_BYTES, _VALUE_BYTES = 2_000, 330, 200, 250, 350
-_LISTS = {"float_data": 4, "int32_data": 4, "int64_data": 8, "double_data": 8, "uint64_data": 8}
-_TWO_TO_A_BYTE = ("INT4", "UINT4", "FLOAT4E2M1")
+_ITEM_BYTES = {
+    **dict.fromkeys(("float_data", "int32_data", "floats"), 4),
+    **dict.fromkeys(("int64_data", "double_data", "uint64_data", "ints"), 8),
+    **dict.fromkeys(("string_data", "strings"), 32),
+}
 
 
-def _tensor(tensor: Any) -> int:
-    size = _TENSOR_BYTES + sum(len(getattr(tensor, name)) * item for name, item in _LISTS.items())
-    if tensor.HasField("raw_data"):
-        is_packed = onnx.TensorProto.DataType.Name(tensor.data_type) in _TWO_TO_A_BYTE
-        item = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
-        size += math.prod(tensor.dims) * item // (2 if is_packed else 1)
-    return int(size)
+def _held_bytes(proto: Any) -> int:
+    """Of a tensor, or of an attribute's list. External data that was not loaded takes none."""
+    listed = sum(len(getattr(proto, name, ())) * size for name, size in _ITEM_BYTES.items())
+    is_raw = isinstance(proto, onnx.TensorProto) and proto.HasField("raw_data")
+    return data_bytes(proto) if is_raw else listed
 
 
-def _attribute(attribute: Any) -> int:
-    tensors = [*attribute.tensors, *([attribute.t] if attribute.HasField("t") else [])]
-    graphs = [*attribute.graphs, *([attribute.g] if attribute.HasField("g") else [])]
-    # Tree ensembles and vocabularies are kept as lists.
-    lists = 4 * len(attribute.floats) + 8 * len(attribute.ints) + 32 * len(attribute.strings)
-    return _ATTRIBUTE_BYTES + lists + sum(map(_tensor, tensors)) + sum(map(_graph, graphs))
+def _model(model: Any) -> Contents:
+    rows, overhead = [], _MODEL_BYTES
+    for scope in scopes(model):
+        overhead += _VALUE_BYTES * (len(scope.input) + len(scope.output))
+        overhead += _VALUE_BYTES * len(getattr(scope, "value_info", ()))
+        overhead += sum(_NODE_BYTES + _ATTRIBUTE_BYTES * len(node.attribute) for node in scope.node)
+    for tensor in tensors_in(model):
+        held = sum(map(_held_bytes, tensor.protos))
+        overhead += _TENSOR_BYTES * sum(isinstance(p, onnx.TensorProto) for p in tensor.protos)
+        if not tensor.is_listed:
+            overhead += held
+            continue
+        row = Contents(
+            type="onnx.TensorProto",
+            shape=tensor.shape,
+            dtype=tensor.dtype,
+            nbytes=tensor.nbytes,
+            buffers=[(None, held, "heap")],
+        )
+        rows.append((f"<{tensor.name}>", row))
+    return Contents(
+        children=rows,
+        overhead=overhead,
+        estimate="Its native memory is worked out from its tensors' shapes.",
+    )
 
 
-def _nodes(nodes: Any) -> int:
-    return sum(_NODE_BYTES + sum(map(_attribute, node.attribute)) for node in nodes)
-
-
-def _graph(graph: Any) -> int:
-    values = len(graph.input) + len(graph.output) + len(graph.value_info)
-    sparse = [
-        part for tensor in graph.sparse_initializer for part in (tensor.values, tensor.indices)
-    ]
-    tensors = sum(map(_tensor, [*graph.initializer, *sparse]))
-    return values * _VALUE_BYTES + tensors + _nodes(graph.node)
-
-
-def _model(model: Any) -> int:
-    functions = sum(_nodes(function.node) for function in model.functions)
-    return _MODEL_BYTES + functions + _graph(model.graph)
-
-
-FORMULAS = {"onnx.ModelProto": Formula(each(_model))}
+ADAPTERS = {"onnx.ModelProto": _model}
