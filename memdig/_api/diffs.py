@@ -181,6 +181,8 @@ class Diff(Comparison):
 def diff(before: Report, after: Report) -> Diff:
     """Compare two reports, from any sources, by path.
 
+    Tensors also line up by name, across file formats and wrappers such as PEFT's.
+
     Args:
         before: The earlier report.
         after: The later one.
