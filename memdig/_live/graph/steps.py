@@ -16,10 +16,8 @@ from ..kernels.reference.steps import AS_SPLIT_DICT, SMALLEST_FOLD, UNKNOWN, UNS
 from ..kernels.vectors import Memo, as_nodes, where
 from ..walk.edges import member_counts
 from ..walk.labels import INDEX, INT_ITEM, KEY, MEMBER, OTHER_ITEM, STR_ITEM, pack
-from . import dict_steps
+from .edge_steps import EqualKeys, SecondLook, Styles, as_attributes, in_split_dicts, item_edges
 from .graph import Graph
-from .second_look import SecondLook, item_edges
-from .styles import Styles
 
 __all__ = ["SMALLEST_FOLD", "Steps", "pack"]
 
@@ -29,7 +27,7 @@ _LONGEST_STEP = 1000
 class Steps:
     def __init__(self, graph: Graph) -> None:
         self._graph, self._labels = graph, graph.walk.labels
-        self._styles, self._equal_keys = Styles(graph.walk), dict_steps.EqualKeys(graph)
+        self._styles, self._equal_keys = Styles(graph.walk), EqualKeys(graph)
         self._second_look = SecondLook(graph, self._styles)
         self._folding_labels: Mask = np.zeros(0, bool)
 
@@ -51,11 +49,11 @@ class Steps:
         if len(graph.walk.instances_with_dicts):
             in_dicts = (labels == KEY) | ((labels >= STR_ITEM) & (labels <= OTHER_ITEM))
             if len(at := where(in_dicts)):
-                labels[at], positions[at] = dict_steps.as_attributes(
+                labels[at], positions[at] = as_attributes(
                     graph, sources[at], labels[at], positions[at], self.whole_text
                 )
         if lowest < 0 and len(at := where(labels == AS_SPLIT_DICT)):
-            labels[at], positions[at] = dict_steps.in_split_dicts(graph, sources[at], positions[at])
+            labels[at], positions[at] = in_split_dicts(graph, sources[at], positions[at])
         if lowest < 0 and len(at := where(labels == UNKNOWN)):
             labels[at], positions[at] = self._second_look.label(edges[at], sources[at])
         if new := self._labels.all[len(self._folding_labels) :]:

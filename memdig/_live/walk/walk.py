@@ -36,7 +36,7 @@ def walk(
 ) -> Walk:
     """Node 0 leads to `roots` too, and to what `unreached` gives once all of that is walked."""
     state = WalkState(scope, keep_edges=keep_edges)
-    if omit_leaves and not keep_edges:
+    if omit_leaves:
         state.walker.omit_leaves(leaves.FEWEST_OBJECTS, _SMALLEST_INT)
     plan = state.planner.plan_for_root(type(root))
     state.walker.start(root, plan, list(scope.exclude_objects), state.planner.program.held)

@@ -143,7 +143,7 @@ def test_a_signal_interrupts_a_walk_and_releases_what_it_held():
 def test_running_out_of_memory_raises_memory_error():
     printed = run_python("""
         import resource, memdig
-        items = [[n] for n in range(500_000)]
+        items = [[[]] for _ in range(500_000)]
         expected = memdig.dig(items[:50_000]).total_bytes
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         _, hard = resource.getrlimit(resource.RLIMIT_AS)
