@@ -1,6 +1,7 @@
 """A report or a diff as a collapsible tree for notebooks. It has no scripts, which viewers strip.
 
 Text takes its colour from the page and bars are translucent, so it suits light and dark themes.
+In a narrow pane, a name loses the start that its parent's line has, and then wraps.
 """
 
 from collections.abc import Callable
@@ -19,24 +20,28 @@ _OPEN_LEVELS = 3
 
 _STYLE = """<style>
 .memdig{font:13px/1.6 ui-monospace,Menlo,Consolas,monospace;color:inherit;max-width:62em;\
-text-align:left}
+text-align:left;container-type:inline-size}
 .memdig details>:not(summary){margin-left:1.2em}
-.memdig .memdig-row{display:flex;gap:.8em;align-items:center;list-style:none;white-space:nowrap}
+.memdig .memdig-row{display:flex;gap:.8em;align-items:center;list-style:none}
 .memdig summary{cursor:pointer}
 .memdig summary::-webkit-details-marker{display:none}
 .memdig .memdig-row::before{content:"";flex:0 0 .5em}
 .memdig summary.memdig-row::before{content:"\\25B8"}
 .memdig details[open]>summary.memdig-row::before{content:"\\25BE"}
 .memdig .memdig-row:hover{background:rgba(128,128,128,.15)}
-.memdig .memdig-name{flex:1;min-width:0;overflow:hidden;text-overflow:ellipsis}
+.memdig .memdig-name{flex:1;min-width:0;overflow-wrap:anywhere}
 .memdig .memdig-name span{opacity:.75}
-.memdig .memdig-size{flex:0 0 11ch;text-align:right}
+.memdig .memdig-size{flex:0 0 11ch;text-align:right;white-space:nowrap}
 .memdig .memdig-share{flex:0 0 4ch;text-align:right}
 .memdig .memdig-bar{flex:0 0 9em;height:.8em;background:rgba(128,128,128,.2)}
 .memdig .memdig-bar span{display:block;height:100%;background:#3d8fe0}
 .memdig .memdig-bar .memdig-grew{background:#e0594d}
 .memdig .memdig-bar .memdig-shrank{background:#2a9d8a}
-.memdig .memdig-text{white-space:pre-wrap;margin:.4em 0}
+.memdig .memdig-text{white-space:pre-wrap;margin:.4em 0;overflow-wrap:anywhere}
+@container (max-width:56em){.memdig .memdig-parent{display:none}}
+@container (max-width:40em){.memdig .memdig-bar,.memdig .memdig-note{display:none}
+.memdig details>:not(summary){margin-left:.6em}.memdig .memdig-row{gap:.4em}}
+@container (max-width:26em){.memdig .memdig-share{display:none}}
 </style>"""
 
 
@@ -47,7 +52,7 @@ def notebook_html(report: Measurement) -> str:
         share = f'<span class="memdig-share">{size / total:.0%}</span>'
         return _size(format_size(size)) + share + _bar(size / total, "")
 
-    root = outline(report.root, depth=8, cutoff=0.002, top=12)
+    root = outline(report, depth=8, cutoff=0.002, top=12)
     findings = finding_lines(report.findings, top=5, si=False) + next_step_lines(report)
     return _display(summary_lines(report, si=False), _branch(root, figures, total, 0), findings)
 
@@ -77,17 +82,24 @@ def _text(lines: list[str]) -> str:
     return text and f'<div class="memdig-text">{text}</div>'
 
 
-def _branch(branch: Branch, figures: Callable[[int], str], whole: int, level: int) -> str:
-    name, note = escape(with_count(shorten(branch.label, 90), branch.count)), escape(branch.note)
+def _branch(
+    branch: Branch, figures: Callable[[int], str], whole: int, level: int, parent: str = ""
+) -> str:
+    start = parent if branch.label.startswith(parent) and branch.label != parent else ""
+    end = escape(with_count(shorten(branch.label.removeprefix(start), 90), branch.count))
+    start, note = escape(shorten(start, 60)), escape(branch.note)
     tag = "summary" if branch.children else "div"
     row = (
-        f'<{tag} class="memdig-row" title="{name} {note}: {branch.size:,} bytes">'
-        f'<span class="memdig-name">{name} <span>{note}</span></span> '
+        f'<{tag} class="memdig-row" title="{start}{end} {note}: {branch.size:,} bytes">'
+        f'<span class="memdig-name"><span class="memdig-parent">{start}</span>{end} '
+        f'<span class="memdig-note">{note}</span></span> '
         f"{figures(branch.size)}</{tag}>"
     )
     if not branch.children:
         return row
-    inside = "".join(_branch(child, figures, whole, level + 1) for child in branch.children)
+    inside = "".join(
+        _branch(child, figures, whole, level + 1, branch.label) for child in branch.children
+    )
     is_open = not level or (level < _OPEN_LEVELS and abs(branch.size) >= _OPEN_SHARE * whole)
     return f"<details{' open' if is_open else ''}>{row}{inside}</details>"
 

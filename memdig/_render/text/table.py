@@ -1,5 +1,6 @@
 """A report as a table, with its totals and findings."""
 
+from ..._model.process import IMPORTED_CODE
 from ..._model.records import Measurement
 from ..._model.units import format_size
 from ..views.labels import PROMPT_ROWS, printable, short_type, shorten, show_path
@@ -85,6 +86,8 @@ def _annotation_lines(report: Measurement, top: int | None) -> list[str]:
 
 def _type_line(report: Measurement, si: bool) -> str:
     types = [(shorten(short_type(name), 24), size) for name, size in report.by_type.items()]
+    if report.process:  # the process's line has "code" too, for another figure
+        types = [(IMPORTED_CODE if name == "code" else name, size) for name, size in types]
     if len(rest := types[_SHOWN_TYPES:]) > 1:
         types[_SHOWN_TYPES:] = [(f"{len(rest):,} more", sum(size for _, size in rest))]
     return f"By type: {', '.join(f'{name} {format_size(size, si=si)}' for name, size in types)}"

@@ -19,7 +19,7 @@ def tree(
     def figures(size: int) -> str:
         return f"{format_size(size, si=si):>10}  {size / (report.total_bytes or 1):4.0%}"
 
-    drawing = draw(outline(report.root, depth=depth, cutoff=cutoff, top=top), figures)
+    drawing = draw(outline(report, depth=depth, cutoff=cutoff, top=top), figures)
     lines = [drawing, "", *summary_lines(report, si=si)]
     if report.findings:
         lines += ["", *finding_lines(report.findings, top=5, si=si)]

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Set
 
-from ..._model.records import Stats
+from ..._model.process import IMPORTED_CODE
+from ..._model.records import Node, Stats
 from ..._model.units import format_size
 from .autograd import abridged
 
@@ -52,6 +53,15 @@ def counted(count: int, noun: str) -> str:
 
 def short_type(name: str) -> str:
     return printable(name.rpartition(".")[2])
+
+
+def node_type(node: Node) -> str:
+    """Empty for a snapshot's root and its imported code.
+
+    Their types, "process" and "code", are words that the totals use for other figures.
+    """
+    is_made_up = node.type == "process" or node.path.endswith(IMPORTED_CODE)
+    return "" if is_made_up else short_type(node.type)
 
 
 def show_dtype(dtype: str | None) -> str:

@@ -14,7 +14,7 @@ from .labels import (
     PROMPT_ROWS,
     STATS,
     common_shape,
-    short_type,
+    node_type,
     shorten,
     show_dtype,
     show_path,
@@ -109,7 +109,7 @@ def array_row(array: ArrayInfo, report: Measurement) -> Row:
 def other_row(node: Node, size: int, *, is_rest: bool) -> Row:
     """A node's bytes outside arrays. With `is_rest`, some of them have rows of their own."""
     note = "outside arrays" if node.array_bytes else "the rest of it" if is_rest else ""
-    return Row(path=node.path, size=size, count=node.count, type=short_type(node.type), note=note)
+    return Row(path=node.path, size=size, count=node.count, type=node_type(node), note=note)
 
 
 def _other_rows(node: Node, smallest: float) -> list[Row]:

@@ -55,7 +55,11 @@ def is_on_disk(report: Measurement) -> bool:
 def _role_lines(report: Measurement, *, si: bool) -> list[str]:
     if not report.by_role:
         return []
-    roles = (f"{role} {format_size(size, si=si)}" for role, size in report.by_role.items() if size)
+    sizes = dict(report.by_role)
+    # The first line's "other" is what lies outside arrays, and one word must be one figure.
+    if sizes.get("other", 0) != report.total_bytes - report.array_bytes:
+        sizes["no role"] = sizes.pop("other", 0)
+    roles = (f"{role} {format_size(size, si=si)}" for role, size in sizes.items() if size)
     return [f"By role: {', '.join(roles)}", *_narrower_lines(report, si)]
 
 

@@ -1,21 +1,24 @@
 """The lines of a report's or a diff's tree: which parts to show, and what to say of each."""
 
+import operator
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import accumulate
 
 from ..._model.diff_records import Change, Comparison
 from ..._model.nodes import own_bytes
-from ..._model.records import Node
+from ..._model.records import Measurement, Node
+from ..._model.steps import split_steps
 from .autograd import graph_path
 from .change_rows import ChangeFolds
 from .folding import NEARLY_ALL, Group
-from .labels import counted, printable, short_type, shorten, show_path
+from .labels import counted, node_type, printable, shorten, show_path
 
 ITSELF = "(itself)"
 
-# Every parameter is shared with its optimiser, which is no news.
-_TRAINING = re.compile(r"\.state<key |\.param_groups\[")
+_OPTIMIZER = re.compile(r"\.state<key |\.param_groups\[")
+_BACKING = "<backing>"
 # A part with less of all the change than this is not opened, unless every level is asked for.
 _SMALLEST_OPENED = 0.02
 
@@ -32,16 +35,95 @@ class Branch:
     children: tuple["Branch", ...] = ()
 
 
-def outline(root: Node, *, depth: int | None, cutoff: float, top: int | None) -> Branch:
+@dataclass(frozen=True, kw_only=True)
+class _Model(Node):
+    """A part that is shown with its parameters, which the `borrowers` keep alive too."""
+
+    borrowers: tuple[str, ...]
+
+
+def shown_tree(node: Node) -> Node:
+    """The retained-size tree, changed in two places where it would blame the wrong part.
+
+    Parameters that an optimiser shares stand beside their model, which leaves the model nearly
+    empty: they go back under it. And the block behind many columns is named after one of them.
+    """
+    children = [shown_tree(_with_block_name(child)) for child in node.children if not _lent(child)]
+    for parameter in filter(_lent, node.children):
+        sharers = tuple(path for path in parameter.shared_by if not borrower(path, parameter.type))
+        own = replace(parameter, shared_by=sharers if len(sharers) > 1 else ())
+        children = _with_parameter(node, children, own, _lent(parameter))
+    if len(children) == len(node.children) and all(map(operator.is_, children, node.children)):
+        return node
+    return replace(node, children=_largest_first(children))
+
+
+def borrower(path: str, type_name: str) -> str | None:
+    """The optimiser or autograd graph through which `path` reaches a model's parameter."""
+    if found := _OPTIMIZER.search(path):
+        return path[: found.start()]
+    return graph_path(path) if type_name.endswith(".Parameter") else None
+
+
+def _lent(node: Node) -> tuple[str, ...]:
+    """The optimisers and graphs that share a parameter whose own path leads through a model."""
+    if not node.shared_by or borrower(node.path, node.type) is not None:
+        return ()
+    found = (borrower(path, node.type) for path in node.shared_by)
+    return tuple(path for path in found if path is not None)
+
+
+def _with_parameter(
+    parent: Node, children: list[Node], parameter: Node, borrowers: tuple[str, ...] = ()
+) -> list[Node]:
+    """Put a parameter as far down among the children as its path leads."""
+    steps = split_steps(parameter.path.removeprefix(parent.path))
+    starts = list(accumulate(steps[:-1], initial=parent.path))[1:]
+    holders = [child for child in children if child.path in starts]
+    if holders:
+        holder = max(holders, key=lambda child: (len(child.path), child.retained_bytes))
+    elif starts and parent.omitted_count and "*" not in steps[0]:
+        # Without its parameters, the model was too small for the report to keep.
+        holder = Node(path=starts[0], type="", retained_bytes=0, count=parent.count)
+    else:
+        return [*children, parameter]
+    grown = replace(
+        holder,
+        retained_bytes=holder.retained_bytes + parameter.retained_bytes,
+        array_bytes=holder.array_bytes + parameter.array_bytes,
+        children=_largest_first(_with_parameter(holder, list(holder.children), parameter)),
+    )
+    if borrowers:
+        fields = vars(grown).copy()
+        grown = _Model(borrowers=tuple({*fields.pop("borrowers", ()), *borrowers}), **fields)
+    return [*(child for child in children if child is not holder), grown]
+
+
+def _largest_first(nodes: list[Node]) -> tuple[Node, ...]:
+    return tuple(sorted(nodes, key=lambda node: -node.retained_bytes))
+
+
+def _with_block_name(node: Node) -> Node:
+    """`frame['a']<backing>` becomes `frame[*]<backing>` if other columns lie in it too."""
+    column = node.path.removesuffix(_BACKING)
+    if column == node.path or not column.endswith("]"):
+        return node
+    frame = "".join(split_steps(column)[:-1])
+    if sum(path.startswith(f"{frame}[") for path in node.shared_by) < 2:
+        return node
+    return replace(node, path=f"{frame}[*]{_BACKING}")
+
+
+def outline(report: Measurement, *, depth: int | None, cutoff: float, top: int | None) -> Branch:
     """Choose what to show: `top` children a node, each at least `cutoff` of the total."""
-    smallest = cutoff * root.retained_bytes
+    smallest = cutoff * report.total_bytes
 
     def grow(node: Node, level: int) -> Branch:
         return Branch(
             label=show_path(node.path),
             size=node.retained_bytes,
             count=node.count,
-            note=f"{short_type(node.type)}  {node_note(node)}".rstrip(),
+            note=f"{node_type(node)}  {node_note(node)}".strip(),
             details=tuple(
                 shorten(printable(f"@{name} = {value!r}"), 160)
                 for name, value in (node.attrs or {}).items()
@@ -67,7 +149,7 @@ def outline(root: Node, *, depth: int | None, cutoff: float, top: int | None) ->
         tail += [Branch(label=f"{more:,} more", size=rest - itself)] if more else []
         return (*(grow(child, level + 1) for child in shown), *tail)
 
-    return grow(root, 0)
+    return grow(shown_tree(report.root), 0)
 
 
 def _count(node: Node) -> int:
@@ -78,7 +160,7 @@ def _count(node: Node) -> int:
 def _past_wrappers(node: Node, smallest: float) -> list[Node]:
     """The way down through nodes that hold nothing worth a line besides one child."""
     chain, least = [node], NEARLY_ALL * node.retained_bytes
-    while smallest and node.children and not (node.shared_by or node.attrs):
+    while smallest and node.children and not (node_note(node) or node.attrs):
         child, *others = node.children
         if not child.retained_bytes >= least > 0 or child.shared_by:
             break
@@ -94,10 +176,10 @@ def node_note(node: Node) -> str:
     """Where a link leads, or who shares a part."""
     if node.link:
         return printable(f"-> {node.link}")
-    sharers = node.shared_by
-    if node.type.endswith(".Parameter"):
-        sharers = tuple(path for path in sharers if not _TRAINING.search(path))
-    if not sharers or sharers == (node.path,) != node.shared_by:
+    if isinstance(node, _Model):
+        borrowers = ", ".join(show_path(path, 40) for path in sorted(node.borrowers)[:2])
+        return f"shares its parameters with {borrowers}{', …' if node.borrowers[2:] else ''}"
+    if not (sharers := node.shared_by):
         return ""
     paths = [show_path(graph_path(path) or path, 40) for path in sharers]
     lead, most = "shared by", 3
