@@ -93,6 +93,10 @@ def assert_page_adds_up(shown, whole):
     rows = list(zip(table["values"], table["kinds"], table["folds"], strict=True))
     assert sum(value for value, _, fold in rows if fold < 0) == whole
     assert sum(value for value, kind, _ in rows if kind != 1) == whole
+    # Zoomed to a box, the table has the rows of that box and of those inside it.
+    for box in boxes:
+        own = sum(table["values"][row] for row in box["rows"])
+        assert own == (0 if box["children"] else box["value"]), box["hint"]
 
 
 def table_sizes(text, nth):

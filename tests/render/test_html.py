@@ -1,26 +1,14 @@
 """The page and the notebook display, in a real browser."""
 
-import shutil
+import re
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 from report_samples import AWKWARD_NAMES, awkward_report, forests, named_arrays
 
 import memdig
-
-_OFFLINE = "--disable-background-networking --disable-component-update --disable-sync"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if program is None:
-        pytest.skip("needs chromium on PATH")
-    with sync_playwright() as playwright:
-        flags = ["--disable-gpu", "--disable-quic", "--no-first-run", *_OFFLINE.split()]
-        yield playwright.chromium.launch(executable_path=program, args=flags)
 
 
 @pytest.fixture
@@ -230,6 +218,155 @@ def test_the_chart_says_what_it_leaves_out(view):
 def test_timestamps_keep_their_digits(view):
     page = view(memdig.dig([1.7e9 + np.arange(600.0)], analyze=True).to_html())
     assert (column(page, 5), column(page, 6)) == (["1700000000"], ["1700000599"])
+
+
+def zoomed_size(page):
+    """The sum of the sizes in the line above the table."""
+    sizes = re.findall(r"[\d.]+ [KM]?i?B", page.inner_text("#count"))
+    return sum(map(memdig.parse_size, sizes))
+
+
+def test_zooming_to_the_rest_of_a_part_shows_the_rests_own_total(view):
+    parts = {f"k{at}": np.zeros(2000 - at) for at in range(300)}
+    parts |= {f"t{at}": f"{at:05000}" for at in range(100)}
+    parts |= dict.fromkeys(range(200_000))
+    report = memdig.dig({"parts": parts, "beside": np.zeros(10**6)})
+    page = view(report.to_html())
+    node = report.root.children[0]
+    for name in ("(itself)", f"{node.omitted_count:,} more"):
+        page.reload()
+        box(page, "['parts']").click()
+        if not box(page, name).count():  # it lies among those that are too narrow to draw
+            page.locator("#chart button.rest").last.click()
+        label = box(page, name).locator("span").last.inner_text()
+        box(page, name).click()
+        assert zoomed_size(page) == pytest.approx(memdig.parse_size(label), rel=0.01)
+        assert page.inner_text("#count").startswith(f"In ['parts'], {name}: ")
+        assert "elsewhere" not in page.inner_text("#count")
+    assert "['parts']['k299']" in column(page) and "['parts']['k0']" not in column(page)
+
+
+@pytest.fixture(scope="module")
+def training():
+    """A model with a tied weight beside its optimiser, and the bytes of its weights."""
+    torch = pytest.importorskip("torch")
+    nn = torch.nn
+    blocks = [
+        nn.ModuleDict({"attn": nn.Linear(64, 64), "mlp": nn.Linear(64, 128)}) for _ in range(12)
+    ]
+    model = nn.Module()
+    model.transformer = nn.ModuleDict({"wte": nn.Embedding(500, 64), "h": nn.ModuleList(blocks)})
+    model.lm_head = nn.Linear(64, 500, bias=False)
+    model.lm_head.weight = model.transformer.wte.weight
+    optimizer = torch.optim.Adam(model.parameters())
+    sum(parameter.sum() for parameter in model.parameters()).backward()
+    optimizer.step()
+    optimizer.zero_grad()
+    size = sum(parameter.nbytes for parameter in model.parameters())
+    return memdig.dig({"model": model, "optimizer": optimizer}), size
+
+
+def test_a_model_beside_its_optimiser_has_one_box(view, training):
+    report, size = training
+    page = view(report.to_html())
+    assert width(page, "['model']") >= size / report.total_bytes
+    assert page.locator("#chart button.shared").count() == 1  # the tied weight
+    assert "with ['optimizer']" in box(page, "['model']").get_attribute("title")
+    box(page, "['model']").click()
+    assert f"49 of 196 arrays, {memdig.format_size(size)}" in page.inner_text("#count")
+    line = next(line for line in report.tree().splitlines() if "['model'] " in line)
+    assert box(page, "['model']").locator("span").last.inner_text() in line
+
+
+@pytest.mark.parametrize(
+    ("typed", "found"),
+    [
+        ("wte", ["['model'].lm_head.weight"]),
+        ("model.transformer.h.1.attn.weight", ["['model'].transformer['h'][1]['attn'].weight"]),
+        ("h.1 mlp.bias", ["['model'].transformer['h'][1]['mlp'].bias"]),
+    ],
+)
+def test_search_finds_a_tied_weight_and_torchs_spelling(view, training, typed, found):
+    page = view(training[0].to_html())
+    page.fill("#search", typed)
+    assert [path for path in column(page) if path.startswith("['model']")][:1] == found
+    assert not any("[10]" in path for path in column(page))
+
+
+def test_search_finds_a_dotted_name_by_its_python_path(view):
+    page = view(named_arrays([f"h.{at}.attn.weight" for at in range(12)]).to_html())
+    page.fill("#search", "h[1]")
+    assert column(page) == ["h.1.attn.weight"]
+
+
+def test_search_finds_links_and_what_they_lead_to(view, tmp_path):
+    h5py = pytest.importorskip("h5py")
+    with h5py.File(tmp_path / "runs.h5", "w") as file:
+        file["runs/first/x"], file["runs/second/x"] = np.zeros(9000), np.zeros(9000)
+        file["latest"], file["lost"] = h5py.SoftLink("/runs/second"), h5py.SoftLink("/nowhere")
+    page = view(memdig.scan(tmp_path / "runs.h5").to_html())
+    page.fill("#search", "latest")
+    assert column(page) == ["/runs/second/x", "/latest"]
+    page.fill("#search", "nowhere")
+    assert column(page) == ["/lost"]
+
+
+def test_after_back_the_rows_match_the_search_box(view):
+    page = view(memdig.dig(model()).to_html())
+    page.type("#search", "head")
+    page.goto("about:blank")
+    page.go_back()
+    page.wait_for_function("() => document.querySelectorAll('#table tbody tr').length === 1")
+    assert (page.input_value("#search"), column(page)) == ("head", ["['head']"])
+
+
+def test_a_snapshots_page_has_one_figure_for_each_word(view, training):
+    parts = {"objects": 9 << 20, "code": 7 << 20}
+    code = memdig.Node(path="<imported code>", type="code", retained_bytes=5 << 20)
+    total = training[0].total_bytes + code.retained_bytes
+    root = training[0].root
+    report = replace(
+        training[0],
+        total_bytes=total,
+        root=replace(root, type="process", retained_bytes=total, children=(code, *root.children)),
+        by_role={**training[0].by_role, "other": training[0].by_role["other"] + (6 << 20)},
+        process=memdig.ProcessMemory(rss_bytes=16 << 20, parts=parts),
+    )
+    text = view(report.to_html()).inner_text("body").lower().replace("<imported code>", "")
+    assert [len(re.findall(rf"\b{word}\b", text)) for word in ("process", "code", "other")] == [
+        1
+    ] * 3
+
+
+def focused(page):
+    return page.evaluate("document.activeElement.textContent")
+
+
+def test_the_keyboard_zooms_out_and_keeps_the_focus(view):
+    page = view(memdig.dig(model()).to_html())
+    box(page, "['encoder']").click()
+    box(page, "['wide']").click()
+    page.locator("#trail button").last.press("Enter")
+    assert focused(page).startswith("['encoder']")
+    page.fill("#search", "narrow")
+    page.keyboard.press("Escape")  # this one only clears the search
+    assert len(column(page)) == 2
+    page.keyboard.press("Escape")
+    assert focused(page).startswith("dict") and len(column(page)) == 4
+
+
+def test_the_last_more_passes_the_focus_to_the_first_new_row(view):
+    page = view(named_arrays([f".part{at}" for at in range(450)]).to_html())
+    page.press("#more", "Enter")
+    assert focused(page).startswith("50 more")
+    page.keyboard.press("Enter")
+    assert focused(page).startswith(".part400")
+
+
+def test_numbers_in_paths_sort_by_value(view):
+    page = view(named_arrays([".key10", ".key2", ".key1"]).to_html())
+    page.locator("th", has_text="path").click()
+    assert column(page) == [".key1", ".key2", ".key10"]
 
 
 def in_notebook(report, text="black", background="white"):

@@ -29,16 +29,10 @@ function formatSize(bytes) {
   return `${sign}${(Math.round(size * 10) / 10).toFixed(1)} ${prefixes[0]}${data.si ? "" : "i"}B`;
 }
 
-const ANY_ITEM = String.raw`(?:\[(?:'[^']*'|"[^"]*"|[^\]'"])*\]|<value [^>]*>)`;
+const ANY_ITEM = String.raw`(?:\[(?:'[^']*'|"[^"]*"|[^\]'"])*\]|<value [^>]*>|\.\d+\b)`;
 
 // `[*]` stands for one item of a container. Any other `*`, or a gap in a shortened path, is `any`.
 function patternSource(path, any) {
   const wildcards = { "[*]": ANY_ITEM, "*": any, "\u2026": any };
   return path.replace(/\[\*\]|[\u2026\\^$.*+?()[\]{}|]/g, (text) => wildcards[text] ?? `\\${text}`);
-}
-
-// Matches the start of each path that is one of `paths`, or lies under one.
-function under(paths) {
-  const starts = paths.map((path) => patternSource(path, ".+?")).join("|");
-  return new RegExp(paths.length ? `^(?:${starts})(?=$|[.[</ ])` : "(?!)");
 }

@@ -7,14 +7,16 @@ const BARS = { levels: 4, smallestShare: 0.03 };
 const FIRST_BARS = 10; // of the top box's children, this many are drawn even if small
 const NARROWEST_LABEL = 0.03;
 const MOST_MEMBERS = 200;
-const CHART_HELP = "Choose a part to zoom in, and the top one to zoom out. The table follows.";
+const CHART_HELP = "Choose a part to zoom in, and the top one or Escape to zoom out. The table follows.";
 const ARROWS = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 };
 
 function madeBox(name, value, size, fields) {
   const label = formatSize(value);
   const tone = !data.isDiff ? "arrays" : value > 0 ? "grew" : value < 0 ? "shrank" : "rest";
-  return { name, value, size, label, tone, hint: `${name}: ${label}`, children: [], ...fields };
+  return { name, value, size, label, tone, hint: `${name}: ${label}`, children: [], rows: [], ...fields };
 }
+
+const rowsOf = (box) => box.rows.concat(box.children.flatMap(rowsOf));
 
 // The `kept` boxes, and one that has the others inside.
 function withRest(boxes, kept) {
@@ -28,68 +30,69 @@ function withRest(boxes, kept) {
 
 // A fold's members are not in the tree, but the table has their arrays.
 function memberBoxes(fold, table) {
-  const pattern = under(fold.paths);
+  const pattern = new RegExp(`^${patternSource(fold.path, ".+?")}(?=$|[.[</ ])`);
   const members = new Map();
-  for (const { path, value } of table.members()) {
-    const name = path.match(pattern)?.[0];
-    if (!name) continue;
+  const others = [];
+  for (const row of rowsOf(fold)) {
+    const { path, value, isSingle } = table.describe(row);
+    const name = isSingle && !path.includes("[*]") && path.match(pattern)?.[0];
+    if (!name) {
+      others.push(row);
+      continue;
+    }
     if (!members.has(name)) members.set(name, []);
     const label = path.slice(name.length) || name;
-    members.get(name).push(madeBox(label, value, Math.abs(value), { paths: [path] }));
+    members.get(name).push(madeBox(label, value, Math.abs(value), { path, rows: [row] }));
   }
-  const boxes = Array.from(members, ([name, inside]) => {
-    const children = inside.length > 1 ? inside.sort((a, b) => b.size - a.size) : [];
+  const boxes = Array.from(members, ([path, inside]) => {
     const [value, size] = [sum(inside, (box) => box.value), sum(inside, (box) => box.size)];
-    return madeBox(name, value, size, { paths: [name], children });
+    const children = inside.sort((a, b) => b.size - a.size);
+    return madeBox(path, value, size, { path, ...(inside[1] ? { children } : { rows: inside[0].rows }) });
   }).sort((a, b) => b.size - a.size);
   const left = fold.size - sum(boxes, (box) => box.size);
   const shown = withRest(boxes, boxes.slice(0, MOST_MEMBERS));
   if (!boxes.length || left <= 0) return shown;
   const value = fold.value - sum(boxes, (box) => box.value);
-  return [...shown, madeBox("outside arrays", value, left, { tone: "rest", more: 0 })];
-}
-
-// The paths of a box's rows: those under its own, but for those that a sibling accounts for.
-function scopeOf(trail) {
-  let inside = null;
-  const outside = [];
-  for (const { box, siblings } of trail.slice(1)) {
-    if (box.paths) inside = under(box.paths);
-    const others = siblings.filter((other) => other.paths && other.paths[0] !== box.paths?.[0]);
-    const paths = others.map((other) => other.paths[0]);
-    const own = box.paths && under(box.paths.slice(0, 1));
-    outside.push(under(paths.filter((path) => !own || own.test(path))));
-  }
-  return (path) => (!inside || inside.test(path)) && !outside.some((other) => other.test(path));
+  return [...shown, madeBox("outside arrays", value, left, { tone: "rest", more: 0, rows: others })];
 }
 
 function setUpChart(table) {
   const [chart, hint, toggle] = ["chart", "hint", "members"].map(byId);
-  // `trail` leads from the root to the box that fills the width.
+  // `trail` has the boxes from the root to the one that fills the width.
   let trail, members, showsMembers;
 
   function zoom(newTrail) {
     trail = newTrail;
-    const { box } = trail.at(-1);
-    const inFold = trail.some((step) => step.box.count > 1);
-    table.follow(trail.length > 1 && { has: scopeOf(trail), name: box.paths?.[0] ?? box.name, inFold });
+    const box = trail.at(-1);
+    const inFold = trail.some((step) => step.count > 1);
+    const parent = trail.findLast((step) => step.path)?.path ?? "(root)";
+    const name = box.path ?? `${parent}, ${box.name}`;
+    table.follow(trail.length > 1 && { rows: new Set(rowsOf(box)), name, value: box.value, inFold });
     members = box.count > 1 ? memberBoxes(box, table) : [];
     showsMembers = members.length > 0;
     byId("trail").replaceChildren();
     trail.slice(0, -1).forEach((step, at) => {
-      add(byId("trail"), "button", step.box.name).onclick = () => zoom(trail.slice(0, at + 1));
+      add(byId("trail"), "button", step.name).onclick = () => zoomAndFocus(trail.slice(0, at + 1));
     });
     draw();
   }
 
+  // Zooming replaces the buttons, among them the one that had the focus.
+  function zoomAndFocus(newTrail) {
+    zoom(newTrail);
+    const help = hint.textContent;
+    chart.firstChild.focus({ preventScroll: true });
+    hint.textContent = help;
+  }
+
   function draw() {
     const layout = NARROW_SCREEN.matches ? BARS : ICICLE;
-    const top = trail.at(-1).box;
+    const top = trail.at(-1);
     const undrawn = [];
     let levels = 0;
 
     function drawBox(steps, left, width, level) {
-      const { box } = steps.at(-1);
+      const box = steps.at(-1);
       addButton(steps, left, width, level);
       levels = Math.max(levels, level + 1);
       if (level + 1 === layout.levels || (level && "more" in box)) return;
@@ -98,12 +101,9 @@ function setUpChart(table) {
       const isWide = (child, at) =>
         child.size * scale >= (!level && at < FIRST_BARS ? NARROWEST_BOX : layout.smallestShare);
       const wide = children.filter(isWide);
-      if (level && !wide.some((child) => child.paths)) return; // it shows whole until zoomed to
-      const siblings = withRest(children, wide);
-      siblings.forEach((child, at) => {
-        const others = child.children.length && "more" in child ? siblings : children;
-        const step = { box: child, siblings: others };
-        if (isWide(child, at)) drawBox([...steps, step], left, child.size * scale, level + 1);
+      if (level && !wide.some((child) => child.path)) return; // it shows whole until zoomed to
+      withRest(children, wide).forEach((child, at) => {
+        if (isWide(child, at)) drawBox([...steps, child], left, child.size * scale, level + 1);
         else undrawn.push(child);
         left += child.size * scale;
       });
@@ -125,7 +125,7 @@ function setUpChart(table) {
   }
 
   function addButton(steps, left, width, level) {
-    const { box } = steps.at(-1);
+    const box = steps.at(-1);
     const button = add(chart, "button", "", box.tone);
     if (width >= NARROWEST_LABEL || NARROW_SCREEN.matches) {
       add(add(button, "span"), "bdi", box.name).dir = "ltr";
@@ -135,12 +135,7 @@ function setUpChart(table) {
     button.tabIndex = -1; // the whole chart is one tab stop
     button.style.cssText = `--left:${left * 100}%;--width:${width * 100}%;--level:${level}`;
     button.onmouseenter = button.onfocus = () => (hint.textContent = box.hint);
-    button.onclick = () => {
-      zoom(level === 0 && steps.length > 1 ? steps.slice(0, -1) : steps);
-      const help = hint.textContent;
-      chart.firstChild.focus({ preventScroll: true });
-      hint.textContent = help;
-    };
+    button.onclick = () => zoomAndFocus(level === 0 && steps.length > 1 ? steps.slice(0, -1) : steps);
   }
 
   chart.onkeydown = (event) => {
@@ -151,12 +146,16 @@ function setUpChart(table) {
     for (const button of buttons) button.tabIndex = button === next ? 0 : -1;
     next.focus();
   };
+  document.onkeydown = (event) => {
+    const clearsSearch = event.target === byId("search") && event.target.value;
+    if (event.key === "Escape" && trail.length > 1 && !clearsSearch) zoomAndFocus(trail.slice(0, -1));
+  };
   toggle.onclick = () => {
     showsMembers = !showsMembers;
     draw();
   };
   NARROW_SCREEN.onchange = draw;
-  zoom([{ box: data.chart, siblings: [] }]);
+  zoom([data.chart]);
 }
 
 setUpChart(setUpTable(data.table));

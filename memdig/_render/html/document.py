@@ -20,6 +20,7 @@ from ..views.summary import (
     summary_lines,
     total_lines,
 )
+from ..views.trees import shown_tree
 from .chart import growth_chart, retained_chart
 from .elements import bullets, escaped, finding_html, section, static_table
 from .rows import diff_table, report_table
@@ -40,13 +41,14 @@ def report_page(report: Measurement, *, title: str, si: bool, extra: str = "") -
     totals = _totals(summary_lines(report, si=si), report.exact)
     advice = _findings(report.findings, si)
     advice += "".join(f"<p>{escaped(line)}</p>" for line in next_step_lines(report))
-    chart = retained_chart(report.root, report.total_bytes, si=si)
+    root = shown_tree(report.root)
+    table, rows = report_table(report, root, si=si)
     return _page(
         title,
-        {"isDiff": False, "si": si, "chart": chart, "table": report_table(report, si=si)},
+        {"isDiff": False, "si": si, "chart": retained_chart(root, rows, si=si), "table": table},
         sections=totals + extra + advice,
         chart_heading="Which part is big",
-        legend=_legend(arrays="mostly arrays", other="mostly other objects", shared="shared"),
+        legend=_legend(arrays="mostly arrays", other="mostly outside arrays", shared="shared"),
         table_heading="Parts",
         notes=section("Links and group attributes", bullets(notes)) if notes else "",
     )
@@ -59,7 +61,8 @@ def diff_page(
     doubts = [f"{side}: {finding_html(doubt, si)}" for side, doubt in doubts_by_side(diff)]
     items = [*doubts, *(finding_html(finding, si) for finding in new_advice(diff))]
     findings = _findings_section(bullets(items)) if items else ""
-    chart, table = growth_chart(diff, changes, si=si), diff_table(diff, changes, si=si)
+    table, rows = diff_table(diff, changes, si=si)
+    chart = growth_chart(diff, changes, rows, si=si)
     return _page(
         title,
         {"isDiff": True, "si": si, "chart": chart, "table": table},

@@ -4,13 +4,16 @@ const PAGE_ROWS = 200;
 const FEW_BYTES = 16 * 1024;
 const [SINGLE, FOLD, OUTSIDE_ARRAYS] = [0, 1, 2];
 
+// As torch spells a path: `['model'].h[0]` is `.model.h.0`.
+const dotted = (path) => path.replace(/\[(?:(\d+)|'([^']*)')\]/g, ".$1$2");
+
 // A row is a number. `folds` has the fold that it is a member of, or -1.
-function setUpTable({ columns, kinds, values, folds, places }) {
+function setUpTable({ columns, kinds, values, folds, paths, otherPaths }) {
   const table = byId("table");
   const body = table.tBodies[0];
   const order = Array.from(kinds.keys());
   const searched = columns.filter(({ style }) => style !== "number" && style !== "delta");
-  const pathOf = (row) => places[row] ?? columns[0].labels[columns[0].rows[row]];
+  const pathOf = (row) => paths[row] ?? columns[0].labels[columns[0].rows[row]];
   const ofKind = (rows, kind) => rows.filter((row) => kinds[row] === kind);
   const bytesOf = (rows) => sum(rows, (row) => values[row]);
   const singleCount = ofKind(order, SINGLE).length;
@@ -28,18 +31,26 @@ function setUpTable({ columns, kinds, values, folds, places }) {
     return members;
   }
 
-  const inZoom = () =>
-    order.filter((row) => kinds[row] !== FOLD && (!zoomed || zoomed.has(pathOf(row))));
+  const inZoom = () => order.filter((row) => kinds[row] !== FOLD && (!zoomed || zoomed.rows.has(row)));
 
   function searchWords() {
     const words = byId("search").value.replace(/<(buffer|backing)>/g, "").split(/\s+/);
     return words.filter((word) => word && !word.startsWith("\xd7")); // a fold's count
   }
 
+  // A word is looked for in a row's cells, and in all of its paths in either spelling.
   function search(rows, word) {
-    const pattern = new RegExp(patternSource(word.replace(/^\*+|\*+$/g, ""), ".*?"), "i");
-    const hits = searched.map(({ labels }) => labels.map((label) => pattern.test(label)));
-    return rows.filter((row) => searched.some((column, at) => hits[at][column.rows[row]]));
+    const source = (text) => patternSource(text.replace(/^\*+|\*+$/g, ""), ".*?");
+    const end = /\.\d+$/.test(word) ? "(?!\\d)" : ""; // h.1 is not h.10
+    const typed = new RegExp(source(word) + end, "i");
+    const spelt = new RegExp(source(dotted(word)) + (word.endsWith("]") ? "(?=$|[.<[])" : end), "i");
+    const hits = searched.map(({ labels }) => labels.map((label) => typed.test(label)));
+    const isHit = (path) => typed.test(path) || spelt.test(dotted(path));
+    return rows.filter(
+      (row) =>
+        searched.some((column, at) => hits[at][column.rows[row]]) ||
+        [pathOf(row), ...(otherPaths[row] ?? [])].some(isHit),
+    );
   }
 
   function refresh(length = PAGE_ROWS) {
@@ -47,7 +58,8 @@ function setUpTable({ columns, kinds, values, folds, places }) {
     const found = words.reduce(search, inZoom());
     const [singles, others] = [ofKind(found, SINGLE), ofKind(found, OUTSIDE_ARRAYS)];
     const notable = singles.length ? Math.max(bytesOf(found) / 100, FEW_BYTES) : 0;
-    const shown = new Set([...singles, ...others.filter((row) => values[row] >= notable)]);
+    const isListed = (row) => values[row] >= notable || !values[row]; // a link has no bytes
+    const shown = new Set([...singles, ...others.filter(isListed)]);
     // A fold takes the place of its members only where they all match, and were not asked for.
     const members = words.length || zoomed?.inFold ? new Map() : byFold(singles);
     for (const [fold, rows] of members) {
@@ -67,12 +79,17 @@ function setUpTable({ columns, kinds, values, folds, places }) {
   function summary(singles, others, isSearch) {
     const all = counted(singleCount, data.isDiff ? "change" : "array");
     const some = singles.length < singleCount ? `${withCommas(singles.length)} of ` : "";
-    const outside = others.length ? `, and ${formatSize(bytesOf(others))} outside arrays` : "";
-    const bytes = bytesOf(singles) + bytesOf(others);
+    const outside = bytesOf(others) ? `, and ${formatSize(bytesOf(others))} outside arrays` : "";
+    const listed = bytesOf(singles) + bytesOf(others);
+    const bytes = zoomed && !isSearch ? zoomed.value : listed;
+    // An array's bytes can lie in several boxes, and its row is in only one.
+    const gap = formatSize(Math.abs(bytes - listed));
+    const elsewhere =
+      bytes > listed ? `, and ${gap} of arrays listed elsewhere` : bytes < listed ? `, less ${gap} drawn elsewhere` : "";
     const isPart = (isSearch || zoomed) && !data.isDiff;
     const share = isPart ? ` (${((100 * bytes) / (data.chart.size || 1)).toFixed(1)}% of all)` : "";
     const where = zoomed ? `In ${zoomed.name}: ` : "";
-    return `${where}${some}${all}, ${formatSize(bytesOf(singles))}${outside}${share}`;
+    return `${where}${some}${all}, ${formatSize(bytesOf(singles))}${outside}${elsewhere}${share}`;
   }
 
   function showMore(length) {
@@ -120,15 +137,19 @@ function setUpTable({ columns, kinds, values, folds, places }) {
     header.onclick = () => sortBy(column, header);
   }
   byId("search").oninput = () => refresh();
-  byId("more").onclick = () => showMore(body.rows.length + PAGE_ROWS);
+  window.onpageshow = () => refresh(); // after Back, the browser fills the search box in again
+  byId("more").onclick = () => {
+    const first = body.rows.length;
+    showMore(first + PAGE_ROWS);
+    if (!byId("more").hidden) return;
+    body.rows[first].tabIndex = -1; // the button is gone, and would take the focus with it
+    body.rows[first].focus();
+  };
   return {
     follow(zoom) {
       zoomed = zoom || null;
       refresh();
     },
-    members: () =>
-      ofKind(inZoom(), SINGLE)
-        .map((row) => ({ path: pathOf(row), value: values[row] }))
-        .filter(({ path }) => !path.includes("[*]")),
+    describe: (row) => ({ path: pathOf(row), value: values[row], isSingle: kinds[row] === SINGLE }),
   };
 }

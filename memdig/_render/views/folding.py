@@ -188,7 +188,7 @@ def _folded_siblings(members: list[_Member], depth: int, crowd: int) -> list[_Si
 
     alike: dict[str | None, list[str]] = {}
     for step in below:
-        alike.setdefault(_starred(step), []).append(step)
+        alike.setdefault(starred(step), []).append(step)
     named = alike.pop(None, [])
     folds = {
         star: take([step for step in steps if step != star], fewest=_SMALLEST_FOLD, apart=1 / 2)
@@ -213,7 +213,8 @@ def _by_direction(members: list[_Member]) -> list[list[_Member]]:
 
 
 @lru_cache(maxsize=4096)
-def _starred(step: str) -> str | None:
+def starred(step: str) -> str | None:
+    """What a numbered step becomes in a fold."""
     if star := folded_step(step):
         return star
     star = _LAYER_NUMBER.sub("*", step)
