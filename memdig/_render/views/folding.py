@@ -5,18 +5,18 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
+from ..._build.folding import SMALLEST_FOLD, in_fold
+from ..._model.autograd_paths import SAVED_FOR_BACKWARD, graph_path, operation_of
 from ..._model.records import ArrayInfo
 from ..._model.steps import folded_step, split_steps
-from .autograd import SAVED_FOR_BACKWARD, graph_path, operation_of
 from .labels import counted, show_path
 
 R = TypeVar("R")
 
 # A part that is this much of its parent is shown in the parent's place.
 NEARLY_ALL = 0.95
-_SMALLEST_FOLD = 5
 # A fold is split into growth and shrinkage if the lesser has this share of all its change.
 _WORTH_SPLITTING = 0.01
 _COLUMN_TYPES = (".Series", ".ChunkedArray")
@@ -164,17 +164,15 @@ def _folded_siblings(members: list[_Member], depth: int, crowd: int) -> list[_Si
     for member in members:
         if len(member.steps) > depth:
             below.setdefault(member.steps[depth], []).append(member)
-    if len(below) < _SMALLEST_FOLD:
+    if len(below) < SMALLEST_FOLD:
         return [_Siblings(*item) for item in below.items()]
 
-    def take(steps: list[str], *, fewest: int, apart: float) -> list[_Member]:
-        """A sibling with more than the share `apart` answers "which part?", and keeps its name."""
-        if len(steps) < fewest:
+    def take(steps: list[str], **rule: Any) -> list[_Member]:
+        """Remove those of the steps that fold, and give their members."""
+        folded = in_fold([_weight(below[step]) for step in steps], **rule)
+        if len(folded) < SMALLEST_FOLD:
             return []
-        weights = {step: _weight(below[step]) for step in steps}
-        most = apart * sum(weights.values())
-        folded = [step for step in steps if weights[step] <= most]
-        return [m for s in folded for m in below.pop(s)] if len(folded) >= _SMALLEST_FOLD else []
+        return [member for at in folded for member in below.pop(steps[at])]
 
     columns: dict[Hashable, list[str]] = {}
     for member in members:
@@ -182,7 +180,7 @@ def _folded_siblings(members: list[_Member], depth: int, crowd: int) -> list[_Si
             columns.setdefault(member.column, []).append(member.steps[depth])
     found = []
     for steps in columns.values():
-        taken = take(steps, fewest=_SMALLEST_FOLD, apart=2 / len(steps))
+        taken = take(steps, apart=2 / len(steps))
         for side in _by_direction(taken):
             found.append(_Siblings("[*]", side, tuple({m.steps[depth]: 0 for m in side})))
 
@@ -191,7 +189,7 @@ def _folded_siblings(members: list[_Member], depth: int, crowd: int) -> list[_Si
         alike.setdefault(starred(step), []).append(step)
     named = alike.pop(None, [])
     folds = {
-        star: take([step for step in steps if step != star], fewest=_SMALLEST_FOLD, apart=1 / 2)
+        star: take([step for step in steps if step != star])
         for star, steps in alike.items()
         if star
     }

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Set
 
+from ..._model.autograd_paths import abridged
 from ..._model.process import IMPORTED_CODE
 from ..._model.records import Node, Stats
 from ..._model.units import format_size
-from .autograd import abridged
 
 ROOT_LABEL = "(root)"
 PROMPT_ROWS = 10

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from ..._model.autograd_paths import graph_path, is_gradient
 from ..._model.nodes import all_nodes
 from ..._model.paths import PathPattern
 from ..._model.records import ArrayInfo, Measurement, Node, Stats
 from ..._model.units import format_size
-from .autograd import graph_path
 from .folding import NEARLY_ALL, Group, Weighed, column_form, grouped, parts
 from .labels import (
     PROMPT_ROWS,
@@ -160,7 +160,7 @@ def _range(every: list[Stats | None]) -> Stats | None:
 def _notes(arrays: Sequence[ArrayInfo], report: Measurement) -> Iterator[str]:
     """What is unusual about an array, or about all of several, in a few words."""
     first = arrays[0]
-    gradients = sum(array.held_bytes for array in arrays if array.path.endswith(".grad"))
+    gradients = sum(array.held_bytes for array in arrays if is_gradient(array.path))
     if 0 < gradients < (held := sum(array.held_bytes for array in arrays)):
         yield f"{gradients / held:.0%} of it gradients"
     if all(array.is_view for array in arrays):

@@ -1,23 +1,21 @@
 """The lines of a report's or a diff's tree: which parts to show, and what to say of each."""
 
 import operator
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
+from ..._model.autograd_paths import borrower, graph_path
 from ..._model.diff_records import Change, Comparison
 from ..._model.nodes import own_bytes
 from ..._model.records import Measurement, Node
 from ..._model.steps import split_steps
-from .autograd import graph_path
 from .change_rows import ChangeFolds
 from .folding import NEARLY_ALL, Group
 from .labels import counted, node_type, printable, shorten, show_path
 
 ITSELF = "(itself)"
 
-_OPTIMIZER = re.compile(r"\.state<key |\.param_groups\[")
 _BACKING = "<backing>"
 # A part with less of all the change than this is not opened, unless every level is asked for.
 _SMALLEST_OPENED = 0.02
@@ -56,13 +54,6 @@ def shown_tree(node: Node) -> Node:
     if len(children) == len(node.children) and all(map(operator.is_, children, node.children)):
         return node
     return replace(node, children=_largest_first(children))
-
-
-def borrower(path: str, type_name: str) -> str | None:
-    """The optimiser or autograd graph through which `path` reaches a model's parameter."""
-    if found := _OPTIMIZER.search(path):
-        return path[: found.start()]
-    return graph_path(path) if type_name.endswith(".Parameter") else None
 
 
 def _lent(node: Node) -> tuple[str, ...]:
