@@ -2,17 +2,14 @@
 
 import ast
 import re
-import sys
 from typing import Any
 
 from ._api.objects import dig
-from ._api.process import Watch, watch
+from ._api.process import Watch, snapshot, watch
 from ._api.report import Report
 from ._base.errors import InputError
 from ._live.walk.plans import facts_about
 from ._live.walk.scope import Scope
-from ._live.walk.walk import walk
-from ._model.records import Finding
 from ._render.text.terminal import Text
 from ._render.text.variables import variables_table
 
@@ -23,12 +20,13 @@ def load_ipython_extension(ipython: Any) -> None:
     """Called by `%load_ext memdig`."""
 
     def dig_magic(line: str) -> Report | str:
-        """`%dig expr` reports on an object. A bare `%dig` ranks your variables by retained size."""
+        """`%dig expr` reports on an object. A bare `%dig` ranks variables, and what else is big."""
         if line.strip():
             return dig(ipython.ev(line.strip()))
         variables = _variables(ipython)
-        report = dig(variables)
-        return Text(variables_table(report, _history(ipython, variables, report.total_bytes)))
+        report, names = dig(variables), list(variables)
+        del variables  # or the snapshot would find them in this frame too
+        return Text(variables_table(report, snapshot(), names, ipython.user_module.__name__))
 
     def watch_magic(line: str, cell: str) -> Watch:
         """`%%watch` runs a cell, and tells how much the process grew and who holds that."""
@@ -71,17 +69,3 @@ def _variables(ipython: Any) -> dict[str, object]:
         and not _NOT_THE_USERS.fullmatch(name)
         and not Scope().stops_at_type(facts_about(type(value)))
     }
-
-
-def _history(ipython: Any, variables: dict[str, object], in_variables: int) -> list[Finding]:
-    """What the results and the last traceback keep alive, beyond what the variables do."""
-    from ._live.process.ipython import RESULT_NAMES, TRACEBACK_NAMES, history_findings
-
-    sizes = []
-    for namespace, names in ((ipython.user_ns, RESULT_NAMES), (vars(sys), TRACEBACK_NAMES)):
-        kept = [value for name, value in list(namespace.items()) if names.fullmatch(name)]
-        # A traceback's outermost frame is the shell's own.
-        scope = Scope(exclude_objects=[ipython])
-        total = int(walk([variables, kept], scope, keep_edges=False).sizes.sum()) if kept else 0
-        sizes.append(total - in_variables)
-    return history_findings(*sizes, prefix="")

@@ -1,5 +1,9 @@
+import re
+
 import pytest
 from helpers import run_python
+
+import memdig
 
 SHELL = """
     import sys
@@ -31,6 +35,27 @@ def test_a_bare_dig_ranks_the_variables_without_the_history(run_cells):
 
 def test_a_bare_dig_with_nothing_to_rank(run_cells):
     assert "No variables yet." in run_cells("%dig")
+
+
+def test_a_bare_dig_shows_the_process_and_what_no_variable_holds(run_cells):
+    pytest.importorskip("matplotlib")
+    printed = run_cells(
+        VARIABLES,
+        "import matplotlib.pyplot as plt; plt.switch_backend('agg')",
+        "for _n in range(6): plt.figure().figimage(np.ones((1024, 512)))",
+        "class Store: table = np.ones(2**20)",
+        "%dig",
+    )
+    assert re.search(r"^Process [\d.]+ MiB resident", printed, re.MULTILINE)
+    rest = printed[printed.index("Objects that no variable holds") :].split("\n\n")[0]
+    rows = {
+        label: memdig.parse_size(size) for size, label in re.findall(r" (\S+ \S*B)  (.*)", rest)
+    }
+    (figures,) = (size for label, size in rows.items() if "open figures" in label)
+    assert 24 <= figures / 2**20 < 30 and rows["Store.table"] == 8 * 2**20
+    assert not any("big" in label for label in rows)
+    whole = memdig.parse_size(re.search(r"holds, (.*):", rest)[1])
+    assert sum(rows.values()) == pytest.approx(whole, rel=0.01)
 
 
 def test_a_variable_may_be_named_like_the_history(run_cells):

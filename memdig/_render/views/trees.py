@@ -129,7 +129,7 @@ def outline(report: Measurement, *, depth: int | None, cutoff: float, top: int |
         own = own_bytes(node)
         if len(kept) == len(node.children) - 1 and not node.omitted_count and not own:
             kept = list(node.children)  # "1 more" would take the same line
-        chains = [_past_wrappers(child, smallest) for child in kept]
+        chains = [past_wrappers(child, smallest) for child in kept]
         shown = sorted((chain[-1] for chain in chains), key=lambda child: -child.retained_bytes)
         more = _count(node) - sum(child.count for child in kept)
         more += sum(_count(n) - n.children[0].count for chain in chains for n in chain[:-1])
@@ -148,7 +148,7 @@ def _count(node: Node) -> int:
     return node.omitted_count + sum(child.count for child in node.children)
 
 
-def _past_wrappers(node: Node, smallest: float) -> list[Node]:
+def past_wrappers(node: Node, smallest: float) -> list[Node]:
     """The way down through nodes that hold nothing worth a line besides one child."""
     chain, least = [node], NEARLY_ALL * node.retained_bytes
     while smallest and node.children and not (node_note(node) or node.attrs):
