@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .paths import PathPattern
-from .process import Growth
+from .process import Growth, Timeline
+from .records import FrozenDict
 from .steps import folded_path, is_fold, split_steps
 
 _MOST_HOLDERS = 6
@@ -13,7 +14,7 @@ _MOST_HOLDERS = 6
 
 @dataclass(frozen=True, kw_only=True)
 class Sample:
-    """The process at one time. `grown` is measured from the first sample."""
+    """The process at one time. `grown` are the largest parts of `total_bytes`."""
 
     seconds: float
     rss_bytes: int
@@ -21,18 +22,8 @@ class Sample:
     grown: tuple[Growth, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Timeline:
-    """Each row has a value for each time. Those of `holders` and `others` are growth, by path."""
-
-    seconds: list[float]
-    rss_bytes: list[int]
-    holders: dict[str, list[int]]
-    others: list[int]
-
-
 def timeline_of(samples: Sequence[Sample]) -> Timeline:
-    """The holders that ever grew most. With `others`, they add up to the growth of all objects."""
+    """The holders that were ever largest. With `others`, they add up to each sample's total."""
     most: Counter[str] = Counter()
     for sample in samples:
         for row in sample.grown:
@@ -43,17 +34,17 @@ def timeline_of(samples: Sequence[Sample]) -> Timeline:
         if len(chosen) < _MOST_HOLDERS and _holder_of(path, chosen) is None:
             chosen[path] = PathPattern(_container(path))
     holders = {path: [0] * len(samples) for path in chosen}
-    others = [sample.total_bytes - samples[0].total_bytes for sample in samples]
+    others = [sample.total_bytes for sample in samples]
     for at, sample in enumerate(samples):
         for row in sample.grown:
             if (holder := _holder_of(row.path, chosen)) is not None:
                 holders[holder][at] += row.delta_bytes
                 others[at] -= row.delta_bytes
     return Timeline(
-        seconds=[sample.seconds for sample in samples],
-        rss_bytes=[sample.rss_bytes for sample in samples],
-        holders=holders,
-        others=others,
+        seconds=tuple(sample.seconds for sample in samples),
+        rss_bytes=tuple(sample.rss_bytes for sample in samples),
+        holders=FrozenDict((path, tuple(sizes)) for path, sizes in holders.items()),
+        others=tuple(others),
     )
 
 

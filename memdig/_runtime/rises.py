@@ -32,7 +32,6 @@ class _Burst:
     """A rise without a pause or a new large allocation, and so most likely of one line."""
 
     level: int
-    reserved: int
     started: float
     place: Place | None = None
 
@@ -55,26 +54,33 @@ class Rises:
         self.pid, self._thread, self._package = pid, thread or pid, package
         self._is_linux = sys.platform == "linux"
         self._may_hold = may_hold and self._is_linux
-        self.rss_bytes, self._mark, reserved = self._levels() or (0, 0, 0)
+        self.rss_bytes, self._mark, self._reserved = self._levels() or (0, 0, 0)
         self.start_bytes = self.peak_bytes = self.high_bytes = self._placed = self.rss_bytes
         self.peak_time = self._started = time.monotonic()
         self.exact = 0 < self._mark <= self.rss_bytes + _MIB
         self.by_line: Counter[str] = Counter()
         self.failure: str | None = None
-        self._burst = _Burst(self.rss_bytes, reserved, self._started)
+        self._burst = _Burst(self.rss_bytes, self._started)
         self._stretches: list[tuple[Place | None, int]] = []
         self._last: Place | None = None
         self._reading: Reading | None = None
         self._release: Callable[[], None] | None = None
         self._faults: dict[int, int] = {}
         self._read_at, self._was_late = 0.0, False
+        # Whether the reading under way may be of the line before a new allocation.
+        self._is_straddling = False
         self._is_in_loop, self._usual = False, 0
-        self._steps, self._holds, self._failures = 1, 0, 0
+        self._steps, self._holds, self.failures = 1, 0, 0
 
     @property
     def is_busy(self) -> bool:
         """Whether it is worth polling more often."""
         return self._reading is not None or time.monotonic() - self.peak_time < _STALL_SECONDS
+
+    @property
+    def unplaced_bytes(self) -> int:
+        """How much of the rise is still waiting for a line."""
+        return self.peak_bytes - self._placed
 
     @property
     def is_importing(self) -> bool:
@@ -97,10 +103,11 @@ class Rises:
         self.exact |= mark > self._mark
         self._mark, now = mark, time.monotonic()
         has_stalled = now - self.peak_time > _STALL_SECONDS
-        if not self._release and (has_stalled or reserved - self._burst.reserved >= self._step):
+        has_allocated, self._reserved = reserved - self._reserved >= self._step, reserved
+        if not self._release and (has_stalled or has_allocated):
             self._end_burst()
-            self._burst = _Burst(self.peak_bytes, reserved, now - _STILL_RISING_SECONDS)
-        self._burst.reserved = min(self._burst.reserved, reserved)
+            self._burst = _Burst(self.peak_bytes, now - _STILL_RISING_SECONDS)
+            self._is_straddling |= has_allocated
         if self.high_bytes > self.peak_bytes:
             self.peak_bytes, self.peak_time = self.high_bytes, now
             self._follow_rise(now)
@@ -109,6 +116,18 @@ class Rises:
         ):
             self._finish_reading(self._reading, now)
         return True
+
+    def read_now(self) -> None:
+        """Place the rise that is going on, and wait for that."""
+        if self.unplaced_bytes and not self._burst.place:
+            if not self._release:
+                self._hold()
+            self._release = self._release or (lambda: None)
+            self._start_reading()
+            deadline = time.monotonic() + _LONGEST_READING_SECONDS
+            while self._reading and not self._reading.is_done() and time.monotonic() < deadline:
+                time.sleep(0.001)
+        self.close()
 
     def skip(self) -> None:
         """Go on as if the mark had not moved since the last poll, as memdig itself moved it."""
@@ -151,21 +170,31 @@ class Rises:
         is_sudden = is_new and risen > _FAST_BYTES_A_SECOND * (now - burst.started)
         is_large = unplaced >= max(_LARGE_BYTES, _LARGE_SHARE * self.peak_bytes)
         is_due = is_new or is_large or unplaced >= self._step * self._steps
-        if self._release or self._failures >= _MOST_FAILURES or not is_due:
+        if self._release or self.failures >= _MOST_FAILURES or not is_due:
             return
         # Slow rises with pauses between them, as of a leak in a loop, outrun a reading too.
         is_elusive = self._was_late and burst.place is None and not self.is_importing
         is_cheap = self._holds < _FIRST_HOLDS + _HOLDS_A_SECOND * (now - self._started)
-        if self._may_hold and (is_sudden or is_elusive) and (is_cheap or is_large):
-            found = threads.threads_of(self.pid)
-            if running := [number for number, each in found.items() if each.is_running]:
-                self._release = threads.hold(running)
-                self._holds += 1
+        if (is_sudden or is_elusive) and (is_cheap or is_large):
+            self._hold()
+        self._start_reading()
+
+    def _start_reading(self) -> None:
+        if self._reading and self._release and self._is_straddling:
+            self._reading.close()
+            self._reading = None
         if self._reading is None:
+            self._read_at, self._is_straddling = time.monotonic(), False
             try:
-                self._reading, self._read_at = Reading(self.pid), now
+                self._reading = Reading(self.pid)
             except NoStacks as error:
                 self._fail(error)
+
+    def _hold(self) -> None:
+        found = threads.threads_of(self.pid) if self._may_hold else {}
+        if running := [number for number, each in found.items() if each.is_running]:
+            self._release = threads.hold(running)
+            self._holds += 1
 
     def _finish_reading(self, reading: Reading, now: float) -> None:
         is_held = self._release is not None
@@ -174,9 +203,10 @@ class Rises:
         except NoStacks as error:
             return self._fail(error)
         self._stop_reading()
-        self._failures, self.failure = 0, None
+        self.failures, self.failure = 0, None
         place = self._place_among(stacks)
-        self._was_late = not is_held and now - self.peak_time > _STILL_RISING_SECONDS
+        has_stalled = now - self.peak_time > _STILL_RISING_SECONDS
+        self._was_late = not is_held and (has_stalled or self._is_straddling)
         if self._was_late:
             return None
         if is_held:
@@ -192,7 +222,7 @@ class Rises:
 
     def _fail(self, error: NoStacks) -> None:
         self._stop_reading()
-        self._failures += 1
+        self.failures += 1
         self._was_late = True  # a stack that moves can be unreadable
         if self._last is None:
             self.failure = str(error)
@@ -245,6 +275,6 @@ class Rises:
         if self._stretches:
             last, earlier = self._stretches[-1]
             if (last and last.label) == (place and place.label):
-                self._stretches[-1] = (place if size > earlier / 4 else last, earlier + size)
+                self._stretches[-1] = (place if size > earlier else last, earlier + size)
                 return
         self._stretches.append((place, size))

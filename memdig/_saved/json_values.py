@@ -5,10 +5,9 @@ What JSON cannot spell is an object whose one key names its type, such as `{"flo
 
 import datetime
 import math
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
-
-import numpy as np
 
 from .._model.records import FrozenDict
 
@@ -22,7 +21,8 @@ def to_json_value(value: Any, depth: int = 0) -> Any:
     def each(items: Any) -> list[Any]:
         return [to_json_value(item, depth + 1) for item in items]
 
-    if isinstance(value, np.ndarray | np.generic):
+    np = sys.modules.get("numpy")  # not imported for this, since `memdig run` does without
+    if np and isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if value is None or isinstance(value, int | str):
         return value
@@ -42,7 +42,7 @@ def to_json_value(value: Any, depth: int = 0) -> Any:
             return {"list": each(value)}
         if isinstance(value, Mapping):
             return {"map": [each(pair) for pair in value.items()]}
-    return float(value) if isinstance(value, np.floating) else repr(value)
+    return float(value) if np and isinstance(value, np.floating) else repr(value)
 
 
 def from_json_value(value: Any, depth: int = 0) -> Any:

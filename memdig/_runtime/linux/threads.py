@@ -83,8 +83,7 @@ def signal_main_thread(pid: int, number: int) -> bool:
         if which == _PPOLL[machine] and not first:
             return False
     # The kernel gives it to the main thread, unless that blocks it.
-    blocked = _read(f"/proc/{pid}/status").partition(b"\nSigBlk:")[2].split()[:1]
-    if not blocked or int(blocked[0], 16) >> (number - 1) & 1:
+    if _is_in_mask(pid, b"SigBlk", number) or not catches(pid, number):
         return False
     with suppress(OSError):
         os.kill(pid, number)
@@ -94,3 +93,13 @@ def signal_main_thread(pid: int, number: int) -> bool:
 
 def die_with_parent() -> None:
     ctypes.CDLL(None).prctl(_SET_DEATH_SIGNAL, ctypes.c_ulong(signal.SIGKILL))
+
+
+def catches(pid: int, number: int) -> bool:
+    """Whether a process has a handler for a signal."""
+    return _is_in_mask(pid, b"SigCgt", number)
+
+
+def _is_in_mask(pid: int, name: bytes, number: int) -> bool:
+    words = _read(f"/proc/{pid}/status").partition(b"\n%b:" % name)[2].split()
+    return bool(words and int(words[0], 16) >> (number - 1) & 1)

@@ -1,0 +1,231 @@
+"""One Python process that is being recorded: its rises, and when it is worth a snapshot."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from .._api.remote import NoSnapshot, RemoteSnapshot, snapshot_of
+from .._model.process import IMPORTED_CODE, IMPORTS, Growth, Peak
+from .._model.records import largest_first
+from .._runtime.rises import Rises
+
+_MIB = 1 << 20
+_MOST_HOLDERS, _MOST_RETRIES = 20, 3
+# A snapshot near the peak is due once memory is this much above the last: in a rise, or after it.
+_WHILE_RISING, _ONCE_SETTLED, _SMALLEST_GAIN = 1.4, 1.08, 3 * _MIB
+_SETTLED_SECONDS = 0.02
+_NEAR_THE_PEAK = 0.8
+# A copy costs the program a pause, and then a fault for each page that it writes. It writes most
+# pages of small objects, since it counts references in them, and few of arrays.
+_PAUSE_SECONDS, _SECONDS_A_BYTE, _SECONDS_AN_OBJECT_BYTE = 0.004, 0.02 / 2**30, 0.8 / 2**30
+_FREE_SECONDS, _SHARE_OF_THE_TIME = 0.1, 0.02
+# With this much more than the last snapshot had, one is taken whatever it costs.
+_OVERDUE = 2.5
+
+
+class Access:
+    """A way to have a process take a snapshot. It is used in threads, and raises NoSnapshot."""
+
+    def __init__(self, ask: Callable[[str], object]) -> None:
+        self._ask = ask
+
+    def ask(self, pid: int, request: str, give_up: threading.Event) -> object:
+        """Have it start a reporting copy, as for `snapshot_of`."""
+        return self._ask(request)
+
+    def can_go_inside(self, pid: int) -> bool:
+        """Whether it may take a snapshot of itself, now that no copy could."""
+        return False
+
+    def take_inside(self, pid: int, give_up: threading.Event) -> bytes:
+        raise NotImplementedError
+
+
+@dataclass(eq=False)
+class Job:
+    """A snapshot, taken in a thread. `time` and `level` are of when the process took the job."""
+
+    is_last: bool
+    level: int
+    # It is called in that thread, once the process has taken the request.
+    on_taken: Callable[[], object] = lambda: None
+    time: float | None = None
+    was_rising: bool = False
+    is_inside: bool = False
+    is_done: bool = False
+    snapshot: RemoteSnapshot | None = None
+    holders: tuple[Growth, ...] = ()
+    failure: str | None = None
+    cancel: threading.Event = field(default_factory=threading.Event)
+    # Set when the process has ended too, which its copy outlives.
+    give_up: threading.Event = field(default_factory=threading.Event)
+
+    def stop(self) -> None:
+        self.cancel.set()
+        self.give_up.set()
+
+
+class Follower:
+    """`best` is the finished job at the highest level, and `jobs` are those still under way."""
+
+    def __init__(
+        self, pid: int, access: Access, *, analyze: bool = False, package: str | None = None
+    ) -> None:
+        self.pid, self._access, self._analyze = pid, access, analyze
+        self.rises = Rises(pid, package=package)
+        self.is_alive, self.is_ending = True, False
+        self.jobs: list[Job] = []
+        self.best: Job | None = None
+        self.failure: str | None = None
+        self._started, self._spent = time.monotonic(), 0.0
+        self._highest = Job(is_last=False, level=self.rises.start_bytes)
+        self._imports, self._object_share = 0, 0.1
+        self._was_inside, self._failed_level, self._retries = False, 0, 0
+
+    def poll(self) -> list[Job]:
+        """The jobs that have brought a snapshot since the last call."""
+        is_inside = any(job.is_inside and not job.is_done for job in self.jobs)
+        if self._was_inside and not is_inside:
+            self.rises.skip()
+        self._was_inside = is_inside
+        if self.is_alive and not is_inside and not self.rises.poll():
+            self.end()
+        done = [job for job in self.jobs if job.is_done]
+        for job in done:
+            self.jobs.remove(job)
+            self._take_in(job)
+        return [job for job in done if job.snapshot]
+
+    def end(self) -> None:
+        self.is_alive = False
+        self.rises.close()
+        for job in self.jobs:
+            job.give_up.set()
+
+    @property
+    def is_asked(self) -> bool:
+        """Whether a request is still waiting for it."""
+        return any(job.time is None for job in self.jobs)
+
+    @property
+    def gain(self) -> int:
+        """How far it is above its highest snapshot, apart from imports."""
+        imports = self.rises.by_line[IMPORTS] - self._imports
+        return self.rises.rss_bytes - self._highest.level - imports
+
+    def wants_snapshot(self, *, is_urgent: bool = False) -> bool:
+        """Whether one now would tell more about the peak, and the program can afford it."""
+        rises, now, last = self.rises, time.monotonic(), self._highest
+        if rises.rss_bytes < _NEAR_THE_PEAK * rises.peak_bytes:
+            return False
+        is_settled = self.is_ending or now - rises.peak_time > _SETTLED_SECONDS
+        # One from the midst of a rise may lack the name that the new object was about to get.
+        is_retake = is_settled and last.was_rising and rises.rss_bytes > last.level - _SMALLEST_GAIN
+        ratio = _ONCE_SETTLED if is_settled or is_urgent else _WHILE_RISING
+        if not is_retake and self.gain < max(_SMALLEST_GAIN, (ratio - 1) * last.level):
+            return False
+        if rises.is_importing and self.gain < rises.unplaced_bytes + _SMALLEST_GAIN:
+            # Until a reading tells otherwise, the imports go on. But they are never this sudden.
+            return self.gain > last.level and is_settled
+        allowance = _FREE_SECONDS + _SHARE_OF_THE_TIME * (now - self._started)
+        is_overdue = rises.rss_bytes > _OVERDUE * last.level
+        return is_urgent or is_overdue or self.is_ending or self._spent + self._cost() < allowance
+
+    def _cost(self) -> float:
+        each = _SECONDS_A_BYTE + self._object_share * _SECONDS_AN_OBJECT_BYTE
+        return _PAUSE_SECONDS + each * self.rises.rss_bytes
+
+    def start_snapshot(
+        self, *, is_last: bool = False, on_taken: Callable[[], object] = lambda: None
+    ) -> Job:
+        job = Job(is_last=is_last, level=self.rises.rss_bytes, on_taken=on_taken)
+        self._spent += self._cost()
+        self._note_level(job)
+        self.jobs.append(job)
+        threading.Thread(target=self._work, args=(job,), daemon=True).start()
+        return job
+
+    def _note_level(self, job: Job) -> None:
+        if job.level > self._highest.level - _SMALLEST_GAIN:
+            self._highest, self._imports = job, self.rises.by_line[IMPORTS]
+
+    def _work(self, job: Job) -> None:
+        def note_taken() -> None:
+            job.time, job.level = time.monotonic(), self.rises.rss_bytes
+            job.was_rising = job.time - self.rises.peak_time < _SETTLED_SECONDS
+            self._note_level(job)
+
+        def ask(request: str) -> object:
+            delivery = self._access.ask(self.pid, request, job.give_up)
+            note_taken()
+            job.on_taken()
+            return delivery
+
+        try:
+            try:
+                job.snapshot = snapshot_of(self.pid, ask, analyze=self._analyze, cancel=job.cancel)
+            except NoSnapshot:
+                if not self._access.can_go_inside(self.pid):
+                    raise
+                note_taken()
+                job.is_inside = True
+                job.snapshot = RemoteSnapshot.loads(
+                    self._access.take_inside(self.pid, job.give_up), self.pid
+                )
+            rows = (row for row in job.snapshot.holders() if not row.path.startswith(IMPORTED_CODE))
+            job.holders = tuple(rows)[:_MOST_HOLDERS]
+        except Exception as error:
+            is_foreseen = isinstance(error, NoSnapshot)
+            job.snapshot, job.failure = None, str(error) if is_foreseen else repr(error)
+        finally:
+            job.is_done = True
+
+    def _take_in(self, job: Job) -> None:
+        if job.snapshot is None:
+            if not job.give_up.is_set() or (job.time and not job.cancel.is_set()):
+                self.failure, self._failed_level = job.failure, job.level
+                if job.time and self._retries < _MOST_RETRIES:  # as in the midst of an import
+                    self._retries += 1
+                    job.was_rising = True
+            return
+        if job.level >= self._failed_level:
+            self.failure = None
+        report = job.snapshot.report
+        assert report.process
+        if not job.is_inside:  # or else that counts memdig's own imports
+            job.level = report.process.rss_bytes
+        code = sum(n.retained_bytes for n in report.root.children if n.path == IMPORTED_CODE)
+        self._object_share = min((report.total_bytes - report.array_bytes - code) / job.level, 1)
+        if self.best is None or _is_better(job, self.best):
+            self.best = job
+
+    def peak(self, origin: float) -> Peak:
+        """`origin` is the time that seconds count from."""
+        rises, best = self.rises, self.best
+        place = rises.peak_place
+        # A snapshot reads the size more finely than the mark does.
+        size = max(rises.peak_bytes, best.level if best else 0)
+        return Peak(
+            rss_bytes=size,
+            seconds=max(rises.peak_time - origin, 0),
+            exact=rises.exact,
+            line=place and place.line,
+            function=place.frame.function if place and place.frame else None,
+            source=place and place.source,
+            inside="an import" if place and place.is_import else place and place.inside,
+            rises=largest_first(rises.by_line),
+            holders=best.holders if best else (),
+            holders_rss_bytes=best.level if best else None,
+            holders_seconds=max((best.time or origin) - origin, 0) if best else None,
+        )
+
+
+def _is_better(job: Job, other: Job) -> bool:
+    """The higher one. An allocator may keep what was freed, so of like ones the fuller."""
+    if abs(job.level - other.level) > max(_SMALLEST_GAIN, (_ONCE_SETTLED - 1) * other.level):
+        return job.level > other.level
+    held, others = (sum(row.delta_bytes for row in each.holders) for each in (job, other))
+    if abs(held - others) > _SMALLEST_GAIN / 3:
+        return held > others
+    return (job.time or 0) > (other.time or 0)
