@@ -26,12 +26,12 @@ def scan(
     Nothing that a pickle or a checkpoint names is imported or run.
 
     Args:
-        source: The path of an HDF5, .npy, .npz, pickle, joblib, torch or safetensors file, or of a
-            model's folder; `"shm:NAME"` or `"shm:"`; `"ngpu:FILE"`; or `"pid:1234"`, for a
-            snapshot of a running process.
+        source: The path of an HDF5, .npy, .npz, Parquet, pickle, joblib, torch, safetensors, ONNX,
+            GGUF or .keras file, of a Zarr store, or of a folder with a model or Parquet files;
+            `"shm:NAME"` or `"shm:"`; `"ngpu:FILE"`; or `"pid:1234"`, for a running process.
         analyze: Also read the arrays' data, for statistics and more findings.
         sample: Also count the values of 1-D arrays that have few distinct ones.
-        attrs: Add HDF5's attributes and safetensors' metadata.
+        attrs: Add attributes and files' metadata.
         exclude: Patterns of paths to leave out.
 
     Example:

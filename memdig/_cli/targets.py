@@ -18,8 +18,9 @@ TARGETS_HELP = """\
 targets:
   package.module:name, script.py:name    an object; 'name()' calls it first
   report.json                            a saved report, or a baseline
-  data.h5, data.npy, data.npz            stored arrays
+  data.h5, .npy, .npz, .parquet, .zarr   stored arrays and tables
   model.pt, model.safetensors, FOLDER    a model, of which nothing is loaded or run
+  model.onnx, .gguf, .keras, .pt2        the same
   model.pkl, model.joblib                the same; with --trust, the loaded object
   pid:1234                               a running process
   shm:NAME, shm:                         shared memory
