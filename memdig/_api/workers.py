@@ -29,7 +29,7 @@ def copy_on_write(parent: RemoteSnapshot, workers: Iterable[int]) -> list[Findin
         sizes = [sum(_copied_bytes(pid, each) for each in footprints) for pid in workers]
         if sizes := [size for size in sizes if size >= max(_SMALLEST, _SMALLEST_SHARE * whole)]:
             message = (
-                f"is about {format_size(whole)} of Python objects, and {_who_copied(sizes)}: "
+                f"{_who_copied(sizes)} of these {format_size(whole)} of Python objects, since "
                 "reading an object writes its reference count, and so copies its page. Keep the "
                 "data in a numpy array or an Arrow table, which forked workers go on sharing."
             )
@@ -51,9 +51,9 @@ def _copied_bytes(pid: int, footprint: Footprint) -> int:
 def _who_copied(sizes: list[int]) -> str:
     low, high = format_size(min(sizes)), format_size(max(sizes))
     if len(sizes) == 1:
-        return f"a worker has copied {high} of them"
+        return f"A worker has copied about {high}"
     amount = high if min(sizes) >= (1 - _ALIKE) * max(sizes) else f"{low} to {high}"
-    return f"{len(sizes)} workers have copied {amount} each"
+    return f"{len(sizes)} workers have each copied about {amount}"
 
 
 def worker_copies(workers: Sequence[RemoteSnapshot]) -> list[Finding]:
@@ -70,8 +70,8 @@ def worker_copies(workers: Sequence[RemoteSnapshot]) -> list[Finding]:
         count = sum(abs(size - usual) <= _ALIKE * usual for size in sizes)
         if usual >= 2 * _SMALLEST and count >= max(2, len(workers) / 2):
             message = (
-                f"takes about {format_size(usual)} in each of {count} workers, which have loaded "
-                "it for themselves. If it is the same in all, load it once before they are forked "
+                f"Each of {count} workers has loaded this for itself, about {format_size(usual)}. "
+                "If it is the same in all of them, load it once before they are forked "
                 "(gunicorn --preload), or share it: with np.load(mmap_mode='r'), "
                 "multiprocessing.shared_memory or a tensor's share_memory_()."
             )

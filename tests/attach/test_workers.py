@@ -110,7 +110,7 @@ def test_copy_on_write_names_what_the_workers_read_and_nothing_else():
         assert sum(map(private_bytes, workers)) - before == pytest.approx(copied, abs=MIB)
     assert (finding.code, finding.path) == ("copy-on-write", "__main__.dataset.records")
     assert finding.saving_bytes == pytest.approx(copied, rel=0.1)
-    assert "2 workers have copied" in finding.message
+    assert "2 workers have each copied" in finding.message
 
 
 def test_worker_copies_names_what_each_loaded_and_not_what_they_inherited():
