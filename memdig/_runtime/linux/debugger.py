@@ -44,11 +44,12 @@ _LAUNCH = bytes.fromhex(
 )
 _SOURCE_AT = 256
 
-# Starting a thread calls malloc, which must not happen in a thread that was stopped inside it.
-# So the main thread does it at once only if it is outside the allocator's libraries, or was blocked
-# in a system call (which then gives EINTR or a code for a restart), but not on one of their own
-# locks (a futex with any operation but FUTEX_WAIT_BITSET). Otherwise it is busy, and does it
-# before its next bytecode.
+# Starting a thread calls malloc, which must not happen in a thread that was stopped inside it. So
+# the main thread does it at once in two cases. One is that it was blocked in a system call, which
+# then gives EINTR or a code for a restart, and not on one of the C library's own locks, which is a
+# futex with any operation but FUTEX_WAIT_BITSET. The other is that it is outside the allocator's
+# libraries, or gets out in a few steps with no system call. Otherwise it is busy, and is left to
+# start the thread before its next bytecode.
 _SCRIPT = """\
 set language c
 set sysroot /nonexistent
@@ -60,8 +61,17 @@ attach {pid}
 # gdb before 14 cannot restore the registers of some processors. Fail before any call, if so.
 set $mxcsr = $mxcsr ^ 1
 set $mxcsr = $mxcsr ^ 1
-set $is_blocked = $orig_rax >= 0 && ($rax == -4 || $rax == -512 || $rax == -514 || $rax == -516)
-set $is_safe = $is_blocked ? $orig_rax != 202 || ($rsi & 127) == 9 : !({is_inside})
+if $orig_rax >= 0 && ($rax == -4 || $rax <= -512 && $rax >= -516)
+  set $is_safe = $rax != -513 && ($orig_rax != 202 || ($rsi & 127) == 9)
+else
+  set scheduler-locking on
+  set $steps = 0
+  while ({is_inside}) && *(unsigned short *) $pc != 0x050f && $steps++ < 500
+    stepi
+  end
+  set scheduler-locking off
+  set $is_safe = !({is_inside})
+end
 set $code = ((long (*)(long, long, int, int, int, long)) {mmap})(0, {length}, 7, 34, -1, 0)
 if $code < 0
   echo memdig: refused\\n
