@@ -90,14 +90,16 @@ def snapshot_of(
     time_limit: float | None = None,
     room: int | None = None,
     cancel: threading.Event | None = None,
+    without: Iterable[int] = (),
 ) -> RemoteSnapshot:
     """`ask(request)` must have the process call `reporting.start`, and may be called again.
 
-    The copy is killed once it takes `room` bytes, or when `cancel` is set.
+    The copy is killed once it takes `room` bytes, or when `cancel` is set. `without` has children
+    that are memdig's own.
     """
     if time_limit is None:
         time_limit = _SECONDS + round(_SECONDS_PER_BYTE * (processes.resident_bytes(pid) or 0))
-    parent, (children, together) = processes.parent_of(pid), read_family(pid, copies())
+    parent, (children, together) = processes.parent_of(pid), read_family(pid, {*without, *copies()})
     errand = rendezvous.Errand(
         pid=pid,
         ask=ask,

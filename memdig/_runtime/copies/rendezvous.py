@@ -4,11 +4,10 @@ The copy connects to a Unix socket that only the process's own user can use, and
 as soon as it has. Closing the connection kills the copy, so none outlives whoever asked for it.
 """
 
+import _socket  # gevent replaces `socket`, and would run the program's code while memdig waits
 import enum
 import math
 import os
-import select
-import socket
 import struct
 import sys
 import threading
@@ -16,14 +15,19 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from ..linux import limits, processes
+from ..thread_traps import let_others_run
 from . import guards, reporting
+
+T = TypeVar("T")
 
 # What importing numpy and memdig takes, before any walk.
 _SMALLEST_COPY = 40 * 1024 * 1024
-_LARGEST_ANSWER = 1 << 30
+_LARGEST_ANSWER, _PIECE = 1 << 30, 1 << 16
 _POLL_SECONDS = 0.005
 _ARRIVAL_SECONDS, _QUEUE_SECONDS = 30.0, 2.0
 # For the copy of a process that has ended to arrive, and for a killed copy to go.
@@ -64,7 +68,7 @@ class Errand:
 
     def answer(self) -> bytearray:
         for _ in range(_MOST_TRIES):
-            if reason := guards.refusal(_SMALLEST_COPY):
+            if reason := guards.refusal(_SMALLEST_COPY, pid=self.pid):
                 raise NoAnswer(reason)
             if self.room is not None and self.room < _SMALLEST_COPY:
                 raise NoAnswer(guards.NO_ROOM)
@@ -75,45 +79,57 @@ class Errand:
                 return answer[1:]
         raise NoAnswer("one of its threads held a lock, or was importing numpy, at every try")
 
-    def _connection(self) -> socket.socket:
+    def _connection(self) -> _socket.socket:
         # For a process with this interpreter, memdig is where it is here. The first entry is the
         # current folder or the script's, which may have any names in it.
         path = [*filter(os.path.isabs, sys.path[1:]), str(Path(__file__).absolute().parents[3])]
         interpreter = f"{sys.prefix} {sys.hexversion}"
-        with processes.PrivateFolder(self.pid) as folder, socket.socket(socket.AF_UNIX) as listener:
+        with (
+            processes.PrivateFolder(self.pid) as folder,
+            closing(_socket.socket(_socket.AF_UNIX)) as listener,
+        ):
             listener.bind(folder.ours("socket"))
             folder.hand_over("socket")
             listener.listen()
+            listener.settimeout(_POLL_SECONDS)
             job = [folder.theirs("socket"), interpreter, self.settings, *path]
-            self._deliver(os.fsencode("\0".join(job)).hex(), listener)
-            return listener.accept()[0]
+            channel = _socket.socket(
+                fileno=self._deliver(os.fsencode("\0".join(job)).hex(), listener)
+            )
+            channel.settimeout(_POLL_SECONDS)
+            return channel
 
-    def _deliver(self, request: str, listener: socket.socket) -> None:
-        deadline, next_try = time.monotonic() + _ARRIVAL_SECONDS, 0.0
-        while not self._is_readable(listener):
-            now = time.monotonic()
-            if next_try and not processes.is_running(self.pid):
-                if not self._is_readable(listener, _LAST_CALL_SECONDS):
-                    raise NoAnswer("it has ended")
-            elif now > deadline:
-                raise NoAnswer(
-                    f"it ran no Python code for {_ARRIVAL_SECONDS:.0f} s, so it is stopped or in "
-                    "one long call; try again later"
-                )
-            elif now >= next_try:
+    def _deliver(self, request: str, listener: _socket.socket) -> int:
+        """The descriptor of the copy's connection."""
+        last_alive = next_try = time.monotonic()
+        deadline = last_alive + _ARRIVAL_SECONDS
+        while (now := time.monotonic()) < deadline:
+            if now >= next_try:
                 is_queued = self.ask(request) is Delivery.QUEUED
-                deadline += time.monotonic() - now
-                next_try = time.monotonic() + _QUEUE_SECONDS if is_queued else math.inf
+                last_alive = time.monotonic()
+                deadline += last_alive - now
+                next_try = last_alive + _QUEUE_SECONDS if is_queued else math.inf
+            if accepted := self._soon(listener._accept):  # type: ignore[attr-defined]
+                return int(accepted[0])
+            if processes.is_running(self.pid):
+                last_alive = now
+            elif now > last_alive + _LAST_CALL_SECONDS:
+                raise NoAnswer("it has ended")
+        raise NoAnswer(
+            f"it ran no Python code for {_ARRIVAL_SECONDS:.0f} s, so it is stopped or in one long "
+            "call; try again later"
+        )
 
-    def _is_readable(self, channel: socket.socket, seconds: float = _POLL_SECONDS) -> bool:
+    def _soon(self, wait: Callable[[], T]) -> T | None:
+        """The result of a socket's call, or None if it has none yet."""
         if self.cancel and self.cancel.is_set():
             raise NoAnswer("it was no longer needed")
-        events = select.poll()
-        events.register(channel, select.POLLIN)
-        return bool(events.poll(seconds * 1000))
+        with suppress(TimeoutError):
+            return wait()
+        return None
 
-    def _answer_on(self, channel: socket.socket) -> bytearray:
-        credentials = channel.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+    def _answer_on(self, channel: _socket.socket) -> bytearray:
+        credentials = channel.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, _CREDENTIALS.size)
         copy = _CREDENTIALS.unpack(credentials)[0]
         if copy == self.pid:  # it could make no copy, and says why
             return self._receive(channel, copy)
@@ -121,21 +137,21 @@ class Errand:
         try:
             return self._receive(channel, copy)
         finally:
-            channel.shutdown(socket.SHUT_RDWR)
+            channel.shutdown(_socket.SHUT_RDWR)
             # Until it has gone it shares the program's pages, which would distort their count.
             deadline = time.monotonic() + _LAST_CALL_SECONDS
             while processes.is_running(copy) and time.monotonic() < deadline:
-                time.sleep(_POLL_SECONDS)
+                let_others_run(_POLL_SECONDS)
             with suppress(ChildProcessError):  # it is our child only if we adopt orphans
-                os.waitpid(copy, os.WNOHANG)
+                sys.modules["posix"].waitpid(copy, os.WNOHANG)
             alive.discard(copy)
 
-    def _receive(self, channel: socket.socket, copy: int) -> bytearray:
+    def _receive(self, channel: _socket.socket, copy: int) -> bytearray:
         groups, deadline = limits.cgroups(self.pid), time.monotonic() + self.time_limit
         answer, mark, marked_at, next_measure = bytearray(), None, 0.0, 0.0
         while (now := time.monotonic()) < deadline:
-            if self._is_readable(channel):
-                if not (piece := channel.recv(1 << 20)):
+            if (piece := self._soon(partial(channel.recv, _PIECE))) is not None:
+                if not piece:
                     return answer
                 answer += piece
                 if len(answer) > _LARGEST_ANSWER:

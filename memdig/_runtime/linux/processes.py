@@ -6,7 +6,6 @@ A process may end or change its user at any moment, so what cannot be read is No
 import mmap
 import os
 import re
-import shutil
 import sys
 import tempfile
 from collections import defaultdict
@@ -189,5 +188,8 @@ class PrivateFolder:
         return self
 
     def __exit__(self, *error: object) -> None:
-        shutil.rmtree(self._path, ignore_errors=True)
-        os.close(self._parent)
+        with suppress(OSError):
+            for name in os.listdir(self._path):
+                os.unlink(self.ours(name))
+            os.rmdir(self._path)
+        os.closerange(self._parent, self._parent + 1)  # gevent's `os.close` would put it off
