@@ -8,6 +8,7 @@ import subprocess
 import sys
 import textwrap
 import time
+from pathlib import Path
 
 from memdig._api import remote
 from memdig._runtime.copies import reporting
@@ -89,15 +90,25 @@ OCCUPATIONS = {
     "malloc": "assert len(b''.join([bytes(n) for n in range(600, 90_000, 999)])) == 4054995",
     "memcpy": "held[:] = spare",
     "without the GIL": "assert hashlib.pbkdf2_hmac('sha1', b'a', b'b', 2**31 - 1)",
+    "children": "assert subprocess.run(['sh', '-c', 'exit 3']).returncode == 3",
+    "threads": "assert sum(in_new_threads(abs, range(9))) == 36",
+    "signals": "signal.setitimer(signal.ITIMER_REAL, 0.001); time.sleep(0.002)",
 }
 
 _OCCUPIED = """
-    import asyncio, hashlib, os, sys, threading, time
+    import asyncio, hashlib, os, signal, subprocess, sys, threading, time
+    from concurrent.futures import ThreadPoolExecutor
+    signal.signal(signal.SIGALRM, lambda *_: None)
+
+    def in_new_threads(*work):
+        with ThreadPoolExecutor(2) as pool:
+            return list(pool.map(*work))
+
     held, spare = bytearray(b"x") * 20_000_000, bytearray(20_000_000)
 
     def state():
         assert threading.main_thread().is_alive()
-        return sorted(sys.modules), sorted(globals()), os.listdir("/proc/self/task")
+        return sorted(sys.modules), sorted(globals())
 
     threading.Thread(target=serve, daemon=True).start()
     while True:
@@ -106,5 +117,18 @@ _OCCUPIED = """
 
 
 def occupied(occupation, **options):
-    """Its `state()` is what attaching must leave as it was."""
     return Running(_OCCUPIED.format(OCCUPATIONS[occupation]), **options)
+
+
+@contextlib.contextmanager
+def left_as_it_was(program):
+    """An occupied program must go on, with no further module, variable, thread or code."""
+
+    def is_clean():
+        listing = Path(f"/proc/{program.pid}/maps").read_text()
+        return len(os.listdir(f"/proc/{program.pid}/task")) == 2 and " rwxp " not in listing
+
+    before = program("state()")
+    yield
+    wait_until(is_clean)
+    assert program("state()") == before

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from running import OCCUPATIONS, Running, occupied, wait_until
+from running import OCCUPATIONS, Running, left_as_it_was, occupied, wait_until
 
 import memdig
 from memdig._api import attach
@@ -31,11 +31,9 @@ def reason(report):
 
 @pytest.mark.parametrize("occupation", OCCUPATIONS)
 def test_a_process_answers_whatever_it_is_doing_and_goes_on_as_it_was(occupation):
-    with occupied(occupation) as program:
-        before = program("state()")
+    with occupied(occupation) as program, left_as_it_was(program):
         report = memdig.scan(f"pid:{program.pid}")
         assert report.complete, report
-        wait_until(lambda: program("state()") == before)
     assert held(report, "__main__") > 20_000_000
 
 
@@ -141,15 +139,13 @@ def test_a_thread_s_id_leads_to_its_process():
 
 
 def test_killing_memdig_in_the_middle_leaves_the_process_working():
-    with occupied("sleep") as program:
-        before = program("state()")
+    with occupied("sleep") as program, left_as_it_was(program):
         command = [sys.executable, "-m", "memdig", "show", f"pid:{program.pid}"]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL, start_new_session=True) as looker:
             wait_until(lambda: processes.descendants(looker.pid) or looker.poll() is not None)
             debuggers = processes.descendants(looker.pid)
             os.killpg(looker.pid, signal.SIGKILL)
         wait_until(lambda: not any(map(processes.is_running, debuggers)))
-        wait_until(lambda: program("state()") == before)
 
 
 def test_the_way_back_is_closed_to_other_users():
