@@ -3,6 +3,7 @@
 import gc
 import operator
 import sys
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from itertools import chain, compress, repeat, starmap
@@ -10,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime.cpython.interpreter import at_once
 from ..._runtime.memory import addresses_of as addresses_of
 from ..._runtime.memory import reference_counts as reference_counts
 from ..._runtime.memory import type_addresses
@@ -33,7 +33,7 @@ def tracked_objects() -> list[Any]:
         partial(others.extend, compress(everything, is_other)),
         everything.clear,
     )
-    at_once(map(operator.call, steps))
+    deque(map(operator.call, steps), 0)  # one call into C, so no other thread runs in between
     found = pick(others, where(addresses_of(others) != id(others)))
     others.clear()  # it holds itself
     return found
