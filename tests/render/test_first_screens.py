@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
+from report_samples import named_arrays
 
 import memdig
 from memdig._cli import main
@@ -88,3 +89,27 @@ def test_like_columns_share_a_row_for_each_dtype(library):
         assert flags.startswith("['frame'][*] ×6 ") and "int8" in flags
         assert single.startswith("['frame']['id'] ")
     assert "['frame']['city_k']" in report.table()
+
+
+def test_an_optimisers_largest_state_names_its_parameter_in_the_tree():
+    torch = pytest.importorskip("torch")
+    model = torch.nn.Linear(300, 300)
+    optimizer = torch.optim.Adam(model.parameters())
+    model(torch.ones(300)).sum().backward()
+    optimizer.step()
+    report = memdig.dig({"model": model, "optimizer": optimizer})
+    for text in (repr(report), report.tree()):
+        line = next(line for line in text.splitlines() if "<value 0>" in line)
+        assert line.endswith("for ['model'].weight")
+
+
+def test_advice_does_not_crowd_out_that_a_model_has_no_memory_yet():
+    advice = [
+        memdig.Finding(code="downcast", path=f".a{at}", message="Less.", saving_bytes=9)
+        for at in range(12)
+    ]
+    meta = memdig.Finding(code="meta-device", path=".model", message="It would take more.")
+    report = named_arrays([".a"], [*advice, meta])
+    for text in (repr(report), report.tree(), report.to_markdown(), report._repr_html_()):
+        assert meta.message in text
+    assert meta.message in report.to_html().partition("<details>")[0]

@@ -278,6 +278,19 @@ def test_a_model_beside_its_optimiser_has_one_box(view, training):
     assert box(page, "['model']").locator("span").last.inner_text() in line
 
 
+def test_an_optimisers_rows_and_boxes_name_their_parameter(view, training):
+    report, named = training[0], "for ['model'].transformer['h'][2]['attn'].weight"
+    for shown in (memdig.diff(named_arrays([]), report), report):
+        page = view(shown.to_html())
+        page.fill("#search", "value h.2.attn.weight")
+        assert column(page)[0] == "['optimizer'].state<value 9>['exp_avg']"
+        assert named in page.locator("#table tbody tr").first.inner_text()
+    box(page, "<value *> ×49").click()
+    assert box(page, "['optimizer'].state<value 0> for ['model'].lm_head.weight").count() == 1
+    for text in (report.table(), report.to_markdown(top=None)):
+        assert named.removeprefix("for ") in next(t for t in text.splitlines() if "<value 9>" in t)
+
+
 @pytest.mark.parametrize(
     ("typed", "found"),
     [

@@ -47,7 +47,10 @@ function memberBoxes(fold, table) {
   const boxes = Array.from(members, ([path, inside]) => {
     const [value, size] = [sum(inside, (box) => box.value), sum(inside, (box) => box.size)];
     const children = inside.sort((a, b) => b.size - a.size);
-    return madeBox(path, value, size, { path, ...(inside[1] ? { children } : { rows: inside[0].rows }) });
+    const { rows } = inside[0];
+    const { parameter } = table.describe(rows[0]);
+    const name = parameter ? `${path} for ${parameter}` : path;
+    return madeBox(name, value, size, inside.length > 1 ? { path, children } : { path, rows });
   }).sort((a, b) => b.size - a.size);
   const left = fold.size - sum(boxes, (box) => box.size);
   const shown = withRest(boxes, boxes.slice(0, MOST_MEMBERS));

@@ -9,21 +9,24 @@ from typing import Any
 
 from ..._model.diff_records import Change, Comparison
 from ..._model.nodes import all_nodes, omitted_with, own_bytes
-from ..._model.records import Node
+from ..._model.records import Measurement, Node
 from ..._model.units import format_size
 from ..views.change_rows import ChangeFolds, ChangeRow
 from ..views.folding import Group
 from ..views.homes import Home, Region
 from ..views.labels import node_type, printable, show_path, signed_size, with_count
-from ..views.trees import ITSELF, node_note
+from ..views.trees import ITSELF, node_note, parameter_notes
 
 Box = dict[str, Any]
 
 _MOST_CHILDREN = 200
 
 
-def retained_chart(root: Node, rows: Mapping[Home, list[int]], *, si: bool) -> Box:
-    """`rows` has the numbers of the table's rows, by where their bytes are in the tree."""
+def retained_chart(
+    report: Measurement, root: Node, rows: Mapping[Home, list[int]], *, si: bool
+) -> Box:
+    """`root` is the shown tree, and `rows` has the numbers of the table's rows in its nodes."""
+    parameters = parameter_notes(report)
 
     def box(name: str, full_name: str, size: int, tone: str, *facts: str) -> Box:
         label, share = format_size(size, si=si), f"{size / (root.retained_bytes or 1):.1%}"
@@ -55,6 +58,8 @@ def retained_chart(root: Node, rows: Mapping[Home, list[int]], *, si: bool) -> B
         tone = "shared" if node.shared_by else "arrays" if node.array_bytes * 2 > size else "other"
         name = with_count(_name(node.path, parent) if node.path else kind or "Total", node.count)
         full_name = with_count(show_path(node.path), node.count)
+        if (note := parameters.get(node.path)) and parent not in parameters:
+            name, full_name = f"{name} {note}", f"{full_name} {note}"
         place = {"path": show_path(node.path), "count": node.count, "rows": own_rows}
         return (
             box(name, full_name, size, tone, kind, node_note(node)) | place | {"children": children}

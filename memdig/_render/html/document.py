@@ -45,7 +45,12 @@ def report_page(report: Measurement, *, title: str, si: bool, extra: str = "") -
     table, rows = report_table(report, root, si=si)
     return _page(
         title,
-        {"isDiff": False, "si": si, "chart": retained_chart(root, rows, si=si), "table": table},
+        {
+            "isDiff": False,
+            "si": si,
+            "chart": retained_chart(report, root, rows, si=si),
+            "table": table,
+        },
         sections=totals + extra + advice,
         chart_heading="Which part is big",
         legend=_legend(arrays="mostly arrays", other="mostly outside arrays", shared="shared"),

@@ -43,6 +43,7 @@ class _Entry(NamedTuple, Generic[R]):
     home: Hashable = None  # by which the chart finds it
     fold: R | None = None
     other_paths: Sequence[str] = ()
+    parameter: str | None = None  # of an optimiser's state
 
 
 def report_table(
@@ -55,7 +56,8 @@ def report_table(
     def single(row: Row, fold: Row | None = None) -> _Entry[Row]:
         (array,) = row.arrays
         others = [*array.aliases, *other_paths(array.path)]
-        return _Entry(row, _SINGLE, row.size, row.path, homes[array.path], fold, others)
+        home = homes[array.path]
+        return _Entry(row, _SINGLE, row.size, row.path, home, fold, others, array.belongs_to)
 
     entries: list[_Entry[Row]] = []
     for row in folded_arrays(report, arrays):
@@ -105,12 +107,15 @@ def diff_table(
     diff: Comparison, changes: Sequence[Change], *, si: bool
 ) -> tuple[dict[str, Any], dict[Change, list[int]]]:
     """The table, and the number of each change's row."""
-    aliases = {a.path: a.aliases for side in (diff.before, diff.after) for a in side.arrays}
+    arrays = {array.path: array for side in (diff.before, diff.after) for array in side.arrays}
 
     def single(row: ChangeRow, fold: ChangeRow | None = None) -> _Entry[ChangeRow]:
         (change,) = row.members
-        others = aliases.get(change.path, ())
-        return _Entry(row, _SINGLE, row.delta_bytes, change.path, change, fold, others)
+        array = arrays.get(change.path)
+        others, parameter = (array.aliases, array.belongs_to) if array else ((), None)
+        if parameter:
+            row = replace(row, note=f"for {show_path(parameter)}, {row.note}".removesuffix(", "))
+        return _Entry(row, _SINGLE, row.delta_bytes, change.path, change, fold, others, parameter)
 
     entries: list[_Entry[ChangeRow]] = []
     for row in folded_changes(diff, changes):
@@ -145,6 +150,7 @@ def _table(
         "values": [entry.value for entry in entries],
         "folds": [numbers.get(id(entry.fold), -1) for entry in entries],
         "paths": {at: path for at, path in enumerate(paths) if path != labels[at]},
+        "parameters": {at: show_path(e.parameter) for at, e in enumerate(entries) if e.parameter},
         "otherPaths": {
             at: list(dict.fromkeys(map(show_path, entry.other_paths)))
             for at, entry in enumerate(entries)

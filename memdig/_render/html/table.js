@@ -8,7 +8,7 @@ const [SINGLE, FOLD, OUTSIDE_ARRAYS] = [0, 1, 2];
 const dotted = (path) => path.replace(/\[(?:(\d+)|'([^']*)')\]/g, ".$1$2");
 
 // A row is a number. `folds` has the fold that it is a member of, or -1.
-function setUpTable({ columns, kinds, values, folds, paths, otherPaths }) {
+function setUpTable({ columns, kinds, values, folds, paths, otherPaths, parameters }) {
   const table = byId("table");
   const body = table.tBodies[0];
   const order = Array.from(kinds.keys());
@@ -49,7 +49,7 @@ function setUpTable({ columns, kinds, values, folds, paths, otherPaths }) {
     return rows.filter(
       (row) =>
         searched.some((column, at) => hits[at][column.rows[row]]) ||
-        [pathOf(row), ...(otherPaths[row] ?? [])].some(isHit),
+        [pathOf(row)].concat(otherPaths[row] ?? [], parameters[row] ?? []).some(isHit),
     );
   }
 
@@ -150,6 +150,11 @@ function setUpTable({ columns, kinds, values, folds, paths, otherPaths }) {
       zoomed = zoom || null;
       refresh();
     },
-    describe: (row) => ({ path: pathOf(row), value: values[row], isSingle: kinds[row] === SINGLE }),
+    describe: (row) => ({
+      path: pathOf(row),
+      value: values[row],
+      isSingle: kinds[row] === SINGLE,
+      parameter: parameters[row],
+    }),
   };
 }

@@ -160,6 +160,8 @@ def _range(every: list[Stats | None]) -> Stats | None:
 def _notes(arrays: Sequence[ArrayInfo], report: Measurement) -> Iterator[str]:
     """What is unusual about an array, or about all of several, in a few words."""
     first = arrays[0]
+    if first.belongs_to and all(array.belongs_to == first.belongs_to for array in arrays):
+        yield f"for {show_path(first.belongs_to)}"
     gradients = sum(array.held_bytes for array in arrays if is_gradient(array.path))
     if 0 < gradients < (held := sum(array.held_bytes for array in arrays)):
         yield f"{gradients / held:.0%} of it gradients"

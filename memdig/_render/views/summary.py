@@ -91,9 +91,12 @@ def next_step_lines(report: Measurement) -> list[str]:
 
 
 def shown_findings(findings: Sequence[Finding], top: int | None) -> list[Finding]:
-    """The `top` first findings. A doubt about the total is never crowded out by advice."""
+    """The `top` first findings. Advice never crowds out a warning about the total."""
     shown = list(findings[:top])
-    return shown if doubts(shown) else shown + doubts(findings)[:1]
+    for warnings in (doubts(findings), [f for f in findings if f.code == "meta-device"]):
+        if not any(finding in shown for finding in warnings):
+            shown += warnings[:1]
+    return shown
 
 
 def saving_clause(finding: Finding, *, si: bool) -> str:

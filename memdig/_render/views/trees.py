@@ -105,16 +105,27 @@ def _with_block_name(node: Node) -> Node:
     return replace(node, path=f"{frame}[*]{_BACKING}")
 
 
+def parameter_notes(report: Measurement) -> dict[str, str]:
+    """By the path of an optimiser's tensor, and of the dict that it is in: whose state it is."""
+    arrays = report.arrays if report.by_role.get("optimizer") else ()
+    return {
+        path: f"for {show_path(array.belongs_to)}"
+        for array in arrays
+        if array.belongs_to
+        for path in (array.path, "".join(split_steps(array.path)[:-1]))
+    }
+
+
 def outline(report: Measurement, *, depth: int | None, cutoff: float, top: int | None) -> Branch:
     """Choose what to show: `top` children a node, each at least `cutoff` of the total."""
-    smallest = cutoff * report.total_bytes
+    smallest, parameters = cutoff * report.total_bytes, parameter_notes(report)
 
     def grow(node: Node, level: int) -> Branch:
         return Branch(
             label=show_path(node.path),
             size=node.retained_bytes,
             count=node.count,
-            note=f"{node_type(node)}  {node_note(node)}".strip(),
+            note=f"{node_type(node)}  {parameters.get(node.path) or node_note(node)}".strip(),
             details=tuple(
                 shorten(printable(f"@{name} = {value!r}"), 160)
                 for name, value in (node.attrs or {}).items()
