@@ -27,6 +27,8 @@ from .views.report_rows import (
 )
 from .views.summary import (
     doubts_by_side,
+    has_parts,
+    has_peak,
     new_advice,
     saving_clause,
     shown_findings,
@@ -57,7 +59,9 @@ def prose(text: str) -> str:
 def _word(found: re.Match[str]) -> str:
     if found["code"]:
         return code(found["code"]) + found["end"]
-    return found[0] if _PLAIN_WORD.fullmatch(found[0]) else code(found[0])
+    if _PLAIN_WORD.fullmatch(found[0]):
+        return found[0]
+    return code(found[0].removesuffix(",")) + ("," if found[0].endswith(",") else "")
 
 
 def pipe_table(headers: Sequence[str], rows: Iterable[Sequence[str]], align: str) -> str:
@@ -67,19 +71,24 @@ def pipe_table(headers: Sequence[str], rows: Iterable[Sequence[str]], align: str
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def report_markdown(report: Measurement, *, top: int | None, si: bool, extra: str = "") -> str:
-    """The `top` largest parts, or for None every array. `extra` is Markdown, after the totals."""
+def report_markdown(report: Measurement, *, top: int | None, si: bool) -> str:
+    """The `top` largest parts, or for None every array."""
     rows = single_rows(report, top) if top is None else folded_rows(report, top)
-    blocks = [*_headline(summary_lines(report, si=si)), extra.rstrip()]
+    blocks = _headline(summary_lines(report, si=si))
     blocks += [_row_table(report, rows.shown, si), rest_line(rows, si=si)]
     arrays = [row.arrays[0] for row in rows.shown if len(row.arrays) == 1]
     notes = node_annotations(report)
     notes += [(array.path, text) for array in arrays for text in array_annotations(array)]
     if notes:
         blocks.append(_note_table(notes, None if top is None else _SHOWN_NOTES))
-    if report.findings:
-        blocks.append(_finding_list(report.findings, None if top is None else _SHOWN_FINDINGS, si))
-    return _document(blocks)
+    findings = _finding_list(report.findings, None if top is None else _SHOWN_FINDINGS, si)
+    if not has_peak(report):
+        return _document([*blocks, findings])
+    from .text.peak import peak_markdown
+
+    return _document(
+        [peak_markdown(report, si=si), findings, *(blocks if has_parts(report) else ())]
+    )
 
 
 def diff_markdown(diff: Comparison, listed: Sequence[Change], *, top: int | None, si: bool) -> str:

@@ -14,6 +14,8 @@ from ..views.labels import counted, show_path
 from ..views.report_rows import node_annotations
 from ..views.summary import (
     doubts_by_side,
+    has_parts,
+    has_peak,
     new_advice,
     next_step_lines,
     shown_findings,
@@ -23,40 +25,41 @@ from ..views.summary import (
 from ..views.trees import shown_tree
 from .chart import growth_chart, retained_chart
 from .elements import bullets, escaped, finding_html, section, static_table
+from .peak import peak_html
 from .rows import diff_table, report_table
 
-__all__ = ["diff_page", "report_page", "section", "static_table"]
+__all__ = ["diff_page", "report_page", "static_table"]
 
 _FIRST_FINDINGS = 3
 _MOST_FINDINGS = 200
 _SCRIPTS = ("basics.js", "table.js", "chart.js")
 
 
-def report_page(report: Measurement, *, title: str, si: bool, extra: str = "") -> str:
-    """`extra` is HTML, which goes after the totals."""
+def report_page(report: Measurement, *, title: str, si: bool) -> str:
+    findings = _findings(report.findings, si)
+    if has_peak(report) and not has_parts(report):
+        return _page(title, peak_html(report, si=si) + findings)
+    totals = _totals(summary_lines(report, si=si), report.exact)
+    if has_peak(report):
+        start = peak_html(report, si=si) + findings + section("In the snapshot", totals)
+    else:
+        start = totals + findings
+    start += "".join(f"<p>{escaped(line)}</p>" for line in next_step_lines(report))
     notes = [
         f"<code>{escaped(show_path(path))} {escaped(text)}</code>"
         for path, text in node_annotations(report)
     ]
-    totals = _totals(summary_lines(report, si=si), report.exact)
-    advice = _findings(report.findings, si)
-    advice += "".join(f"<p>{escaped(line)}</p>" for line in next_step_lines(report))
     root = shown_tree(report.root)
     table, rows = report_table(report, root, si=si)
-    return _page(
-        title,
-        {
-            "isDiff": False,
-            "si": si,
-            "chart": retained_chart(report, root, rows, si=si),
-            "table": table,
-        },
-        sections=totals + extra + advice,
+    chart = retained_chart(report, root, rows, si=si)
+    parts = _parts(
+        {"isDiff": False, "si": si, "chart": chart, "table": table},
         chart_heading="Which part is big",
         legend=_legend(arrays="mostly arrays", other="mostly outside arrays", shared="shared"),
         table_heading="Parts",
         notes=section("Links and group attributes", bullets(notes)) if notes else "",
     )
+    return _page(title, start + parts)
 
 
 def diff_page(
@@ -68,15 +71,14 @@ def diff_page(
     findings = _findings_section(bullets(items)) if items else ""
     table, rows = diff_table(diff, changes, si=si)
     chart = growth_chart(diff, changes, rows, si=si)
-    return _page(
-        title,
+    parts = _parts(
         {"isDiff": True, "si": si, "chart": chart, "table": table},
-        sections=preface + _totals(total_lines(diff, si=si), diff.exact) + findings,
         chart_heading="What changed, and by how much",
         legend=_legend(grew="grew", shrank="shrank"),
         table_heading="Changes",
         notes="",
     )
+    return _page(title, preface + _totals(total_lines(diff, si=si), diff.exact) + findings + parts)
 
 
 def _totals(lines: list[str], exact: bool) -> str:
@@ -105,16 +107,23 @@ def _legend(**meanings: str) -> str:
     return " ".join(f'<span><i class="{tone}"></i>{text}</span>' for tone, text in meanings.items())
 
 
-def _page(title: str, data: dict[str, Any], **html: str) -> str:
-    script = "\n".join(map(_read, _SCRIPTS))
+def _parts(data: dict[str, Any], **html: str) -> str:
+    """The chart and the table, with the script that draws them."""
+    # With "<" escaped, no name can end the script element.
+    text = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
+    return Template(_read("parts.html")).substitute(html, data=text, script=_script())
+
+
+def _script() -> str:
+    return "\n".join(map(_read, _SCRIPTS))
+
+
+def _page(title: str, sections: str) -> str:
     page = Template(_read("page.html")).substitute(
-        html,
         title=escaped(title),
         style=_read("page.css"),
-        script=script,
-        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        # With "<" escaped, no name can end the script element.
-        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+        sections=sections,
+        script_digest=base64.b64encode(hashlib.sha256(_script().encode()).digest()).decode(),
     )
     # ASCII survives any encoding that a shell or an editor saves it in.
     return page.encode("ascii", "xmlcharrefreplace").decode()

@@ -11,8 +11,16 @@ from ..._model.diff_records import Comparison
 from ..._model.records import Measurement
 from ..._model.units import format_size
 from ..text.findings import finding_lines
+from ..text.peak import peak_text
 from ..views.labels import shorten, signed_size, with_count
-from ..views.summary import change_summary, new_advice, next_step_lines, summary_lines
+from ..views.summary import (
+    change_summary,
+    has_parts,
+    has_peak,
+    new_advice,
+    next_step_lines,
+    summary_lines,
+)
 from ..views.trees import Branch, change_outline, outline
 
 _OPEN_SHARE = 0.2
@@ -52,9 +60,13 @@ def notebook_html(report: Measurement) -> str:
         share = f'<span class="memdig-share">{size / total:.0%}</span>'
         return _size(format_size(size)) + share + _bar(size / total, "")
 
-    root = outline(report, depth=8, cutoff=0.002, top=12)
-    findings = finding_lines(report.findings, top=5, si=False) + next_step_lines(report)
-    return _display(summary_lines(report, si=False), _branch(root, figures, total, 0), findings)
+    totals = summary_lines(report, si=False)
+    tree = _branch(outline(report, depth=8, cutoff=0.002, top=12), figures, total, 0)
+    findings = finding_lines(report.findings, top=5, si=False)
+    if not has_peak(report):
+        return _display(totals, tree, findings + next_step_lines(report))
+    start = [*peak_text(report, si=False).split("\n"), "", *findings]
+    return _display(start, _text(totals) + tree if has_parts(report) else "", [])
 
 
 def diff_notebook_html(diff: Comparison) -> str:

@@ -15,11 +15,11 @@ from ..views.report_rows import (
     rest_line,
     single_rows,
 )
-from ..views.summary import next_step_lines, summary_lines
+from ..views.summary import has_parts, has_peak, next_step_lines, summary_lines
 from .findings import finding_lines
 from .terminal import LINE_WIDTH, PROMPT_PATH_WIDTH, for_terminal, grid
 
-__all__ = ["finding_lines", "first_screen", "table"]
+__all__ = ["finding_lines", "first_screen", "table", "with_findings"]
 
 _SHOWN_TYPES = 4
 _SHOWN_FINDINGS = 5
@@ -40,13 +40,21 @@ def table(
     totals = summary_lines(report, si=si)
     if other_bytes_matter(report) and report.by_type and "disk" not in report.by_kind:
         totals.append(_type_line(report, si))
-    most_findings = None if top is None else _SHOWN_FINDINGS
-    blocks = [
-        _row_lines(report, rows, si, path_width),
-        _annotation_lines(report, top),
-        totals,
-        finding_lines(report.findings, top=most_findings, si=si),
-    ]
+    blocks = [_row_lines(report, rows, si, path_width), _annotation_lines(report, top), totals]
+    return with_findings(report, blocks, top=None if top is None else _SHOWN_FINDINGS, si=si)
+
+
+def with_findings(
+    report: Measurement, blocks: list[list[str]], *, top: int | None = _SHOWN_FINDINGS, si: bool
+) -> str:
+    """The whole text of a report, given the blocks of lines about its parts."""
+    findings = finding_lines(report.findings, top=top, si=si)
+    if has_peak(report):
+        from .peak import peak_text
+
+        blocks = [[peak_text(report, si=si)], findings, *(blocks if has_parts(report) else ())]
+    else:
+        blocks = [*blocks, findings]
     return for_terminal("\n\n".join("\n".join(lines) for lines in blocks if lines))
 
 

@@ -7,7 +7,7 @@ from ..._model.units import format_size
 from ..views.labels import shorten, with_count
 from ..views.summary import summary_lines
 from ..views.trees import Branch, outline
-from .findings import finding_lines
+from .table import with_findings
 from .terminal import for_terminal
 
 _LABEL_WIDTH = 64
@@ -20,10 +20,7 @@ def tree(
         return f"{format_size(size, si=si):>10}  {size / (report.total_bytes or 1):4.0%}"
 
     drawing = draw(outline(report, depth=depth, cutoff=cutoff, top=top), figures)
-    lines = [drawing, "", *summary_lines(report, si=si)]
-    if report.findings:
-        lines += ["", *finding_lines(report.findings, top=5, si=si)]
-    return for_terminal("\n".join(lines))
+    return with_findings(report, [[drawing], summary_lines(report, si=si)], si=si)
 
 
 def draw(root: Branch, figures: Callable[[int], str]) -> str:

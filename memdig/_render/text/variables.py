@@ -44,7 +44,8 @@ def variables_table(
 def _elsewhere_lines(snapshot: Measurement, variables: Set[str], module: str) -> list[str]:
     """The objects that no variable holds."""
     depth = len(split_steps(module)) + 1
-    total, rows = snapshot.total_bytes, []
+    total = snapshot.total_bytes
+    rows: list[tuple[int, str]] = []
     for node in sorted(_in_modules(snapshot.root), key=lambda node: -node.retained_bytes):
         if "".join(split_steps(node.path)[:depth]) in variables:
             total -= node.retained_bytes

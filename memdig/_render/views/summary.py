@@ -48,6 +48,16 @@ def _total_is_estimate(report: Measurement) -> bool:
     return any(not (is_on_disk(report) and doubt.path) for doubt in doubts(report.findings))
 
 
+def has_peak(report: Measurement) -> bool:
+    """Such a report starts with the peak, and has its findings next."""
+    return bool(report.process and report.process.peak)
+
+
+def has_parts(report: Measurement) -> bool:
+    """False for a run that ended before its first snapshot."""
+    return not (report.process and report.process.run and report.process.run.held is None)
+
+
 def is_on_disk(report: Measurement) -> bool:
     return set(report.by_kind) == {"disk"}
 
@@ -87,7 +97,8 @@ def next_step_lines(report: Measurement) -> list[str]:
     ]
     if not readable or any(array.stats for array in readable):
         return []
-    return ["To look for savings in the arrays' values, pass analyze=True."]
+    option = "--analyze" if report.process and report.process.run else "analyze=True"
+    return [f"To look for savings in the arrays' values, pass {option}."]
 
 
 def shown_findings(findings: Sequence[Finding], top: int | None) -> list[Finding]:
