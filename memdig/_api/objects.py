@@ -37,8 +37,8 @@ def dig(
             other paths reach is still counted.
         exclude_types: Classes whose instances are left out.
         exclude_objects: A list of objects to leave out.
-        native: Measure what C, C++ and Rust libraries keep behind their handles, by releasing
-            the handles in a sealed copy of this process. It needs Linux.
+        native: Also measure the handles of C, C++ and Rust libraries that have a formula, such as
+            xgboost's. Those that have none are measured anyway, in a sealed copy of this process.
 
     Example:
         >>> import memdig, numpy as np
@@ -62,7 +62,7 @@ def sizeof(obj: object, *, native: bool = False) -> int:
 
     Args:
         obj: Any object.
-        native: Measure what libraries keep behind their handles, as in `dig`.
+        native: Also measure the handles that have a formula, as in `dig`.
 
     Example:
         >>> import memdig, numpy as np

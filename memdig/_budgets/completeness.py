@@ -22,18 +22,15 @@ _SUGGESTED_PATHS = 3
 class Flags:
     """How the user writes each option, for the advice in a failure."""
 
-    native: str
     allow_all: str
     allow_at: Callable[[list[str]], str]
 
 
 IN_PYTHON = Flags(
-    native="native=True",
     allow_all="allow_incomplete=True",
     allow_at=lambda paths: f"allow_incomplete={paths}",
 )
 IN_A_SHELL = Flags(
-    native="--native",
     allow_all="--allow-incomplete",
     allow_at=lambda paths: " ".join(f"--allow-incomplete-at {shlex.quote(p)}" for p in paths),
 )
@@ -63,7 +60,7 @@ def judge_completeness(report: Measurement, allowed: Allowed, flags: Flags) -> l
         return []
     where = " outside the allowed paths" if patterns else ""
     sentences = [f"The report is incomplete{where}, so the true size may be larger."]
-    sentences.append(first_doubt(missing).replace(IN_PYTHON.native, flags.native))
+    sentences.append(first_doubt(missing))
     places = list(dict.fromkeys(map(_place, missing)))
     ways = flags.allow_all
     if len(places) <= _SUGGESTED_PATHS and all(places):

@@ -13,7 +13,7 @@ def renewal(diff: Comparison, to_renew: str) -> str:
     if diff.before.complete:
         cause = "A newer memdig can also count memory that an older one missed."
     else:
-        cause = "The baseline left out memory, which a newer memdig or a native probe may count."
+        cause = "The baseline left out memory, which a newer memdig or another system may count."
     return f"{cause} If this growth is meant, or comes from such an upgrade, {to_renew}."
 
 

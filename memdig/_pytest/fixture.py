@@ -39,7 +39,7 @@ class Footprint:
             name: The baseline's name, which belongs to the test module.
             max_growth: A percentage such as "5%", or a size such as "2 MB".
             allow_incomplete: True, or the path patterns under which memory may be unmeasured.
-            native: Measure what libraries keep behind their handles, as in `memdig.dig`.
+            native: Also measure the handles that have a formula, as in `memdig.dig`.
 
         Example:
             def test_model_size(footprint):

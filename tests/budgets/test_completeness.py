@@ -82,10 +82,10 @@ def test_growth_over_an_incomplete_baseline_says_how_to_upgrade(tmp_path, capsys
 
 
 SERVICE = """
-import sqlite3
-def connections(count):
-    return [sqlite3.connect(":memory:") for _ in range(count)]
-service = {"known": connections(10), "new": connections(1)}
+import ctypes
+def pointers(count):
+    return [ctypes.c_void_p(4096) for _ in range(count)]
+service = {"known": pointers(10), "new": pointers(1)}
 """
 
 
@@ -93,8 +93,8 @@ def test_a_live_handle_is_not_hidden_behind_its_like(tmp_path, capsys):
     exec(SERVICE, names := {})
     for subject in (names["service"], memdig.dig(names["service"])):
         assert_footprint(subject, "1 GB", allow_incomplete=["['known']", "['new'][0]"])
-        with pytest.raises(BudgetError, match=r"At \['new'\]\[0\]: .* native=True"):
+        with pytest.raises(BudgetError, match=r"At \['new'\]\[0\]: .* could not be measured"):
             assert_footprint(subject, "1 GB", allow_incomplete=["['known']"])
     (script := tmp_path / "service.py").write_text(SERVICE)
     assert main(["check", f"{script}:service", "--max", "1GB"]) == 1
-    assert "--native" in capsys.readouterr().out.splitlines()[1]
+    assert "--allow-incomplete" in capsys.readouterr().out.splitlines()[1]

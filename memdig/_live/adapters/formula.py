@@ -15,11 +15,13 @@ class Formula:
 
     `sizes(objects, counted)` gives the native bytes of each object of one class, or UNKNOWN.
     `counted` lasts for one walk, and is for noting what several handles can share. `holds` names
-    the attributes in which a wrapper class keeps its pointer.
+    the attributes in which a wrapper class keeps its pointer. One that `is_rough` can be far off,
+    so it is used only where the handle cannot be measured.
     """
 
     sizes: Sizer
     holds: tuple[str, ...] = ()
+    is_rough: bool = False
 
     def __call__(self, objects: list[Any], counted: set[Any]) -> Any:
         return self.sizes(objects, counted)

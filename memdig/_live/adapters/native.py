@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..._runtime.cpython import classes
-from ..._runtime.memory import OBJECT_HEADER, WORD, try_read, try_words
+from ..._runtime.memory import OBJECT_HEADER, WORD, try_object, try_read, try_words
 from ..._runtime.ndarrays import Array
 from .contents import Buffer
 
@@ -31,9 +31,9 @@ capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
 def held_ndarray(pointer: int, data_address: int) -> Array | None:
     """The ndarray at a pointer that a native object is known to own, if its data is as expected."""
     fields = try_words(pointer, _HEADER_WORDS + 1)
-    if fields is None or fields[-1] != data_address or fields[-2] not in classes.family(np.ndarray):
+    if fields is None or fields[-1] != data_address:
         return None
-    return ctypes.cast(pointer, ctypes.py_object).value  # type: ignore[no-any-return]
+    return try_object(pointer, classes.family(np.ndarray))  # type: ignore[no-any-return]
 
 
 @functools.cache
@@ -60,15 +60,6 @@ def arrow_allocation(fields: list[int] | None) -> Buffer | None:
         return None
     _, _, address, size, capacity = fields[:5]
     return address, max(size, capacity), "heap"
-
-
-def allocated_size(pointer: int) -> int | None:
-    """The size of the block that glibc's malloc returned this pointer for."""
-    if sys.platform != "linux" or not hasattr(ctypes.pythonapi, "gnu_get_libc_version"):
-        return None
-    header = try_words(pointer - WORD, 1)
-    size = (header[0] & ~7) - 2 * WORD if header else 0
-    return size if size > 0 and try_read(pointer + size - 1, 1) else None
 
 
 def ndarray_over(

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..._runtime.allocators import malloc_slack, object_slack
 from ..._runtime.cpython import classes
-from ..._runtime.memory import OBJECT_HEADER, WORD, try_words, word_at
+from ..._runtime.memory import OBJECT_HEADER, WORD, try_words, word_in
 from .contents import Contents
 
 _BIO_WORDS = 16
@@ -31,7 +31,7 @@ def memory_bio(bio: Any) -> Contents:
 
 def _buffer(bio: object, place: int) -> list[int] | None:
     """The length, address and room of the buffer that this word of the BIO leads to."""
-    pointer = word_at(id(bio) + OBJECT_HEADER) + place * WORD
+    pointer = word_in(bio, OBJECT_HEADER) + place * WORD
     for _ in range(2):
         [pointer] = try_words(pointer, 1) or [0]
     return try_words(pointer, 3)

@@ -1,6 +1,7 @@
 """polars frames, series and expressions. Lazy frames are left to the rule for unknown handles."""
 
 import ctypes
+import os
 import re
 from collections.abc import Iterator
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_void_p
@@ -12,10 +13,11 @@ import numpy as np
 import polars as pl
 
 from ..._runtime.cpython import instances
+from ..._runtime.memory import try_words
 from ..._runtime.ndarrays import Array
 from .contents import Buffer, Contents
 from .formula import UNKNOWN, Formula, each
-from .native import capsule_pointer, ndarray_over
+from .native import ndarray_over
 
 _LOWER_BOUND = "polars does not show whether a column is a slice, so this is a lower bound."
 # How an expression prints a series, values that it leaves out, a function and a very long text.
@@ -45,6 +47,12 @@ class _Stream(ctypes.Structure):
     _fields_ = (("get_schema", _Fetch), ("get_next", _Fetch))
 
 
+_STREAM_NAME = b"arrow_array_stream"
+_stream_in = ctypes.PYFUNCTYPE(POINTER(_Stream), ctypes.py_object, c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
 def _tail(cls: type[ctypes.Structure]) -> list[tuple[str, Any]]:
     nested = [("children", POINTER(POINTER(cls))), ("dictionary", POINTER(cls))]
     return [*nested, ("release", _Release), ("private_data", c_void_p)]
@@ -65,8 +73,8 @@ _Array._fields_ = [
 def exported_buffers(exporter: Any) -> list[Buffer]:
     """The memory that each chunk spans. It raises on a type whose layout is not known here."""
     capsule = exporter.__arrow_c_stream__(None)
-    address = capsule_pointer(capsule, b"arrow_array_stream")
-    stream, schema, found = _Stream.from_address(address), _Schema(), []
+    stream, schema, found = _stream_in(capsule, _STREAM_NAME).contents, _Schema(), []
+    address = ctypes.addressof(stream)
     _fetch(stream.get_schema, address, schema)
     try:
         while (chunk := _fetch(stream.get_next, address, _Array())).release:
@@ -94,7 +102,7 @@ def _buffers(schema: Any, array: Any) -> Iterator[Buffer]:
             yield None, (count + 7) // 8, "heap"
     if form in ("vu", "vz"):
         yield pointers[1], 16 * count, "heap"
-        sizes = (c_int64 * (len(pointers) - 3)).from_address(pointers[-1] or 0)
+        sizes = try_words(pointers[-1] or 0, len(pointers) - 3) or []
         yield from ((data, size, "heap") for data, size in zip(pointers[2:-1], sizes, strict=True))
     elif form == "+L":
         yield pointers[1], 8 * (count + 1), "heap"
@@ -146,7 +154,7 @@ def _frame(frame: object) -> Contents:
 
 
 def _expression(expression: Any) -> int:
-    """polars has an allocator of its own, so a look cannot show that an expression is small."""
+    """polars has an allocator of its own, so a copy cannot show that an expression is small."""
     text = expression._pyexpr.to_str()
     return UNKNOWN if _HOLDS_DATA.search(text) else _BYTES_A_CHARACTER * len(text)
 
@@ -155,5 +163,8 @@ def _categories(categories: object) -> Contents:
     return Contents(estimate="The texts that polars keeps for it are not counted.", sealed=True)
 
 
+# Its allocator keeps freed pages, unless both of its delays were set to nothing.
+_DELAYS = dict(re.findall(r"(\w+_decay_ms):(-?\d+)", os.environ.get("_RJEM_MALLOC_CONF", "")))
+RETURNS_PAGES = _DELAYS == {"dirty_decay_ms": "0", "muzzy_decay_ms": "0"}
 FORMULAS = {"polars.Expr": Formula(each(_expression), holds=_HANDLES)}
 ADAPTERS = {"polars.Categories": _categories, "polars.DataFrame": _frame, "polars.Series": _series}

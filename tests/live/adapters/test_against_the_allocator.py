@@ -18,7 +18,8 @@ FORMULAS = "xgboost lightgbm faiss hnswlib shapely igraph onnx"
     [
         ("sklearn", "memdig", LIGHT),
         ("xgboost", "memdig", FORMULAS),
-        ("tokenizers", "native", "faiss_flat shapely_shapes unseen_xml unseen_binary unseen_pers"),
+        ("tokenizers", "memdig", "unseen_xml unseen_binary unseen_pers"),
+        ("faiss", "native", "faiss_flat shapely_shapes"),
         ("torch", "memdig", "torch"),
         ("jax", "memdig", "jax"),
     ],

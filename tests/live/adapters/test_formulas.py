@@ -37,7 +37,8 @@ def test_a_budget_tells_10_trees_from_1000(library, name, options, path):
     check_sums(report)
 
 
-def test_a_booster_with_no_formula_is_not_guessed():
+def test_a_booster_with_no_formula_is_not_guessed(monkeypatch):
+    monkeypatch.setenv("MEMDIG_NO_FORK", "1")
     xgboost, lightgbm = map(pytest.importorskip, ("xgboost", "lightgbm"))
     options = {"verbose": -1, "num_threads": 1}
     data = lightgbm.Dataset(FEATURES, LABELS, params=options)
@@ -48,7 +49,8 @@ def test_a_booster_with_no_formula_is_not_guessed():
         assert not memdig.dig(booster).complete
 
 
-def test_trees_are_not_counted_while_they_are_being_added():
+def test_trees_are_not_counted_while_they_are_being_added(monkeypatch):
+    monkeypatch.setenv("MEMDIG_NO_FORK", "1")
     xgboost = pytest.importorskip("xgboost")
     seen = []
 
@@ -103,7 +105,7 @@ def test_an_onnx_model_s_weights_are_not_copied():
     onnx = pytest.importorskip("onnx")
     weights = onnx.numpy_helper.from_array(np.ones(MB, "f4"), "w")
     model = onnx.helper.make_model(onnx.helper.make_graph([], "g", [], [], [weights]))
-    assert row(memdig.dig(model), "").held_bytes == pytest.approx(4 * MB, rel=0.01)
+    assert row(memdig.dig(model), "<w>").held_bytes == pytest.approx(4 * MB, rel=0.01)
     assert peak_while(lambda: memdig.dig(model)) < MB
 
 

@@ -1,34 +1,66 @@
-"""Handles of libraries that have no formula: the small raise no alarm, and the large do."""
+"""Handles of libraries that have no formula: the small raise no alarm, and the large count."""
 
 import importlib
+import io
 
 import numpy as np
 import pytest
 from helpers import MB, codes, run_python
 
 import memdig
+from memdig._runtime.usage import malloc_usage
+from memdig.testing import BudgetError, assert_footprint
 
 pytestmark = pytest.mark.linux
+WORDS = {str(n): n for n in range(50_000)}
 
 
-def test_a_small_handle_leaves_a_report_complete():
-    for library in ("jsonschema", "polars", "pydantic", "sqlalchemy", "tokenizers"):
-        pytest.importorskip(library)
-    # In a process of its own, since what others have left in the heap can mislead a look.
-    program = """
-        import jsonschema, memdig, numpy, polars, pydantic, sqlalchemy.util, tokenizers
-        for handle in (
-            jsonschema.Draft202012Validator({"type": "object"}),
-            sqlalchemy.util.immutabledict({"a": 1}),
-            tokenizers.normalizers.Lowercase(),
-            pydantic.TypeAdapter(dict[str, float]),
-            pydantic.AnyUrl("https://example.org"),
-            polars.when(polars.col("a") > 1).then(2),
-        ):
-            report = memdig.dig([numpy.empty(12_500_000), handle])
-            assert report.complete and report.total_bytes < 101e6, report
-    """
-    assert run_python(program) == ""
+def freed_by(action):
+    before = malloc_usage().in_use
+    action()
+    return before - malloc_usage().in_use
+
+
+def small_handles():
+    """Functions that each make one."""
+    names = "jsonschema pydantic pyproj rdkit.Chem rpds tokenizers".split()  # noqa: SIM905
+    jsonschema, pydantic, pyproj, chem, rpds, tokenizers = map(pytest.importorskip, names)
+    return {
+        "validator": lambda: jsonschema.Draft202012Validator({"type": "object"}),
+        "adapter": lambda: pydantic.TypeAdapter(dict[str, float]),
+        "crs": lambda: pyproj.CRS("EPSG:4326"),
+        "molecule": lambda: chem.MolFromSmiles("CCO"),
+        "map": lambda: rpds.HashTrieMap({"a": (1, 2)}),
+        "tokenizer": lambda: tokenizers.Tokenizer(tokenizers.models.WordLevel({"a": 0}, "a")),
+        "normaliser": tokenizers.normalizers.Lowercase,
+    }
+
+
+@pytest.mark.filterwarnings("ignore::memdig.InexactWarning")
+def test_a_small_handle_passes_a_small_budget():
+    pl, util = map(pytest.importorskip, ("polars", "sqlalchemy.util"))
+    handles = [make() for make in small_handles().values()]
+    handles += [util.immutabledict({"a": 1}), pl.when(pl.col("a") > 1).then(2)]
+    handles.append(pytest.importorskip("pydantic").AnyUrl("https://example.org"))
+    for subject in (handles, memdig.dig(handles)):
+        assert_footprint(subject, "1 MB", native=False)
+
+
+@pytest.mark.parametrize("name", ["molecule", "map", "tokenizer", "normaliser"])
+def test_a_small_handle_reads_the_same_whatever_was_made_and_dropped_before(name):
+    make, reports, kept = small_handles()[name], [], []
+    tokenizers, chem = map(importlib.import_module, ("tokenizers", "rdkit.Chem"))
+    for turn in range(6):
+        large = tokenizers.models.WordLevel({str(n): n for n in range(3000 * turn + 1)}, "?")
+        others = [tokenizers.Tokenizer(large), chem.MolFromSmiles("CO" * 40 * turn), np.ones(MB)]
+        kept += [others.pop(turn % 3), make()]
+        del large, others
+        reports.append(memdig.dig(make()))
+    totals = [report.total_bytes for report in reports]
+    assert (all(report.exact for report in reports), max(totals) - min(totals) < 2000) == (
+        True,
+        True,
+    )
 
 
 def molecules(chem):
@@ -49,16 +81,92 @@ def atom(chem):
         ("lxml.etree", lambda etree: etree.fromstring("<a>" + "<b/>" * 20_000 + "</a>")[0], 2 * MB),
         (
             "tokenizers.models",
-            lambda models: models.WordLevel({str(n): n for n in range(50_000)}, "?"),
+            lambda models: models.WordLevel(WORDS, "?"),
             4 * MB,
         ),
     ],
 )
-def test_a_large_handle_is_flagged_and_native_measures_it(library, make, least):
-    handle = make(pytest.importorskip(library))
-    report = memdig.dig(handle)
-    assert (report.complete, report.total_bytes < least) == (False, True)
-    assert least < memdig.dig(handle, native=True).total_bytes < 3 * least
+def test_a_large_handle_is_measured(library, make, least):
+    report = memdig.dig(make(pytest.importorskip(library)))
+    assert report.exact and least < report.total_bytes < 3 * least
+
+
+def test_a_handle_that_shares_its_data_with_one_outside_the_report_is_charged_for_it():
+    tokenizers = pytest.importorskip("tokenizers")
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(WORDS, "?"))
+    whole, part = memdig.sizeof(tokenizer), memdig.dig(tokenizer.model)
+    assert (codes(part), part.total_bytes) == (["estimate"], pytest.approx(whole, rel=0.01))
+    assert memdig.sizeof([tokenizer.model, tokenizer]) == pytest.approx(whole, rel=0.01)
+
+
+def test_a_suspended_greenlet_is_measured_and_goes_on():
+    greenlet = pytest.importorskip("greenlet")
+
+    def work():
+        data = np.ones(MB)
+        greenlet.getcurrent().parent.switch()
+        return data.sum()
+
+    (task := greenlet.greenlet(work)).switch()
+    report = memdig.dig(task)
+    assert (report.complete, report.total_bytes) == (True, pytest.approx(8 * MB, rel=0.01))
+    assert task.switch() == MB
+
+
+def test_a_sentencepiece_model_is_measured():
+    library, model = pytest.importorskip("sentencepiece"), io.BytesIO()
+    text = iter(f"{word}a{word} " for word in WORDS)
+    options = {"model_type": "word", "vocab_size": 10_000, "minloglevel": 3, "num_threads": 1}
+    library.SentencePieceTrainer.train(sentence_iterator=text, model_writer=model, **options)
+    box = [library.SentencePieceProcessor(model_proto=model.getvalue())]
+    measured = memdig.sizeof(box[0])
+    assert measured == pytest.approx(freed_by(box.clear), rel=0.05)
+
+
+def test_a_pydantic_validator_is_measured_and_has_a_usual_size_only_without_a_copy(monkeypatch):
+    core = pytest.importorskip("pydantic_core")
+    schema = core.core_schema
+    fields = {w: schema.typed_dict_field(schema.str_schema(pattern=f"{w}[a-z]+")) for w in "abc"}
+    box = [core.SchemaValidator(schema.tuple_schema([schema.typed_dict_schema(fields)] * 100))]
+    measured = memdig.sizeof(box[0])
+    monkeypatch.setenv("MEMDIG_NO_FORK", "1")
+    assert codes(memdig.dig(box[0])) == ["estimate"]
+    assert measured == pytest.approx(freed_by(box.clear), rel=0.1)
+
+
+def test_a_handle_that_borrows_from_another_in_the_report_is_no_doubt():
+    table = pytest.importorskip("preshed.maps").PreshMap()
+    for key in range(1, 100_000):
+        table[key] = key
+    assert memdig.sizeof(table) == pytest.approx(16 * table.capacity, rel=0.01)
+
+
+def test_memory_that_a_library_s_own_allocator_keeps_fails_a_budget():
+    rows = np.random.default_rng(0).random((100_000, 50))
+    pool = pytest.importorskip("catboost").Pool(rows, np.zeros(len(rows)), thread_count=1)
+    with pytest.raises(BudgetError, match=r"(?s)at least.*allocator of its own"):
+        assert_footprint(pool, "1 GB")
+
+
+def test_memory_that_a_library_s_own_allocator_unmaps_is_an_estimate():
+    index = pytest.importorskip("usearch.index").Index(ndim=1024, dtype="f32")
+    index.add(np.arange(2000), np.random.default_rng(0).random((2000, 1024), "f4"), threads=1)
+    report = memdig.dig(index)
+    assert (codes(report), report.total_bytes) == (["estimate"], pytest.approx(8.5 * MB, rel=0.15))
+
+
+@pytest.mark.parametrize(
+    ("setting", "verdict"), [("", "False 0"), ("dirty_decay_ms:0,muzzy_decay_ms:0", "True 24")]
+)
+def test_a_lazy_frame_is_measured_only_if_polars_gives_pages_back(setting, verdict, monkeypatch):
+    pytest.importorskip("polars")
+    monkeypatch.setenv("_RJEM_MALLOC_CONF", setting)
+    program = """
+        import memdig, polars
+        report = memdig.dig(polars.select(polars.int_range(3_000_000)).lazy())
+        print(report.complete, report.complete * round(report.total_bytes / 1e6))
+    """
+    assert run_python(program).strip() == verdict
 
 
 def test_a_polars_expression_that_holds_data_is_flagged():

@@ -1,4 +1,5 @@
 import io
+import sys
 
 import h5py
 import numpy as np
@@ -61,15 +62,22 @@ def test_h5py_objects_hold_no_data_unless_the_file_is_in_memory(tmp_path):
         assert (report.total_bytes < 10_000, set(codes(report))) == (True, {"estimate"})
     assert memdig.sizeof(handles) < 10_000
     with h5py.File("memory", "w", driver="core", backing_store=False) as file:
-        assert not memdig.dig(file).complete
+        file["x"] = np.ones(MB)
+        report = memdig.dig(file)
+        assert (
+            8 * MB < report.total_bytes < 10 * MB
+            if sys.platform == "linux"
+            else not report.complete
+        )
     with h5py.File(io.BytesIO(), "w") as file:
         assert not memdig.dig(file).exact
 
 
-def test_a_native_class_with_no_adapter_is_caught_by_its_pointers():
+def test_a_native_class_with_no_adapter_is_caught_by_its_pointers(monkeypatch):
     import pyarrow.csv
     import scipy.spatial
 
+    monkeypatch.setenv("MEMDIG_NO_FORK", "1")
     reader = pyarrow.csv.open_csv(io.BytesIO(b"a\n" + b"1\n" * MB))
     mesh = scipy.spatial.Delaunay(np.random.default_rng(0).random((3000, 3)), incremental=True)
     for obj in (reader, mesh):

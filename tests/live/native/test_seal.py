@@ -19,7 +19,7 @@ from native_handles import LIBC, Handle
 
 import memdig
 
-pytestmark = pytest.mark.linux
+pytestmark = [pytest.mark.linux, pytest.mark.needs_gil]
 
 
 @pytest.fixture(autouse=True)
@@ -44,7 +44,7 @@ def busy_threads():
     sys.setswitchinterval(interval)
 
 
-def probe_doing(*actions):
+def destroy_doing(*actions):
     """Run the actions in a destructor. That it is measured shows that they were all tried."""
 
     def before():
@@ -52,7 +52,7 @@ def probe_doing(*actions):
             with contextlib.suppress(Exception):
                 action()
 
-    assert memdig.sizeof(Handle(MB, before), native=True) == pytest.approx(MB, abs=10_000)
+    assert memdig.sizeof(Handle(MB, before)) == pytest.approx(MB, abs=10_000)
 
 
 @pytest.mark.parametrize("journal", ["delete", "wal"])
@@ -64,7 +64,7 @@ def test_an_open_transaction_can_still_be_committed(tmp_path, journal):
     database.executemany("insert into t values (?)", [(os.urandom(1000),)] * 300)
     files = {path: path.read_bytes() for path in tmp_path.iterdir()}
     assert database.in_transaction
-    assert memdig.dig([database, Handle(MB)], native=True).total_bytes > MB
+    assert memdig.dig([database, Handle(MB)]).total_bytes > MB
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == files
     database.commit()
     database.close()
@@ -82,7 +82,7 @@ def test_temporary_files_and_unflushed_output_stay(tmp_path):
     ):
         log.write("once")
         names = set(tmp_path.iterdir())
-        probe_doing(folder.cleanup, named.close, log.flush, (tmp_path / "new").touch)
+        destroy_doing(folder.cleanup, named.close, log.flush, (tmp_path / "new").touch)
         assert (set(tmp_path.iterdir()), (tmp_path / "log").read_text()) == (names, "")
     assert (tmp_path / "log").read_text() == "once"
 
@@ -90,7 +90,7 @@ def test_temporary_files_and_unflushed_output_stay(tmp_path):
 def test_a_file_s_position_stays(tmp_path):
     (tmp_path / "data").write_bytes(b"abcdef")
     with open(tmp_path / "data", "rb", buffering=0) as file:
-        probe_doing(lambda: file.read(2), lambda: file.seek(4))
+        destroy_doing(lambda: file.read(2), lambda: file.seek(4))
         assert file.read() == b"abcdef"
 
 
@@ -102,7 +102,7 @@ def test_a_child_process_and_a_socket_are_left_alone():
         subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child,
     ):
         far.send(b"waiting")
-        probe_doing(
+        destroy_doing(
             lambda: os.kill(child.pid, signal.SIGKILL),
             lambda: os.write(child.stdin.fileno(), b"from the copy"),
             lambda: near.recv(99),
@@ -123,8 +123,8 @@ def test_shared_memory_cannot_be_written():
             LIBC.mprotect(address, mmap.PAGESIZE, mmap.PROT_READ | mmap.PROT_WRITE)
             shared[:4] = b"lost"
 
-        probe_doing(lambda: shared.madvise(mmap.MADV_REMOVE))
-        [finding] = memdig.dig(Handle(MB, overwrite), native=True).findings
+        destroy_doing(lambda: shared.madvise(mmap.MADV_REMOVE))
+        [finding] = memdig.dig(Handle(MB, overwrite)).findings
         assert (shared[:4], "crashed" in finding.message) == (b"kept", True)
 
 
@@ -141,7 +141,7 @@ def test_another_thread_s_own_data_is_not_destroyed_outside_the_seal(tmp_path):
     thread.start()
     ready.wait()
     try:
-        probe_doing()
+        destroy_doing()
         assert len(list(tmp_path.iterdir())) == 1
     finally:
         done.set()

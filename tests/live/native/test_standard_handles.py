@@ -1,7 +1,8 @@
-"""The standard library's C types get the same look as any others."""
+"""The standard library's C types."""
 
 import gc
 import pyexpat
+import ssl
 import threading
 import weakref
 
@@ -9,6 +10,7 @@ import pytest
 from helpers import MB, Box, allocated, codes
 
 import memdig
+from memdig._runtime import usage
 
 
 @pytest.mark.linux
@@ -18,16 +20,26 @@ def test_the_block_behind_a_lock_is_counted_without_a_doubt():
 
 
 @pytest.mark.linux
-def test_a_parser_s_buffer_is_flagged_and_can_be_measured():
+@pytest.mark.needs_gil
+def test_a_parser_s_buffer_is_measured():
     parser = pyexpat.ParserCreate()
-    assert not memdig.dig(parser).exact
     parser.Parse("<unfinished text='" + "x" * 3 * MB)
-    assert codes(memdig.dig(parser)) == ["unmeasured"]
-    assert 3 * MB < memdig.dig(parser, native=True).total_bytes < 7 * MB
+    assert 3 * MB < memdig.sizeof(parser) < 7 * MB
+
+
+@pytest.mark.linux
+@pytest.mark.needs_gil
+def test_ssl_contexts_are_measured():
+    contexts = [ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) for _ in range(200)]
+    report = memdig.dig(contexts)
+    before = usage.malloc_usage().in_use
+    contexts.clear()
+    freed = before - usage.malloc_usage().in_use
+    assert (codes(report), report.total_bytes) == ([], pytest.approx(freed, rel=0.1))
 
 
 @pytest.mark.parametrize("native", [False, True])
-def test_a_look_keeps_nothing_alive(native):
+def test_measuring_keeps_nothing_alive(native):
     box = Box(lock=threading.RLock(), parser=pyexpat.ParserCreate())
     watcher = weakref.ref(box)
     gc.disable()

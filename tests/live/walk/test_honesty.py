@@ -75,7 +75,8 @@ def test_a_handle_makes_the_report_incomplete(make):
         assert memdig.sizeof(obj) == report.total_bytes
 
 
-def test_the_standard_library_s_hidden_memory_is_flagged(tmp_path):
+def test_without_a_copy_the_standard_library_s_hidden_memory_is_flagged(tmp_path, monkeypatch):
+    monkeypatch.setenv("MEMDIG_NO_FORK", "1")
     database = sqlite3.connect(":memory:")
     assert not memdig.dig(database).complete
     database.close()

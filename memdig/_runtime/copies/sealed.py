@@ -17,7 +17,8 @@ import gc
 import mmap
 import operator
 import os
-import re
+import pickle
+import posix  # gevent replaces the `waitpid` of `os`
 import signal
 import sys
 import time
@@ -26,35 +27,72 @@ from functools import partial
 from itertools import chain, repeat, takewhile, tee
 from typing import Any
 
-from ...._runtime.ndarrays import address_of
-from . import seal
+from .. import pause
+from ..linux import limits, maps
+from ..memory import WORD
+from ..ndarrays import address_of
+from ..thread_traps import let_others_run
+from . import guards, seal
 
 _Step = Callable[[], object]
 
-_WRITABLE_SHARED = re.compile(rb"^(\w+)-(\w+) .w.s", re.MULTILINE)
+# Seconds of processor time for one step of the work, so that a busy machine changes no verdict.
+TIME_LIMIT = 3.0
+
 _SET_DEATH_SIGNAL, _SET_DUMPABLE, _SET_SECCOMP, _SET_NO_NEW_PRIVILEGES = 1, 4, 22, 38
 _FILTER_MODE = 2
 _ANY_KIND_OF_CHILD = 0x40000000  # __WALL
 _UNSEALED_STATUS = 3
-_PAUSE = 0.001
+_PAUSE, _PAUSES_BETWEEN_CHECKS = 0.0005, 8
 _READ_SIZE = 64 * 1024
+_PAGES = b"/proc/self/pagemap"
 
 
 class Ending(enum.Enum):
     FINISHED = enum.auto()
     UNSEALED = enum.auto()
+    NO_ROOM = enum.auto()
     WAITED = enum.auto()
     CRASHED = enum.auto()
     TIMED_OUT = enum.auto()
 
 
-def run(
-    work: Callable[[], None], results: mmap.mmap, progress: Callable[[], int], time_limit: float
-) -> Ending:
-    """`work` can write to `results` alone. It is killed if `progress` stands still too long."""
+class Channel:
+    """The only memory that the copy shares with its parent. What it writes outlasts a crash."""
+
+    def __init__(self, size: int) -> None:
+        self.mapping = mmap.mmap(-1, 2 * WORD + size)
+        self._words = memoryview(self.mapping)[: 2 * WORD].cast("q")
+
+    @property
+    def step(self) -> int:
+        """The step of its work that the copy has come to."""
+        return self._words[0]
+
+    @step.setter
+    def step(self, step: int) -> None:
+        self._words[0] = step
+
+    def send(self, result: object) -> None:
+        data = pickle.dumps(result)
+        self.mapping[2 * WORD : 2 * WORD + len(data)] = data
+        self._words[1] = len(data)
+
+    def received(self) -> Any:
+        """None unless the work was done, since a destructor can also end the copy with status 0."""
+        length = self._words[1]
+        return pickle.loads(self.mapping[2 * WORD : 2 * WORD + length]) if length else None
+
+
+def run(work: Callable[[], object], channel: Channel) -> Ending:
+    """Send what `work` returns. It raises OSError if the process cannot be copied."""
     libc = ctypes.PyDLL(None, use_errno=True)  # keeps the GIL, so that Python's state is whole
     hook = sys.unraisablehook  # held, so that replacing it runs no destructor
-    steps: list[Any] = [*_sealing(libc, results), *_resuming(), partial(_finish, work, results)]
+    steps: list[Any] = [
+        *_sealing(libc, channel.mapping),
+        *_resuming(),
+        partial(_finish, work, channel),
+    ]
     life: list[_Step] = [_until_failure(steps), partial(libc._exit, _UNSEALED_STATUS)]
     clone = partial(libc.syscall, *_longs(seal.number("clone"), 0, 0, 0, 0, 0))
     # In the parent, the child's id ends this at the first step. The child never comes back.
@@ -72,23 +110,29 @@ def run(
             signal.pthread_sigmask(signal.SIG_SETMASK, signals)
         if children[0] < 0:
             raise OSError(code := ctypes.get_errno(), os.strerror(code))
-        return _watch(children, progress, time_limit)
+        with pause.waiting_for_a_copy():
+            return _watch(children, channel)
     finally:
         del hook
         if children and children[0] > 0:
             os.kill(children[0], signal.SIGKILL)
-            os.waitpid(children[0], _ANY_KIND_OF_CHILD)
+            posix.waitpid(children[0], _ANY_KIND_OF_CHILD)
+
+
+def can_read_pages() -> bool:
+    """A process that has changed its user may not."""
+    return os.access(_PAGES, os.R_OK, effective_ids=True)
 
 
 def own_mappings() -> bytes:
-    """In the copy: the text of /proc/self/maps."""
+    """In the copy: the listing of its mappings."""
     text = bytearray()
     while piece := os.pread(seal.MAPS_FILE, _READ_SIZE, len(text)):
         text += piece
     return bytes(text)
 
 
-def _sealing(libc: Any, results: mmap.mmap) -> list[_Step]:
+def _sealing(libc: Any, shared: mmap.mmap) -> list[_Step]:
     def control(*arguments: int) -> _Step:
         return partial(libc.prctl, *_longs(*arguments, 0, 0, 0)[:5])
 
@@ -99,17 +143,21 @@ def _sealing(libc: Any, results: mmap.mmap) -> list[_Step]:
         opened = map(libc.dup2, map(libc.open, [path], [os.O_RDONLY]), [descriptor])
         return partial(any, map(descriptor.__ne__, opened))
 
+    score_file = map(libc.open, [guards.KILL_SCORE_FILE], [os.O_WRONLY])
+    scored = map(libc.write, score_file, [guards.KILL_FIRST], _longs(len(guards.KILL_FIRST)))
     writable = mmap.PROT_READ | mmap.PROT_WRITE
     return [
         gc.disable,
         control(_SET_DEATH_SIGNAL, signal.SIGKILL),
+        partial(any, map((0).__mul__, scored)),  # where it fails, the parent still watches the room
         open_as(seal.MAPS_FILE, b"/proc/self/maps"),
-        open_as(seal.RESIDENT_FILE, b"/proc/self/statm"),
+        open_as(seal.SIZE_FILE, b"/proc/self/statm"),
+        open_as(seal.PAGES_FILE, _PAGES if can_read_pages() else os.devnull.encode()),
         control(_SET_DUMPABLE, 0),
         control(_SET_NO_NEW_PRIVILEGES, 1),
         install(seal.make_filter(is_final=False)),
         partial(any, _protecting_shared_mappings(libc)),
-        partial(libc.mprotect, *_longs(address_of(results), len(results), writable)),
+        partial(libc.mprotect, *_longs(address_of(shared), len(shared), writable)),
         install(seal.make_filter(is_final=True)),
     ]
 
@@ -119,7 +167,7 @@ def _protecting_shared_mappings(libc: Any) -> Iterator[int]:
     buffer: Any = ctypes.create_string_buffer(_READ_SIZE)
     lengths = takewhile((0).__lt__, iter(partial(libc.read, seal.MAPS_FILE, buffer, _READ_SIZE), 0))
     listing = map(b"".join, [map(buffer.__getitem__, map(slice, lengths))])
-    firsts, lasts = tee(chain.from_iterable(map(_WRITABLE_SHARED.findall, listing)))
+    firsts, lasts = tee(chain.from_iterable(map(maps.WRITABLE_SHARED.findall, listing)))
     starts, starts_again = tee(map(int, map(operator.itemgetter(0), firsts), repeat(16)))
     sizes = map(
         operator.sub, map(int, map(operator.itemgetter(1), lasts), repeat(16)), starts_again
@@ -135,12 +183,12 @@ def _resuming() -> list[_Step]:
     return [partial(setattr, sys, "unraisablehook", id), after_fork]
 
 
-def _finish(work: Callable[[], None], results: mmap.mmap) -> None:
+def _finish(work: Callable[[], object], channel: Channel) -> None:
     status = 1
     try:
-        writable = {int(start, 16) for start, _ in _WRITABLE_SHARED.findall(own_mappings())}
-        if writable == {address_of(results)}:
-            work()
+        writable = {int(start, 16) for start, _ in maps.WRITABLE_SHARED.findall(own_mappings())}
+        if writable == {address_of(channel.mapping)}:
+            channel.send(work())
             status = 0
         else:
             status = _UNSEALED_STATUS
@@ -156,21 +204,26 @@ def _longs(*numbers: int) -> list[ctypes.c_long]:
     return list(map(ctypes.c_long, numbers))
 
 
-def _watch(children: list[int], progress: Callable[[], int], time_limit: float) -> Ending:
+def _watch(children: list[int], channel: Channel) -> Ending:
     """Wait for the child, and take it off the list once it has gone."""
-    stage, deadline = progress(), time.monotonic() + time_limit
+    endings = {
+        0: Ending.FINISHED,
+        _UNSEALED_STATUS: Ending.UNSEALED,
+        -signal.SIGSYS: Ending.WAITED,
+        -signal.SIGKILL: Ending.NO_ROOM,
+    }
+    groups, clock = limits.cgroups(), ~children[0] << 3 | 2  # as clock_getcpuclockid makes it
+    step, deadline = 0, TIME_LIMIT
     while True:
-        gone, status = os.waitpid(children[0], os.WNOHANG | _ANY_KIND_OF_CHILD)
-        if gone:
-            children.clear()
-            endings = {
-                0: Ending.FINISHED,
-                _UNSEALED_STATUS: Ending.UNSEALED,
-                -signal.SIGSYS: Ending.WAITED,
-            }
-            return endings.get(os.waitstatus_to_exitcode(status), Ending.CRASHED)
-        if stage != (stage := progress()):
-            deadline = time.monotonic() + time_limit
-        elif time.monotonic() > deadline:
+        for _ in range(_PAUSES_BETWEEN_CHECKS):
+            let_others_run(_PAUSE)
+            gone, status = posix.waitpid(children[0], os.WNOHANG | _ANY_KIND_OF_CHILD)
+            if gone:
+                children.clear()
+                return endings.get(os.waitstatus_to_exitcode(status), Ending.CRASHED)
+        if guards.is_short_of_room(groups):
+            return Ending.NO_ROOM
+        if step != (step := channel.step):
+            deadline = time.clock_gettime(clock) + TIME_LIMIT
+        elif time.clock_gettime(clock) > deadline:
             return Ending.TIMED_OUT
-        time.sleep(_PAUSE)

@@ -12,10 +12,10 @@ import os
 import struct
 import sys
 
-from ...._runtime.memory import WORD
+from ..memory import WORD
 
-# The copy reads its own mappings and its resident size through these descriptors, and no others.
-MAPS_FILE, RESIDENT_FILE = 0, 1
+# The copy reads its own mappings, size and pages through these descriptors, and no others.
+MAPS_FILE, SIZE_FILE, PAGES_FILE = 0, 1, 2
 
 _MACHINES = ("x86_64", "aarch64")
 # A number for each of those machines, from the kernel's headers.
@@ -75,7 +75,7 @@ def number(name: str) -> int:
 
 def make_filter(*, is_final: bool) -> Filter:
     """The first filter still lets the copy protect its mappings, and add the final one."""
-    own_files = (MAPS_FILE, RESIDENT_FILE)
+    own_files = (MAPS_FILE, SIZE_FILE, PAGES_FILE)
     program = [
         (_LOAD, 0, 0, _ARCHITECTURE),
         (_IF_EQUAL, 1, 0, number("architecture")),

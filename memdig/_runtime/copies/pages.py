@@ -1,0 +1,107 @@
+"""In the sealed copy: what its own memory holds, and which pages have been written or freed.
+
+It reads wherever the mappings say that it can. The copy has one thread, so they cannot change.
+"""
+
+import bisect
+import ctypes
+import mmap
+import os
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import allocators, memory
+from ..cpython import classes
+from ..linux import maps
+from ..memory import OBJECT_HEADER, WORD, Words, words_at
+from . import seal, sealed
+
+PAGE, MOST_REFERENCES = mmap.PAGESIZE, 1 << 29
+
+_PRESENT, _EXCLUSIVE = 63, 56  # bits of a page's entry in the pagemap
+_PAGES_AT_ONCE, _PAGES_SCANNED_AT_ONCE = 1 << 16, 64
+_LARGEST_HEAP = 1 << 36  # a larger mapping is only reserved, and would take long to list
+
+
+class Pages:
+    """The copy's memory as it is now."""
+
+    def __init__(self) -> None:
+        regions = list(map(maps.parse, sealed.own_mappings().splitlines()))
+        self.file_bytes = sum(r.stop - r.start for r in regions if r.file)
+        self._readable = [r[:2] for r in regions if r.permissions[::3] == "rp"]
+        writable = [region for region in regions if region.permissions[1::2] == "wp"]
+        self._starts, self._stops = np.array([r[:2] for r in writable], np.int64).T.copy()
+        self._heaps = [r for r in writable if not r.file and r.stop - r.start < _LARGEST_HEAP]
+
+    def has(self, addresses: Words, size: int = 2 * WORD) -> NDArray[np.bool_]:
+        """Whether there is ordinary memory of this size at each address."""
+        places = self._starts.searchsorted(addresses, "right") - 1
+        return (places >= 0) & (addresses <= self._stops[places] - size)  # type: ignore[no-any-return]
+
+    def words(self, addresses: Words) -> Words:
+        """The word at each aligned address, or -1 where there is no memory."""
+        found, is_there = np.full(addresses.shape, -1, np.int64), self.has(addresses, WORD)
+        found[is_there] = words_at(addresses[is_there])
+        return found
+
+    def serve_reads(self) -> None:
+        """Let a walk read memory and mappings, though the seal allows it no pipe and no file."""
+        memory.direct_reader, maps.own_listing = self._read, sealed.own_mappings
+
+    def _read(self, address: int, size: int) -> bytes | None:
+        region = self._readable[bisect.bisect(self._readable, (address + 1,)) - 1]
+        return ctypes.string_at(address, size) if region[0] <= address <= region[1] - size else None
+
+    def are_objects(self, addresses: Words) -> NDArray[np.bool_]:
+        """Whether each looks like a live Python object: a count, and then a class's address."""
+        counts, types = self.words(addresses), self.words(addresses + WORD)
+        metaclasses = self.words(np.where(types % WORD, 0, types) + WORD)
+        is_counted = (counts > 0) & (counts < MOST_REFERENCES)
+        return is_counted & np.isin(metaclasses, list(classes.family(type)))
+
+    def written_objects(self) -> Words:
+        """What look like live objects, in the pages that are no longer shared with the parent."""
+        pages, found = np.concatenate(list(self._heap_pages(_EXCLUSIVE))), []
+        offsets = np.arange(0, PAGE, OBJECT_HEADER)
+        for first in range(0, len(pages), _PAGES_SCANNED_AT_ONCE):
+            at = (pages[first : first + _PAGES_SCANNED_AT_ONCE, None] + offsets).ravel()
+            counts = words_at(at)
+            at = at[(counts > 0) & (counts < MOST_REFERENCES)]
+            found.append(at[self.has(words_at(at + WORD))])
+        addresses = np.concatenate([pages[:0], *found])
+        return addresses[self.are_objects(addresses)]
+
+    def in_mapped_chunks(self, addresses: Words) -> NDArray[np.bool_]:
+        """Whether each is in a large block of malloc's, which has a mapping to itself."""
+        found = np.zeros(len(addresses), bool)
+        for pages in self._heap_pages(_PRESENT) if len(addresses) else ():
+            sizes = allocators.mapped_chunk_bytes(words_at(pages), words_at(pages + WORD))
+            is_chunk = (sizes > 0) & self.has(pages + sizes - WORD, WORD)
+            for start, size in zip(pages[is_chunk], sizes[is_chunk], strict=True):
+                found |= (addresses >= start) & (addresses < start + size)
+        return found
+
+    def touch(self, addresses: Words) -> None:
+        """Bring in the page at each address, so that `are_freed` can tell when it has gone."""
+        for address in addresses[self.has(addresses)].tolist():
+            ctypes.memmove(address, ctypes.string_at(address, 1), 1)
+
+    def are_freed(self, addresses: Words) -> NDArray[np.bool_]:
+        """For touched addresses that are at least a page inside their blocks."""
+        if len(addresses):
+            ctypes.pythonapi.malloc_trim(ctypes.c_size_t(0))
+        entries = [_entries(address // PAGE, 1) for address in addresses.tolist()]
+        return np.array([len(e) == 1 and not e[0] >> _PRESENT & 1 for e in entries], bool)
+
+    def _heap_pages(self, bit: int) -> Iterator[Words]:
+        for heap in self._heaps:
+            for first in range(heap.start // PAGE, heap.stop // PAGE, _PAGES_AT_ONCE):
+                entries = _entries(first, min(_PAGES_AT_ONCE, heap.stop // PAGE - first))
+                yield (first + np.flatnonzero(entries >> bit & 1)) * PAGE
+
+
+def _entries(first_page: int, count: int) -> Words:
+    return np.frombuffer(os.pread(seal.PAGES_FILE, count * WORD, first_page * WORD), np.int64)
