@@ -37,7 +37,10 @@ _SWITCHES = attempt("the interpreter's threads", _world_switches) if FREE_THREAD
 
 
 def at_once(items: Iterable[T]) -> list[T]:
-    """Drain an iterator that runs no bytecode, with no other thread running meanwhile."""
+    """Drain an iterator that runs no bytecode, with no other thread running meanwhile.
+
+    It must call nothing of `gc`, nor `sys._current_frames`: those stop the threads too, and hang.
+    """
     if not _SWITCHES:
         return list(items)
     found: list[T] = []
