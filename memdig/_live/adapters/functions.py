@@ -33,12 +33,13 @@ def describe_functions(batch: Batch) -> None:
 
 
 def _follow_own_notes(batch: Batch) -> None:
-    """Each run of an inner `def` makes its annotations anew, and may build its documentation.
+    """Each run of an inner `def` makes its annotations anew, and may have its own name and text.
 
     What a function shares with another, or with its class, is left to `walk.adoption`.
     """
     notes = {step: fields.function_notes(batch.objects, step) for step in fields.NOTES}
-    notes[".__doc__"] = list(map(attrgetter("__doc__"), batch.objects))
+    for name in ("__doc__", "__qualname__"):
+        notes[f".{name}"] = list(map(attrgetter(name), batch.objects))
     for step, found in notes.items():
         is_own = reference_counts(found) == 1
         if step == "<annotate>":
