@@ -32,6 +32,11 @@ SAVED_TESTS = [
     "--deselect=tests/saved/test_pickles.py::test_a_new_pickle_names_no_module_inside_memdig",
     "--deselect=tests/saved/test_second_release.py::test_the_paths_are_still_those_of_the_release",
 ]
+# These depend on the list of threads, and on how a running Python can be reached.
+ATTACH_TESTS = [
+    "tests/attach/test_reporting_copy.py",
+    "tests/attach/test_attach.py::test_a_process_answers_whatever_it_is_doing_and_goes_on_as_it_was",
+]
 NATIVE_TESTS = [
     "tests/runtime",
     *(f"tests/live/{part}" for part in ("native", "process", "walk/test_allocations.py")),
@@ -115,8 +120,8 @@ def passes(name, python, requirements, tests):
 
 def environments(torch):
     """The name, Python version, further requirements and tests of each."""
-    # "oldest" runs them on 3.11.
-    yield from ((version, version, [], CORE_TESTS + SAVED_TESTS) for version in VERSIONS[1:])
+    tests = CORE_TESTS + SAVED_TESTS + ATTACH_TESTS  # "oldest" runs the core tests on 3.11
+    yield from ((version, version, [], tests) for version in VERSIONS[1:])
     if IS_REQUIRED or mirror():
         yield "glibc", "3.11", [], NATIVE_TESTS
     left_out = [f"--deselect=tests/live/{test}" for test in NEED_NEWER]

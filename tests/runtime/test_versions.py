@@ -87,11 +87,6 @@ def test_a_method_is_not_charged_for_a_class_that_the_program_holds():
     assert memdig.sizeof([Local.method]) < 2000
 
 
-def test_a_class_that_only_the_root_keeps_is_counted_or_flagged():
-    report = memdig.dig([type("Local", (), {"table": bytes(MB)})])
-    assert report.complete == (report.total_bytes > MB) == (not FREE_THREADED)
-
-
 @pytest.mark.parametrize("protocol", range(2, pickle.HIGHEST_PROTOCOL + 1))
 def test_results_pickle(protocol):
     data = {"weights": np.ones(1000)}

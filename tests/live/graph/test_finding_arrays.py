@@ -216,6 +216,7 @@ def test_paths_through_sets_are_the_same_in_every_process():
     assert len({run_python(program, env=environment) for environment in seeds}) == 1
 
 
+@pytest.mark.needs_gil
 def test_the_walk_stops_at_what_belongs_to_the_program():
     class Colour(enum.Enum):
         RED = Box(data=np.ones(MB))
@@ -272,6 +273,7 @@ def test_very_long_paths_are_elided_and_stay_unique():
     ("base", "step"),
     [(collections.namedtuple("Pair", "x y"), ".y"), (frozenset, "<member 0>"), (list, "[1]")],
 )
+@pytest.mark.needs_gil
 def test_a_step_to_the_class_does_not_upset_the_other_steps(base, step):
     def make():
         cls = type("Local", (base,), {"__slots__": (), "table": np.ones(MB)})

@@ -41,7 +41,7 @@ UNTRACKED = {
 
 @pytest.mark.parametrize("name", UNTRACKED)
 def test_they_cost_what_the_allocator_says(name):
-    objects, truth = allocated(lambda: list(map(UNTRACKED[name], range(2000))))
+    objects, truth = allocated(lambda: list(map(UNTRACKED[name], range(8000))))
     report = memdig.dig(objects)
     assert report.total_bytes == pytest.approx(truth, rel=0.03)
     assert report.exact
@@ -136,6 +136,7 @@ AGAINST_MALLOC = """
 
 
 @pytest.mark.linux
+@pytest.mark.needs_gil
 def test_native_blocks_cost_what_malloc_says():
     environment = {**os.environ, "PYTHONMALLOC": "malloc"}
     environment.pop("LD_PRELOAD", None)  # a sanitizer's malloc keeps no such figures

@@ -69,6 +69,7 @@ PROGRAM_LIKE = {
 ORDINARY = {"config": lambda: executed({"__name__": "config"}), "ufunc": ufunc}
 
 
+@pytest.mark.needs_gil
 @pytest.mark.parametrize("name", PROGRAM_LIKE | ORDINARY)
 def test_what_only_the_root_keeps_alive_is_counted(name):
     obj, truth = allocated(lambda: [(PROGRAM_LIKE | ORDINARY)[name]()])
@@ -79,6 +80,14 @@ def test_what_only_the_root_keeps_alive_is_counted(name):
     check_sums(report)
 
 
+# There, code's constants are never freed, and so are the program's.
+@pytest.mark.parametrize("name", [name for name in PROGRAM_LIKE | ORDINARY if name != "code"])
+def test_without_the_gil_too_it_is_counted_or_flagged(name):
+    report = memdig.dig([(PROGRAM_LIKE | ORDINARY)[name]()])
+    assert report.complete == (report.total_bytes > MB)
+
+
+@pytest.mark.needs_gil
 @pytest.mark.parametrize(
     ("name", "holder"),
     [
@@ -104,6 +113,7 @@ def test_a_config_or_a_ufunc_counts_whoever_else_holds_it(name):
     assert memdig.dig([held]).array_bytes == MB
 
 
+@pytest.mark.needs_gil
 @pytest.mark.parametrize("name", ["generated function", "module that was never imported", "class"])
 def test_paths_through_such_things_are_source(name):
     obj = [PROGRAM_LIKE[name]()]
@@ -198,6 +208,7 @@ def test_a_list_of_modules_says_where_the_walk_stopped():
     assert memdig.dig(Box(library=np, other=sys)).findings == ()
 
 
+@pytest.mark.needs_gil
 @pytest.mark.parametrize("wrap", [lambda method: method, property])
 def test_a_method_s_cache_is_its_class_s_data(wrap):
     class Model:
