@@ -14,7 +14,6 @@ from ..._runtime.memory import try_words
 from . import functions, openssl
 from .batch import Batch, Batched
 from .contents import BORROWED, MAPPING, Buffer, Contents
-from .formula import Measurable
 from .native import arrow_allocation, capsule_name, capsule_pointer
 
 _SETTINGS_CAPSULES = (b"numpy.", b"mem_handler", b"BitGenerator")
@@ -130,14 +129,6 @@ def _locks(*, reentrant: bool) -> Batched:
     return Batched(describe)
 
 
-def _database(connection: object) -> Contents:
-    return Contents(unmeasured="SQLite's cache and in-memory tables are behind a handle.")
-
-
-def _working_state(obj: object) -> Contents:
-    return Contents(estimate=Measurable("Its native library's working state is not counted."))
-
-
 ADAPTERS = {
     "builtins.PyCapsule": _capsule,
     "builtins.async_generator": _stored_call,
@@ -152,19 +143,11 @@ ADAPTERS = {
     "io.BytesIO": _bytes_io,
     "io.StringIO": _string_io,
     "mmap.mmap": _mmap,
-    # It points only into what it wraps, where a look for native memory could mistake a shape.
+    # It points only into what it wraps, and has no memory of its own.
     "pickle.PickleBuffer": lambda _: Contents(),
-    "sqlite3.Connection": _database,
-    "_bz2.BZ2Compressor": _working_state,
-    "_bz2.BZ2Decompressor": _working_state,
     "_hashlib.HASH": openssl.hash_state,
     "_hashlib.HMAC": openssl.hmac_state,
-    "_lzma.LZMACompressor": _working_state,
-    "_lzma.LZMADecompressor": _working_state,
     "_ssl.MemoryBIO": openssl.memory_bio,
-    "_ssl._SSLContext": _working_state,
     "_thread.RLock": _locks(reentrant=True),
     "_thread.lock": _locks(reentrant=False),
-    "zlib.Compress": _working_state,
-    "zlib.Decompress": _working_state,
 }

@@ -12,6 +12,7 @@ from ..._base.lazy import cached_property
 from ..._runtime.cpython import classes, fields, instances, interpreter, published
 from .. import adapters
 from ..adapters.contents import Contents
+from ..handles.kinds import may_hide_memory
 from ..kernels.codes import (
     ABSORBS,
     ARRAY,
@@ -26,7 +27,6 @@ from ..kernels.codes import (
     Plan,
     SplitDict,
 )
-from . import handles
 from .scope import CONSTANT_TYPES, PROGRAM_TYPES, Scope
 from .type_table import TypeFacts, TypeTable
 
@@ -91,7 +91,7 @@ def _study(cls: type) -> TypeFacts:
         return TypeFacts(name=name, mode=DESCRIBED, describe=_itself)
     if cls is SplitDict:
         return replace(_study(dict), mode=VALUES)
-    describe = adapters.find(cls) or handles.fallback_adapter(cls)
+    describe = adapters.find(cls)
     native = classes.native_base(cls)
     measure = _trusted_sizeof(cls)
     fixed = instances.header_bytes(cls)
@@ -113,7 +113,7 @@ def _study(cls: type) -> TypeFacts:
         ),
         is_unpublished=not published.is_published_class(cls),
         has_dict=instances.has_dict_slot(cls),
-        may_hide_memory=handles.may_hide_memory(cls, described=describe is not None),
+        may_hide_memory=may_hide_memory(cls, described=describe is not None),
     )
 
 
