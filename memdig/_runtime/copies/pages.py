@@ -3,11 +3,11 @@
 It reads wherever the mappings say that it can. The copy has one thread, so they cannot change.
 """
 
-import bisect
 import ctypes
 import mmap
 import os
 from collections.abc import Iterator
+from itertools import repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,7 @@ from . import seal, sealed
 PAGE, MOST_REFERENCES = mmap.PAGESIZE, 1 << 29
 
 _PRESENT, _EXCLUSIVE = 63, 56  # bits of a page's entry in the pagemap
-_PAGES_AT_ONCE, _PAGES_SCANNED_AT_ONCE = 1 << 16, 64
+_PAGES_AT_ONCE, _PAGES_SCANNED_AT_ONCE = 1 << 16, 24
 _LARGEST_HEAP = 1 << 36  # a larger mapping is only reserved, and would take long to list
 
 
@@ -29,12 +29,21 @@ class Pages:
     """The copy's memory as it is now."""
 
     def __init__(self) -> None:
-        regions = list(map(maps.parse, sealed.own_mappings().splitlines()))
-        self.file_bytes = sum(r.stop - r.start for r in regions if r.file)
-        self._readable = [r[:2] for r in regions if r.permissions[::3] == "rp"]
+        self._listing = sealed.own_mappings().splitlines()
+        # Most lines are of libraries' code and constants, and parsing them all takes long.
+        regions = [maps.parse(line) for line in self._listing if b" rw" in line]
         writable = [region for region in regions if region.permissions[1::2] == "wp"]
         self._starts, self._stops = np.array([r[:2] for r in writable], np.int64).T.copy()
+        self._metaclasses: Words | None = None
         self._heaps = [r for r in writable if not r.file and r.stop - r.start < _LARGEST_HEAP]
+
+    def file_bytes_since(self, earlier: "Pages") -> int:
+        """How much less is mapped of files."""
+        now, then = set(self._listing), set(earlier._listing)
+        gone, new = (list(map(maps.parse, lines)) for lines in (then - now, now - then))
+        return sum(r.stop - r.start for r in gone if r.file) - sum(
+            r.stop - r.start for r in new if r.file
+        )
 
     def has(self, addresses: Words, size: int = 2 * WORD) -> NDArray[np.bool_]:
         """Whether there is ordinary memory of this size at each address."""
@@ -52,27 +61,37 @@ class Pages:
         memory.direct_reader, maps.own_listing = self._read, sealed.own_mappings
 
     def _read(self, address: int, size: int) -> bytes | None:
-        region = self._readable[bisect.bisect(self._readable, (address + 1,)) - 1]
-        return ctypes.string_at(address, size) if region[0] <= address <= region[1] - size else None
+        region = maps.find(self._listing, address)
+        is_there = region and region.permissions[::3] == "rp" and address + size <= region.stop
+        return ctypes.string_at(address, size) if is_there else None
 
     def are_objects(self, addresses: Words) -> NDArray[np.bool_]:
         """Whether each looks like a live Python object: a count, and then a class's address."""
-        counts, types = self.words(addresses), self.words(addresses + WORD)
-        metaclasses = self.words(np.where(types % WORD, 0, types) + WORD)
-        is_counted = (counts > 0) & (counts < MOST_REFERENCES)
-        return is_counted & np.isin(metaclasses, list(classes.family(type)))
+        found = self.has(addresses)
+        found[found] = self._have_headers(addresses[found])
+        return found
 
     def written_objects(self) -> Words:
         """What look like live objects, in the pages that are no longer shared with the parent."""
         pages, found = np.concatenate(list(self._heap_pages(_EXCLUSIVE))), []
-        offsets = np.arange(0, PAGE, OBJECT_HEADER)
         for first in range(0, len(pages), _PAGES_SCANNED_AT_ONCE):
-            at = (pages[first : first + _PAGES_SCANNED_AT_ONCE, None] + offsets).ravel()
-            counts = words_at(at)
-            at = at[(counts > 0) & (counts < MOST_REFERENCES)]
-            found.append(at[self.has(words_at(at + WORD))])
-        addresses = np.concatenate([pages[:0], *found])
-        return addresses[self.are_objects(addresses)]
+            some = pages[first : first + _PAGES_SCANNED_AT_ONCE]
+            text = b"".join(map(ctypes.string_at, some.tolist(), repeat(PAGE)))
+            counts, types = np.frombuffer(text, np.int64).reshape(-1, 2).T
+            at = np.flatnonzero(_is_count(counts) & (types >= self._starts[0]))
+            at = at[self._are_classes(types[at])] * OBJECT_HEADER
+            found.append(some[at // PAGE] + at % PAGE)
+        return np.concatenate([pages[:0], *found])
+
+    def _have_headers(self, addresses: Words) -> NDArray[np.bool_]:
+        return _is_count(words_at(addresses)) & self._are_classes(words_at(addresses + WORD))
+
+    def _are_classes(self, addresses: Words) -> NDArray[np.bool_]:
+        if self._metaclasses is None:
+            self._metaclasses = np.array(sorted(classes.family(type)))
+        types = self.words(np.where(addresses % WORD, 0, addresses) + WORD)
+        places = self._metaclasses.searchsorted(types).clip(max=len(self._metaclasses) - 1)
+        return self._metaclasses[places] == types  # type: ignore[no-any-return]
 
     def in_mapped_chunks(self, addresses: Words) -> NDArray[np.bool_]:
         """Whether each is in a large block of malloc's, which has a mapping to itself."""
@@ -101,6 +120,10 @@ class Pages:
             for first in range(heap.start // PAGE, heap.stop // PAGE, _PAGES_AT_ONCE):
                 entries = _entries(first, min(_PAGES_AT_ONCE, heap.stop // PAGE - first))
                 yield (first + np.flatnonzero(entries >> bit & 1)) * PAGE
+
+
+def _is_count(words: Words) -> NDArray[np.bool_]:
+    return (words > 0) & (words < MOST_REFERENCES)
 
 
 def _entries(first_page: int, count: int) -> Words:

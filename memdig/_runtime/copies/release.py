@@ -55,6 +55,10 @@ class Plan:
     # Python's allocator is slow to read in a large process, and few handles hold Python objects.
     reads_python: bool = False
 
+    @property
+    def is_final(self) -> bool:
+        return self.watched is not None
+
 
 class Freed(NamedTuple):
     """Bytes that went back to each place."""
@@ -100,9 +104,9 @@ def release(plan: Plan, weigh: Weigh, channel: Channel) -> Outcome | None:
     freed, is_kept = np.zeros((batches, len(Freed._fields)), np.int64), np.zeros_like(plan.objects)
     runs = list(map(range, plan.firsts.tolist(), [*plan.firsts[1:].tolist(), len(is_kept)]))
     meter = _Meter(pages, plan.reads_python)
-    if not _measures_a_probe(meter, watch):
+    if not _measures_a_probe(meter):
         return None
-    python_bytes = _python_bytes()
+    python_bytes = 0 if plan.is_final else _python_bytes()
     watch.check(-1)
     meter.read()
     for batch, run in enumerate(runs):
@@ -111,14 +115,14 @@ def release(plan: Plan, weigh: Weigh, channel: Channel) -> Outcome | None:
             is_kept[place] = _destroy(int(plan.objects[place]))
         watch.check(batch)
         freed[batch] = meter.read()
-    python_bytes -= _python_bytes()
+    python_bytes -= 0 if plan.is_final else _python_bytes()
 
     channel.step += 1
     watch.check(-1)
     alive = watch.survivors()
     pages = Pages()
     after = pages.words(headers)
-    written = pages.written_objects()[:MOST_WATCHED] if plan.watched is None else plan.watched[:0]
+    written = plan.objects[:0] if plan.is_final else pages.written_objects()[:MOST_WATCHED]
     pages.serve_reads()
     survivors = np.zeros(batches, np.int64)
     for batch, objects in sorted(alive.items()):
@@ -192,8 +196,8 @@ class _Watch:
 class _Meter:
     def __init__(self, pages: Pages, reads_python: bool) -> None:
         _quieten()
-        self._reads_python, self._file_bytes = reads_python, pages.file_bytes
-        self._last = np.zeros(6, np.int64)
+        self._reads_python, self._pages = reads_python, pages
+        self._last, self._file_bytes = np.zeros(6, np.int64), 0
 
     def read(self) -> Freed:
         """What has gone back since the last reading."""
@@ -207,8 +211,8 @@ class _Meter:
         smallest = sys.maxsize if arrow else max(_SMALLEST_FALL, python // _SHARE_OF_OVERHEAD)
         size, fall, files = size - held, resident - max(held, 0), 0
         if size >= smallest:
-            files, self._file_bytes = self._file_bytes, Pages().file_bytes
-            files -= self._file_bytes
+            files = Pages().file_bytes_since(self._pages) - self._file_bytes
+            self._file_bytes += files
         unmapped = min(fall, size - files) if min(fall, size - files) >= smallest else 0
         discarded = fall - unmapped if fall - unmapped >= smallest else 0
         return Freed(malloc, python, arrow, unmapped, discarded, max(files, 0))
@@ -246,14 +250,13 @@ def _python_bytes() -> int:
     return usage.in_use if (usage := _python_usage()) else 0
 
 
-def _measures_a_probe(meter: _Meter, watch: _Watch) -> bool:
+def _measures_a_probe(meter: _Meter) -> bool:
     """It also sets up whatever a first call does."""
-    probes, passes = [bytearray(_PROBE_BYTES) for _ in range(3)], False
+    probes, passes = [bytearray(_PROBE_BYTES) for _ in range(2)], False
     _kept.append(0)
     meter.read()
     for probe in probes:
         is_kept = _destroy(id(probe))
-        watch.check(-1)
         passes = is_kept and abs(meter.read().malloc - _PROBE_BYTES) < _PROBE_BYTES // 50
     return passes
 
