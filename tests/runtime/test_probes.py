@@ -68,7 +68,9 @@ PROGRAM = """
         def __init__(self):
             self.data, self.view = (data := np.ones((25, 5))), data[1:]
 
-    if source:
+    if source == "root":  # one with an adapter, whose own doubts a sealed copy could settle
+        reports, source = [memdig.dig(np.random.PCG64()), memdig.dig([1.5])], None
+    elif source:
         reports = [memdig.dig([Box(), eval(source)]), memdig.dig([1.5])]
     else:
         reports = [memdig.snapshot(), memdig.dig([1.5])]
@@ -128,6 +130,10 @@ def test_a_probe_that_fails_makes_the_reports_that_it_bears_on_incomplete(subjec
     assert any(f"layout of {subject} here" in message for message in found["messages"])
     assert found["complete"] == [False, subject not in EVERYTHING]
     assert found["shapes"] in (None, [[24, 5], [25, 5]])
+
+
+def test_measuring_a_handle_does_not_clear_the_flag():
+    assert outcome("objects' headers", "root")["complete"] == [False, False]
 
 
 @pytest.mark.linux

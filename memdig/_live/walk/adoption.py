@@ -33,7 +33,6 @@ from ..._runtime.memory import addresses_of, reference_counts
 from ..kernels.codes import ARRAY, DESCRIBED, FIELDS, LATE, OUTSIDE, STEP, Nodes
 from ..kernels.vectors import CHUNK, as_nodes, where
 from .plans import CYTHON_FUNCTION, facts_about
-from .result import Doubt
 from .scope import PROGRAM_TYPES
 from .sizes import nodes_by_type
 from .state import WalkState
@@ -86,7 +85,7 @@ def _owned(state: WalkState) -> set[int]:
     batches = (state.pick(counted[at : at + CHUNK]) for at in range(0, len(counted), CHUNK))
     outside, uncounted = held_from_outside(tried, batches, ours)
     if not _is_negligible(map(tried.get, uncounted - outside), negligible):
-        state.doubts.append(Doubt(0, "unmeasured", _UNDECIDED))
+        state.planner.program.undecided.append(_UNDECIDED)
     state.planner.program.held |= outside | uncounted
     owned = tried.keys() - outside - uncounted
     return set() if _is_negligible(map(tried.get, owned), negligible) else owned

@@ -44,6 +44,8 @@ class Program:
         # The ids of objects that the walker stops at, though it expands others of their type.
         self.held: set[int] = set()
         self._libraries: set[int] = set()
+        # Why it is not known whether some data is the program's or the root's.
+        self.undecided: list[str] = []
 
     @cached_property
     def _in_use(self) -> set[int]:

@@ -41,9 +41,13 @@ def correct_sizes(state: WalkState, sizes: Sizes, types: Nodes, to_look_at: Mask
     if (number := number_of(np.str_)) >= 0:
         for nodes in _in_chunks(where(types == number)):
             sizes[nodes] += ndarrays.wide_copy_bytes(state.addresses(nodes))
-    for reason, bears_on in probes.failures.copy().items():
-        if state.type_table.numbers_of(*bears_on):
-            state.doubts.append(Doubt(0, "unmeasured", reason))
+
+
+def doubts_about_all(state: WalkState) -> list[Doubt]:
+    """What this Python keeps from memdig. No closer look at any one node can settle these."""
+    failed = probes.failures.copy().items()
+    reasons = [reason for reason, bears_on in failed if state.type_table.numbers_of(*bears_on)]
+    return [Doubt(0, "unmeasured", why) for why in reasons + state.planner.program.undecided]
 
 
 def _add_spare_room(state: WalkState, sizes: Sizes, types: Nodes, number: int) -> None:
