@@ -12,9 +12,7 @@ from numpy.typing import NDArray
 from .cpython.interpreter import FREE_THREADED
 from .memory import WORD, Words, library_at, try_read, try_words, words_at
 from .probes import attempt
-from .usage import MallocUsage, Usage, arrow_usage, malloc_usage, pymalloc_usage
-
-__all__ = ["MallocUsage", "Usage", "arrow_usage", "malloc_usage", "pymalloc_usage"]
+from .usage import malloc_usage
 
 S = TypeVar("S", int, Words)
 

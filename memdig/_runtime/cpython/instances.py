@@ -21,8 +21,8 @@ from . import classes
 from .interpreter import HAS_INLINE_VALUES, HAS_TAGGED_VALUES
 
 _MOST_SHARED_KEYS = 30
-_KEYS_USABLE, KEYS_COUNT, _KEYS_FIRST_ENTRY = 2 * WORD, 3 * WORD, 4 * WORD + 64
-DICT_KEYS, DICT_VALUES = dict.__basicsize__ - 2 * WORD, dict.__basicsize__ - WORD
+_KEYS_USABLE, _KEYS_COUNT, _KEYS_FIRST_ENTRY = 2 * WORD, 3 * WORD, 4 * WORD + 64
+_DICT_KEYS, _DICT_VALUES = dict.__basicsize__ - 2 * WORD, dict.__basicsize__ - WORD
 _GC_HEADER = sys.getsizeof([]) - [].__sizeof__()
 EMPTY_DICT_BYTES = dict.__basicsize__ + _GC_HEADER
 
@@ -39,20 +39,20 @@ def _find_offsets() -> tuple[int, int] | None:
     probe = cls()
     probe.first, probe.second = 1, 2
     attributes = vars(probe)
-    keys = word_at(id(attributes) + DICT_KEYS)
+    keys = word_at(id(attributes) + _DICT_KEYS)
     in_class = [at for at in range(0, type.__basicsize__, WORD) if word_at(id(cls) + at) == keys]
     before = range(-WORD, -_GC_HEADER - 3 * WORD, -WORD)
     in_instance = [at for at in before if word_at(id(probe) + at) == id(attributes)]
-    if len(in_class) != 1 or not in_instance or not word_at(id(attributes) + DICT_VALUES):
+    if len(in_class) != 1 or not in_instance or not word_at(id(attributes) + _DICT_VALUES):
         return None
     names = (try_words(keys + _KEYS_FIRST_ENTRY, 4) or [])[::2]
-    is_known = try_words(keys + KEYS_COUNT, 1) == [2] and names == list(map(id, attributes))
+    is_known = try_words(keys + _KEYS_COUNT, 1) == [2] and names == list(map(id, attributes))
     return (in_class[0], in_instance[-1]) if is_known else None
 
 
 _offsets = attempt("instances' attributes", _find_offsets)
-LAYOUT_KNOWN = _offsets is not None
-CLASS_KEYS, _MANAGED_DICT = _offsets or (0, 0)
+_LAYOUT_KNOWN = _offsets is not None
+_CLASS_KEYS, _MANAGED_DICT = _offsets or (0, 0)
 
 
 def bytes_in_front(flags: int) -> int:
@@ -89,7 +89,7 @@ def slot_count(python_class: type) -> int:
 
 def slot_offsets(cls: type) -> list[int]:
     """Where a pure Python class's instances keep their slots, in the collector's order."""
-    if not LAYOUT_KNOWN or classes.native_base(cls) is not object:
+    if not _LAYOUT_KNOWN or classes.native_base(cls) is not object:
         return []
     return [
         classes.basic_size(base) + at * WORD
@@ -99,13 +99,13 @@ def slot_offsets(cls: type) -> list[int]:
 
 
 def _shared_keys(cls: type) -> int:
-    if LAYOUT_KNOWN and classes.flags(cls) & classes.HEAP_TYPE:
-        return word_at(id(cls) + CLASS_KEYS)
+    if _LAYOUT_KNOWN and classes.flags(cls) & classes.HEAP_TYPE:
+        return word_at(id(cls) + _CLASS_KEYS)
     return 0
 
 
 def shared_count(cls: type) -> int:
-    return word_at(keys + KEYS_COUNT) if (keys := _shared_keys(cls)) else 0
+    return word_at(keys + _KEYS_COUNT) if (keys := _shared_keys(cls)) else 0
 
 
 def shared_names(cls: type) -> list[str]:
@@ -123,7 +123,7 @@ def values_bytes(cls: type) -> int:
     """
     if not (keys := _shared_keys(cls)):
         return 0
-    count = word_at(keys + KEYS_COUNT)
+    count = word_at(keys + _KEYS_COUNT)
     capacity = count + word_at(keys + _KEYS_USABLE)
     if capacity < _MOST_SHARED_KEYS:
         capacity = min(capacity, count + 1)
@@ -149,7 +149,7 @@ def _dict_slots(cls: type, addresses: Any, read: Any) -> Any:
 
 
 def has_dict_slot(cls: type) -> bool:
-    return LAYOUT_KNOWN and classes.dict_offset(cls) != 0
+    return _LAYOUT_KNOWN and classes.dict_offset(cls) != 0
 
 
 def attribute_storage(cls: type, addresses: Words) -> tuple[Words, NDArray[np.bool_]]:
@@ -166,7 +166,7 @@ def attribute_storage(cls: type, addresses: Words) -> tuple[Words, NDArray[np.bo
 
 def is_split(wrapper: dict[Any, Any]) -> bool:
     """Whether a dict is only a wrapper around an array of values, whose keys are a class's."""
-    return LAYOUT_KNOWN and word_at(id(wrapper) + DICT_VALUES) != 0
+    return _LAYOUT_KNOWN and word_at(id(wrapper) + _DICT_VALUES) != 0
 
 
 def instance_dict(obj: object) -> dict[Any, Any] | None:
@@ -221,7 +221,7 @@ def _probe_sizes() -> bool:
         probe.a = probe.b = probe.c = probe.d = probe.e = probe.f = probe.g = probe.h = None
     addresses, size = np.array([id(probe)]), sys.getsizeof(probe)
     dicts, has_values = attribute_storage(cls, addresses)
-    values = word_at(id(vars(probe)) + DICT_VALUES)
+    values = word_at(id(vars(probe)) + _DICT_VALUES)
     return (
         (dicts[0], has_values[0]) == (0, True)
         and attribute_storage(cls, addresses)[0][0] == id(vars(probe))
@@ -231,4 +231,4 @@ def _probe_sizes() -> bool:
     )
 
 
-LAYOUT_KNOWN = LAYOUT_KNOWN and bool(attempt("instances' blocks", _probe_sizes))
+_LAYOUT_KNOWN = _LAYOUT_KNOWN and bool(attempt("instances' blocks", _probe_sizes))

@@ -13,7 +13,7 @@ import pytest
 from helpers import MB, allocated, check_sums, codes, follow, paths, row
 
 import memdig
-from memdig._runtime.allocators import malloc_usage
+from memdig._runtime.usage import malloc_usage
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
