@@ -44,13 +44,15 @@ NOT_A_VALUE = object()
 
 
 def plain_value(name: str, args: Any) -> Any:
-    """The result of such a call, or NOT_A_VALUE. A vocabulary has millions of them."""
+    """What a call makes if that is only a number, bytes or a built-in class, or else NOT_A_VALUE."""
     if name == "numpy.core.multiarray.scalar":
         dtype, content = items_of(args)
         if type(content) is bytes and is_a(dtype, "numpy.dtype"):
             found = dtype_of(dtype).numpy
             if found is not None and found.kind in "biufUS" and 0 < len(content) == found.itemsize:
                 return np.frombuffer(content, found).item()
+    elif name == "dill._dill._load_type" and type(builtin := items_of(args)[0]) is str:
+        return Named(builtin[:_LONGEST_NAME])
     elif name in ("_codecs.encode", "bytes", "bytearray"):
         match items_of(args):
             case []:
