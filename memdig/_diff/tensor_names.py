@@ -17,9 +17,9 @@ _FILE = re.compile(
 )
 # What a checkpoint calls its model, or a wrapper the model in it.
 _OUTER = {"model", "module", "base_model", "net", "state_dict", "model_state_dict", "weights"}
-# These can come at any depth: from PEFT, torch.compile, FSDP and activation checkpointing.
+# These can come at any depth: from PEFT, torch.compile, FSDP, checkpointing and TorchScript.
 _INNER = {"base_layer", "original_module", "_orig_mod", "_modules", "_parameters", "_buffers"}
-_INNER |= {"_fsdp_wrapped_module", "_checkpoint_wrapped_module"}
+_INNER |= {"_fsdp_wrapped_module", "_checkpoint_wrapped_module", "__dict__"}
 _TENSOR_TYPES = ("Tensor", "Parameter", "TensorProto", "Variable")
 _LONGEST_PREFIX = 8
 _MOST_PREFIXES = 100
@@ -55,7 +55,7 @@ def _is_tensor(row: ArrayInfo) -> bool:
 
 def _index(rows: Iterable[ArrayInfo], *, bare: bool) -> _Index:
     """By each of their names. A `bare` name is without the known wrappers, and the file's name."""
-    index = defaultdict(list)
+    index: _Index = defaultdict(list)
     for row in rows:
         for path in (row.path, *row.aliases):
             is_in_file = bare and row.kind == "disk"
@@ -78,7 +78,7 @@ def _match(before: _Index, after: _Index, moves: dict[str, str]) -> None:
     taken = set(moves.values())
     for name in filter(after.__contains__, before):
         for is_strict in (True, False):
-            waiting = defaultdict(list)
+            waiting: dict[object, list[str]] = defaultdict(list)
             for now in reversed(after[name]):
                 if now.path not in taken:
                     waiting[is_strict and (now.shape, now.dtype)].append(now.path)

@@ -147,7 +147,7 @@ def add_cells(
 
 
 def _describe(reader: Reader, pickled: Pickled, part: Part) -> None:
-    saved = part.array and _saved(pickled)
+    saved = None if part.array is None else _saved(pickled)
     if saved is None or part.array is None:
         describe(reader, pickled, part)
     elif pickled.name == _MASKED:

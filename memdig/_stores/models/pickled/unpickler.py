@@ -44,7 +44,7 @@ NOT_A_VALUE = object()
 
 
 def plain_value(name: str, args: Any) -> Any:
-    """What a call makes if that is only a number, bytes or a built-in class, or else NOT_A_VALUE."""
+    """What a call makes if that is only a number, bytes or a built-in class; else NOT_A_VALUE."""
     if name == "numpy.core.multiarray.scalar":
         dtype, content = items_of(args)
         if type(content) is bytes and is_a(dtype, "numpy.dtype"):
