@@ -31,11 +31,11 @@ def isolated(work: Callable[[], T], task: str) -> T:
 
 
 def isolated_if_hdf5(work: Callable[[], T], path: str) -> T:
-    """The result of `work`, which scans `path`. The other formats are read in Python."""
+    """The result of `work`, which scans `path`. A `.keras` file has HDF5 in it."""
     from .._stores import formats
 
     name = formats.store_name(path)
-    is_hdf5 = os.path.isfile(name) and formats.file_format(name) == "hdf5"
+    is_hdf5 = os.path.isfile(name) and formats.file_format(name) in ("hdf5", "keras")
     return isolated(work, f"scan {name!r}") if is_hdf5 else work()
 
 

@@ -1,5 +1,6 @@
 """Zarr 2 and 3: a folder for each group and array, with its metadata and a file for each chunk."""
 
+import copy
 import itertools
 import json
 import math
@@ -96,7 +97,8 @@ class _Store:
     def _array(self, folder: str, path: str, part: Part, metadata: dict[str, Any]) -> None:
         part.type = "zarr.Array"
         try:
-            array = zarr.open_array(zarr.storage.LocalStore(folder, read_only=True), mode="r")
+            store = zarr.storage.LocalStore(folder, read_only=True)
+            array = zarr.Array.from_dict(zarr.storage.StorePath(store), copy.deepcopy(metadata))
             unit = tuple(array.shards or array.chunks)  # what one file holds
             grid = [-(-side // step) for side, step in zip(array.shape, unit, strict=True)]
             dtype = np.dtype(array.dtype)
