@@ -32,12 +32,13 @@ WITH_NUMPY_ALONE, WITH_A_LIBRARY = (1, 100), (2, 200)
 ARRAYS, TOKENS = 200, 128_000
 
 SCAN = """
-import json, re, sys, time
+import json, re, resource, sys, time
 import memdig
 start = time.process_time()
 report = memdig.scan(sys.argv[1], analyze=sys.argv[2] == "True")
-seconds = time.process_time() - start
-peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+helper = resource.getrusage(resource.RUSAGE_CHILDREN)
+seconds = time.process_time() - start + helper.ru_utime + helper.ru_stime
+peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) + helper.ru_maxrss
 print(json.dumps([seconds, peak * 1024 / 1e6, report.logical_bytes]))
 """
 

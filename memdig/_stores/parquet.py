@@ -3,7 +3,7 @@
 import contextlib
 import os
 import posixpath
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from .._base.errors import InputError
 from .._base.progress import Progress
 from .formats import cause
 from .models.parts import Extent, Part, StoredArray, note_unexplained
+from .parquet_footers import Chunk, Footers
 from .plain import decode
 from .request import Request, Source
 from .summary import Summary
@@ -52,16 +53,6 @@ class _Size(NamedTuple):
         return self.most * (1 - _TOLERANCE) <= self.likely <= self.least * (1 + _TOLERANCE)
 
 
-class _Chunk(NamedTuple):
-    """What the footer says of one leaf of a column in one row group."""
-
-    values: int
-    nulls: int | None
-    expanded: int
-    encodings: tuple[str, ...]
-    extremes: tuple[bytes, bytes] | None  # of text
-
-
 @dataclass
 class _Column:
     type: Any
@@ -73,19 +64,23 @@ class _Column:
     summary: Summary | None = None
 
 
+# By name, type, and which it is of the columns with that name.
+_Columns = dict[tuple[str, Any, int], _Column]
+
+
 def read(source: Source) -> Part:
     return read_files({"": source.path}, source.request)
 
 
 def read_files(paths: Mapping[str, str], request: Request) -> Part:
     """One table of all the files, which are given by their names within a folder."""
-    columns: dict[tuple[str, Any, int], _Column] = {}
+    columns: _Columns = {}
     root = Part("pyarrow.Table", file_bytes=sum(map(os.path.getsize, paths.values())))
     rows_by_file, unused = {}, 0
-    with Progress("Listing", len(paths)) as progress:
+    with Footers() as footers, Progress("Listing", len(paths)) as progress:
         for name, path in paths.items():
             with _opened(name, path) as file:
-                unused += _add_file(columns, name, file, os.path.getsize(path))
+                unused += _add_file(columns, name, file, footers.read(path), os.path.getsize(path))
                 rows_by_file[name] = file.metadata.num_rows
                 if request.attrs and root.attrs is None:
                     entries = (file.metadata.metadata or {}).items()
@@ -116,7 +111,7 @@ def _opened(name: str, path: str) -> Iterator[Any]:
     try:
         with pa.OSFile(path) as source:
             yield pq.ParquetFile(source, buffer_size=_PAGE_BYTES, pre_buffer=False)
-    except InputError as error:
+    except (InputError, ChildProcessError) as error:
         raise InputError(f"{where}{error}") from None
     except pa.ArrowNotImplementedError as error:
         raise InputError(f"{where}this version of pyarrow cannot read it: {error}") from None
@@ -124,39 +119,27 @@ def _opened(name: str, path: str) -> Iterator[Any]:
         raise InputError(f"{where}it is damaged: {cause(error)[:200]}") from None
 
 
-def _add_file(columns: dict[tuple[str, Any, int], _Column], name: str, file: Any, size: int) -> int:
+def _add_file(columns: _Columns, name: str, file: Any, groups: list[list[Chunk]], size: int) -> int:
     """Returns the bytes that are neither a column's nor what describes it."""
-    metadata, first, repeats = file.metadata, 0, defaultdict[str, int](int)
-    groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
+    metadata, first, repeats = file.metadata, 0, Counter[str]()
+    lengths = [metadata.row_group(at).num_rows for at in range(metadata.num_row_groups)]
     left, described = size - metadata.serialized_size, 0
     for each in file.schema_arrow:
         repeats[each.name] += 1
         column = columns.setdefault((each.name, each.type, repeats[each.name]), _Column(each.type))
         leaves = column.leaves[name] = range(first, first := first + _leaf_count(each.type))
-        for group in groups:
-            chunks = [group.column(at) for at in leaves]
+        for group, rows in zip(groups, lengths, strict=True):
+            chunks = [group[at] for at in leaves]
             for chunk in chunks:
-                stored = chunk.total_compressed_size
-                if min(stored, group.num_rows, chunk.num_values, left := left - stored) < 0:
+                if min(chunk.stored, rows, chunk.values, left := left - chunk.stored) < 0:
                     raise InputError("it is damaged: its columns claim more bytes than it has")
-                column.stored += stored
-                column.codecs[chunk.compression.lower()] = None
+                column.stored += chunk.stored
+                column.codecs[chunk.codec] = None
                 # A page index takes far less than its pages.
-                described += (chunk.bloom_filter_length or 0) + stored // 10 + 1024
-            column.rows += group.num_rows
-            found = _loaded(each.type, _Size.exactly(group.num_rows), list(map(_chunk, chunks)))
-            column.loaded = column.loaded.plus(found)
+                described += chunk.filter_bytes + chunk.stored // 10 + 1024
+            column.rows += rows
+            column.loaded = column.loaded.plus(_loaded(each.type, _Size.exactly(rows), chunks))
     return max(left - described, 0)
-
-
-def _chunk(chunk: Any) -> _Chunk:
-    known, extremes = chunk.statistics, None
-    if known is not None and known.has_min_max and chunk.physical_type == "BYTE_ARRAY":
-        extremes = known.min_raw, known.max_raw
-    nulls = known.null_count if known is not None and known.has_null_count else None
-    nulls = nulls if nulls is None else min(max(nulls, 0), chunk.num_values)
-    expanded = max(chunk.total_uncompressed_size, 0)
-    return _Chunk(chunk.num_values, nulls, expanded, chunk.encodings, extremes)
 
 
 def _leaf_count(kind: Any) -> int:
@@ -164,7 +147,7 @@ def _leaf_count(kind: Any) -> int:
     return sum(_leaf_count(kind.field(at).type) for at in range(kind.num_fields)) or 1
 
 
-def _loaded(kind: Any, count: _Size, chunks: list[_Chunk]) -> _Size:
+def _loaded(kind: Any, count: _Size, chunks: list[Chunk]) -> _Size:
     """What `count` values of an Arrow type take. `chunks` has its leaves."""
     kind, first = getattr(kind, "storage_type", kind), chunks[0]
     if pa.types.is_null(kind):
@@ -196,7 +179,7 @@ def _loaded(kind: Any, count: _Size, chunks: list[_Chunk]) -> _Size:
     return size.plus(count.times(kind.bit_width / 8))
 
 
-def _items(kind: Any, lists: _Size, chunks: list[_Chunk]) -> _Size:
+def _items(kind: Any, lists: _Size, chunks: list[Chunk]) -> _Size:
     """How many items the lists have. A leaf has a value for each, and a null for an empty list."""
     values, nulls = chunks[0].values, chunks[0].nulls
     while pa.types.is_struct(kind := getattr(kind, "storage_type", kind)):
@@ -207,12 +190,12 @@ def _items(kind: Any, lists: _Size, chunks: list[_Chunk]) -> _Size:
     return _Size(values - empty, values - (0 if nulls is None else empty), values)
 
 
-def _text(chunk: _Chunk) -> _Size:
+def _text(chunk: Chunk) -> _Size:
     """The bytes of all the strings together."""
     count = chunk.values - (chunk.nulls or 0)
-    lengths = [len(each) for each in chunk.extremes or ()]
-    if not count or (chunk.extremes and chunk.extremes[0] == chunk.extremes[1]):
-        return _Size.exactly(count * sum(lengths) / 2)
+    lengths = chunk.extreme_lengths
+    if not count or len(lengths) == 1:
+        return _Size.exactly(count * sum(lengths))
     pages = 1 + max(chunk.expanded // _PAGE_BYTES, chunk.values // 20_000)
     headers = pages * (_PAGE_HEADER_BYTES + sum(lengths))
     plain = max(chunk.expanded - headers - _LENGTH_BYTES * count, 0)

@@ -117,6 +117,16 @@ def test_a_folder_of_parquet_files_is_one_table(table):
             memdig.scan("data")
 
 
+def test_a_footer_that_aborts_pyarrow():
+    pq.write_table(pa.table({"x": [1.5]}), "t.parquet")
+    content = Path("t.parquet").read_bytes()
+    chunk_of_doubles, chunk_of_text = b"\x1c\x15\x0a\x19", b"\x1c\x15\x0c\x19"
+    assert content.count(chunk_of_doubles) == 1
+    Path("t.parquet").write_bytes(content.replace(chunk_of_doubles, chunk_of_text))
+    with pytest.raises(memdig.MemdigError, match=r"it is damaged: .*type does not match"):
+        memdig.scan("t.parquet")
+
+
 def test_a_frame_with_no_rows():
     pd.DataFrame({"x": [1.5], "s": "a"}).iloc[:0].to_parquet("t.parquet")
     assert (scan("t.parquet").logical_bytes, scan("t.parquet", analyze=True).exact) == (0, True)
