@@ -10,6 +10,7 @@ from .records import FrozenDict
 from .steps import folded_path, is_fold, split_steps
 
 _MOST_HOLDERS = 6
+_NOTABLE_SHARE = 0.02
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,8 +31,9 @@ def timeline_of(samples: Sequence[Sample]) -> Timeline:
             most[row.path] = max(most[row.path], row.delta_bytes)
     # A holder's rows can be finer at one time than at another, as when a list has only one item.
     chosen: dict[str, PathPattern] = {}
-    for path, _ in (+most).most_common():
-        if len(chosen) < _MOST_HOLDERS and _holder_of(path, chosen) is None:
+    least = _NOTABLE_SHARE * max(most.values(), default=0)
+    for path, size in (+most).most_common():
+        if size >= least and len(chosen) < _MOST_HOLDERS and _holder_of(path, chosen) is None:
             chosen[path] = PathPattern(_container(path))
     holders = {path: [0] * len(samples) for path in chosen}
     others = [sample.total_bytes for sample in samples]

@@ -11,7 +11,7 @@ from .._live.process.family import read_family
 from .._model.process import ChildProcess
 from .._model.records import Finding
 from .._runtime.linux import processes, threads
-from .follower import Follower
+from .follower import Follower, Job
 
 # Reading the family visits every page, so the pause until the next is many times as long.
 _SHORTEST_PAUSE_SECONDS, _PAUSE_PER_READING = 0.05, 15
@@ -33,6 +33,7 @@ class Family:
         self._children: dict[int, ChildProcess] = {}
         self._snapshots: dict[int, remote.RemoteSnapshot] = {}
         self._copied: dict[str, Finding] = {}
+        self._parent: Job | None = None
         self._resident_then = 0
         self._next_reading = self._next_copying = 0.0
 
@@ -127,7 +128,10 @@ class Family:
         started, parent = time.monotonic(), self._main.best
         # A worker's own copy shares its pages, which then do not seem to be its own.
         pids = [pid for pid, each in self.workers.items() if each.is_alive and not each.jobs]
-        for finding in copy_on_write(parent.snapshot, pids) if parent and parent.snapshot else ():
+        findings = copy_on_write(parent.snapshot, pids) if parent and parent.snapshot else []
+        if findings and parent is not self._parent:  # it may know the same objects by other paths
+            self._parent, self._copied = parent, {}
+        for finding in findings:
             known = self._copied.get(finding.path, finding)
             self._copied[finding.path] = max(finding, known, key=lambda f: f.saving_bytes or 0)
         now = time.monotonic()

@@ -15,6 +15,7 @@ _MOST_HOLDERS, _MOST_RETRIES = 20, 3
 # A snapshot near the peak is due once memory is this much above the last: in a rise, or after it.
 _WHILE_RISING, _ONCE_SETTLED, _SMALLEST_GAIN = 1.4, 1.08, 3 * _MIB
 _SETTLED_SECONDS = 0.02
+_LARGEST_IMPORT_STEP = 16 * _MIB
 _NEAR_THE_PEAK = 0.8
 # A copy costs the program a pause, and then a fault for each page that it writes. It writes most
 # pages of small objects, since it counts references in them, and few of arrays.
@@ -89,8 +90,11 @@ class Follower:
         if self._was_inside and not is_inside:
             self.rises.skip()
         self._was_inside = is_inside
-        if self.is_alive and not is_inside and not self.rises.poll():
-            self.end()
+        if self.is_alive and not is_inside:
+            # What an interpreter touches as it shuts down is no peak of the program's.
+            is_there = self.rises.is_running() if self.is_ending else self.rises.poll()
+            if not is_there:
+                self.end()
         done = [job for job in self.jobs if job.is_done]
         for job in done:
             self.jobs.remove(job)
@@ -125,9 +129,11 @@ class Follower:
         ratio = _ONCE_SETTLED if is_settled or is_urgent else _WHILE_RISING
         if not is_retake and self.gain < max(_SMALLEST_GAIN, (ratio - 1) * last.level):
             return False
-        if rises.is_importing and self.gain < rises.unplaced_bytes + _SMALLEST_GAIN:
-            # Until a reading tells otherwise, the imports go on. But they are never this sudden.
-            return self.gain > last.level and is_settled
+        # Imports are dull, and a copy that is made in the midst of one may fail.
+        may_be_importing = rises.is_importing or (not rises.by_line and not rises.failures)
+        unread = rises.rss_bytes - rises.read_bytes
+        if may_be_importing and unread < max(_LARGEST_IMPORT_STEP, rises.read_bytes / 5):
+            return False
         allowance = _FREE_SECONDS + _SHARE_OF_THE_TIME * (now - self._started)
         is_overdue = rises.rss_bytes > _OVERDUE * last.level
         return is_urgent or is_overdue or self.is_ending or self._spent + self._cost() < allowance
@@ -208,7 +214,7 @@ class Follower:
         size = max(rises.peak_bytes, best.level if best else 0)
         return Peak(
             rss_bytes=size,
-            seconds=max(rises.peak_time - origin, 0),
+            seconds=max(rises.reached_time - origin, 0),
             exact=rises.exact,
             line=place and place.line,
             function=place.frame.function if place and place.frame else None,

@@ -24,10 +24,11 @@ _KILL_ON_CLOSE, _MAY_LEAVE_JOB, _MAY_ASSIGN = 0x2000, 0x800, 0x101
 
 
 def python_command(words: Sequence[str]) -> list[str]:
-    """This interpreter, with the options that it was given."""
-    options: list[str] = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
-    given = sys.orig_argv[1 : -len(sys.argv)]
-    return [sys.executable, *options, *["-u"] * ("-u" in given), *words]
+    """This interpreter, with the options of `python -u -X dev -m memdig`."""
+    *options, last = sys.orig_argv[1 : -len(sys.argv)] or [""]
+    if not (last.startswith("-") and last.endswith("m")):  # a launcher's options are not the user's
+        return [sys.executable, *words]
+    return [sys.executable, *options, *[last[:-1]] * (last != "-m"), *words]
 
 
 class Program:

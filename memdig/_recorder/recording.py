@@ -3,6 +3,7 @@
 A report can be made at any moment, since the process may be killed at any, and its recorder too.
 """
 
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -84,6 +85,7 @@ class Recording:
         self._grown: list[Sample] = []
         self._seconds, self._last_bytes, self._worker_jobs = 0.0, 0, 0
         self._highest_worker = 0
+        self._spare_cores = 1 if (os.cpu_count() or 1) <= _MOST_JOBS else _MOST_JOBS
         self._next_periodic = self._origin + (every or 0)
         self._room: int | None = None
         self._room_time, self._lacked_room = 0.0, False
@@ -139,7 +141,7 @@ class Recording:
         is_urgent = self._last_bytes > _NEAR_THE_LIMIT * (self.run.limit_bytes or float("inf"))
         # Only a snapshot of their parent tells what workers have copied.
         is_urgent |= bool(self.family.workers) and main.best is None
-        if self._every and now >= self._next_periodic and len(main.jobs) < _MOST_JOBS:
+        if self._every and now >= self._next_periodic and len(main.jobs) < self._spare_cores:
             self._next_periodic = now + self._every
         elif not main.wants_snapshot(is_urgent=is_urgent):
             return
@@ -170,8 +172,8 @@ class Recording:
 
     def end_worker(self, worker: Follower, on_taken: Callable[[], object]) -> Job | None:
         """A worker is about to end. Any job that is returned still needs it."""
-        worker.is_ending = True
         worker.poll()
+        worker.is_ending = True
         worker.rises.close()
         self.family.note_ending(worker)
         asked = [job for job in worker.jobs if job.time is None]

@@ -25,6 +25,7 @@ _FIRST_HOLDS, _HOLDS_A_SECOND = 4, 1
 _LARGE_SHARE, _LARGE_BYTES = 0.15, 8 * _MIB
 _LONGEST_READING_SECONDS = 5.0
 _MOST_FAILURES = 20
+_SAME_HEIGHT = 1.01
 
 
 @dataclass
@@ -57,6 +58,9 @@ class Rises:
         self.rss_bytes, self._mark, self._reserved = self._levels() or (0, 0, 0)
         self.start_bytes = self.peak_bytes = self.high_bytes = self._placed = self.rss_bytes
         self.peak_time = self._started = time.monotonic()
+        # When it came within a trifle of its peak. It may creep up for hours after that.
+        self.reached_time, self._reached_bytes = self._started, self.rss_bytes
+        self.read_bytes = self.rss_bytes  # the level at the last reading
         self.exact = 0 < self._mark <= self.rss_bytes + _MIB
         self.by_line: Counter[str] = Counter()
         self.failure: str | None = None
@@ -110,12 +114,17 @@ class Rises:
             self._is_straddling |= has_allocated
         if self.high_bytes > self.peak_bytes:
             self.peak_bytes, self.peak_time = self.high_bytes, now
+            if self.peak_bytes > _SAME_HEIGHT * self._reached_bytes:
+                self._reached_bytes, self.reached_time = self.peak_bytes, now
             self._follow_rise(now)
         if self._reading and (
             self._reading.is_done() or now - self._read_at > _LONGEST_READING_SECONDS
         ):
             self._finish_reading(self._reading, now)
         return True
+
+    def is_running(self) -> bool:
+        return self._levels() is not None
 
     def read_now(self) -> None:
         """Place the rise that is going on, and wait for that."""
@@ -205,7 +214,7 @@ class Rises:
         self._stop_reading()
         self.failures, self.failure = 0, None
         place = self._place_among(stacks)
-        has_stalled = now - self.peak_time > _STILL_RISING_SECONDS
+        has_stalled = now - self.peak_time > _STILL_RISING_SECONDS or reading.was_idle
         self._was_late = not is_held and (has_stalled or self._is_straddling)
         if self._was_late:
             return None
@@ -218,6 +227,7 @@ class Rises:
         if self._burst.place is None:
             self._is_in_loop = is_same
         self._last = self._burst.place = place
+        self.read_bytes = self.peak_bytes
         return self._charge(place, self.peak_bytes)
 
     def _fail(self, error: NoStacks) -> None:

@@ -131,6 +131,7 @@ class Reading:
     def __init__(self, pid: int) -> None:
         if (reader := _reader()) is None:
             raise NoStacks("py-spy is not installed")
+        self.was_idle = False
         command = [reader, "dump", "--nonblocking", "--json", "--pid", str(pid)]
         try:
             # Not a pipe, which deep stacks would fill.
@@ -158,6 +159,7 @@ class Reading:
         except ValueError:
             cause = text.strip().partition("\n")[0].removeprefix("Error: ")
             raise NoStacks(f"py-spy says: {cause or 'nothing'}") from None
+        self.was_idle = not any(thread["active"] for thread in threads)
         return {
             thread["os_thread_id"] or thread["thread_id"]: [
                 Frame(each["filename"], each["line"], each["name"]) for each in thread["frames"]

@@ -7,8 +7,15 @@ from itertools import accumulate
 from ..._model.process import Peak, Run, Timeline
 from ..._model.records import Measurement
 from ..._model.units import format_size
-from ..views.labels import show_path
-from ..views.peak import GROWTH_HEADING, OTHERS, Line, growth_cells, limit_name, peak_lines
+from ..views.peak import (
+    GROWTH_HEADING,
+    OTHERS,
+    Line,
+    growth_cells,
+    holder_name,
+    limit_name,
+    peak_lines,
+)
 from .elements import escaped, section, static_table
 
 _HEADING = "Resident memory over time"
@@ -49,7 +56,7 @@ def peak_html(report: Measurement, *, si: bool) -> str:
     if (run := report.process.run) and run.highs and run.seconds:
         html += section(_HEADING, _Chart(run, report.process.peak, si).html())
     if run and run.growth:
-        html += section(GROWTH_HEADING, static_table(*growth_cells(run.growth, show_path, si=si)))
+        html += section(GROWTH_HEADING, static_table(*growth_cells(run.growth, holder_name, si=si)))
     return html
 
 
@@ -123,7 +130,7 @@ class _Chart:
 
     def _bands(self, held: Timeline) -> Iterator[tuple[str, str, _Points]]:
         """Each snapshot's sizes last until the next, and the drawing cuts them off at the line."""
-        names = [*map(show_path, held.holders), OTHERS]
+        names = [*map(holder_name, held.holders), OTHERS]
         colours = [*_COLOURS[: len(held.holders)], "#9aa4af"]
         rows = [[max(size, 0) for size in row] for row in (*held.holders.values(), held.others)]
         tops = list(accumulate(rows, lambda low, row: list(map(int.__add__, low, row))))

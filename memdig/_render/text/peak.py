@@ -2,8 +2,7 @@
 
 from ..._model.records import Measurement
 from .. import markdown
-from ..views.labels import show_path
-from ..views.peak import GROWTH_HEADING, Line, growth_cells, peak_lines
+from ..views.peak import GROWTH_HEADING, Line, growth_cells, holder_name, peak_lines
 from .terminal import for_terminal, grid
 
 _PATH_WIDTH = 60
@@ -15,7 +14,7 @@ def peak_text(report: Measurement, *, si: bool) -> str:
     assert report.process
     blocks = ["\n".join(map(_text, peak_lines(report.process, si=si)))]
     if (run := report.process.run) and run.growth:
-        blocks.append(grid(*growth_cells(run.growth, lambda p: show_path(p, _PATH_WIDTH), si=si)))
+        blocks.append(grid(*growth_cells(run.growth, lambda p: holder_name(p, _PATH_WIDTH), si=si)))
     return for_terminal("\n\n".join(blocks))
 
 
@@ -37,7 +36,7 @@ def peak_markdown(report: Measurement, *, si: bool) -> str:
         text += "\n" if line.depth and before.depth else "\n\n"
         text += ("  " * (line.depth - 1) + "- " if line.depth else "") + _markdown(line)
     if (run := report.process.run) and run.growth:
-        cells = growth_cells(run.growth, lambda path: markdown.code(show_path(path)), si=si)
+        cells = growth_cells(run.growth, lambda path: markdown.code(holder_name(path)), si=si)
         text += f"\n\n**{GROWTH_HEADING}**\n\n{markdown.pipe_table(*cells)}"
     return text
 

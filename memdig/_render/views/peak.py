@@ -13,7 +13,8 @@ GROWTH_HEADING, OTHERS, RESIDENT = "Growth over time", "other objects", "process
 _HOLDERS, _WORKER_HOLDERS, _RISES = 5, 3, 4
 _NOTABLE_SHARE = 0.01
 _AT_THE_PEAK = 0.99
-_WORKER_RISE_BYTES = 4 << 20
+# A forked worker gains about this much by touching its libraries again.
+_WORKER_RISE_BYTES = 16 << 20
 _PATH_WIDTH = 110
 _COLUMNS = 4
 
@@ -90,7 +91,7 @@ def _about(peak: Peak, depth: int, most_holders: int, si: bool) -> Iterator[Line
         yield Line(depth + 1, "during that line", signed_size(rise, si=si))
     holders = [row for row in peak.holders if row.delta_bytes >= _NOTABLE_SHARE * peak.rss_bytes]
     for row in holders[:most_holders]:
-        path = with_count(show_path(row.path, _PATH_WIDTH), row.count)
+        path = with_count(holder_name(row.path, _PATH_WIDTH), row.count)
         yield Line(depth + 1, size=format_size(row.delta_bytes, si=si), code=path)
     if rest := holders[most_holders:]:
         total = sum(row.delta_bytes for row in rest)
@@ -99,6 +100,10 @@ def _about(peak: Peak, depth: int, most_holders: int, si: bool) -> Iterator[Line
         yield Line(depth + 1, f"({'held' if holders else 'no large holder'} {nearness})")
     if (rises := rises_line(peak, si=si)) and (not depth or set(peak.rises) - {peak.line, IMPORTS}):
         yield Line(depth, rises)
+
+
+def holder_name(path: str, width: int | None = None) -> str:
+    return show_path(path.replace("<thread MainThread><frame", "<frame", 1), width)
 
 
 def _nearness(peak: Peak, si: bool) -> str:
@@ -115,7 +120,7 @@ def _nearness(peak: Peak, si: bool) -> str:
 def _about_children(process: ProcessMemory, si: bool) -> Iterator[Line]:
     assert process.peak
     total = process.peak.with_children_bytes
-    yield Line(0, family_heading(process.children, total, "a sampled peak of ", si=si))
+    yield Line(0, family_heading(process.children, total, "it peaked at about ", si=si))
     shown, rest = like_children(process.children, si=si)
     for label, child in shown:
         yield Line(1, printable(label))
