@@ -99,3 +99,14 @@ def test_the_check_command_passes_on_that_and_says_so(tmp_path, capsys):
     memdig.dig(nn.Linear(1024, 1024, bias=False, device="meta")).save(tmp_path / "model.json")
     assert main(["check", str(tmp_path / "model.json"), "--max", "1MB"]) == 0
     assert "it would take 4.0 MiB" in capsys.readouterr().err
+
+
+def test_roles_leave_out_the_temporaries_that_the_manuals_tools_see():
+    from torch.distributed._tools.mem_tracker import MemTracker
+
+    model, batch = nn.Linear(8, 1024), torch.ones(1024, 8)
+    with (tracker := MemTracker()):
+        loss = model(batch).sum()
+        loss.backward()
+    assert tracker.get_tracker_snapshot("peak")[batch.device]["Total"] > 4 * 1024 * 1024
+    assert memdig.dig([model, batch, loss]).total_bytes < 1024 * 1024
