@@ -1,1 +1,0 @@
-from .edge_steps import Styles as Styles
