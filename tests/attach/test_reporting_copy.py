@@ -191,3 +191,26 @@ def test_a_program_that_adopts_orphans_is_left_no_child():
 def test_a_damaged_answer_is_no_snapshot(answer):
     with pytest.raises(remote.NoSnapshot):
         remote.RemoteSnapshot.loads(answer)
+
+
+def test_a_copy_made_in_the_middle_of_an_import_is_made_again():
+    source = """
+        import sys
+
+        class Interrupting:
+            def find_spec(name, *_):
+                if name == "numpy.lib":
+                    sys.meta_path.remove(Interrupting)
+                    print("ready", flush=True)
+                    print(eval(input()), flush=True)
+
+        sys.meta_path.insert(0, Interrupting)
+        import numpy
+        for line in sys.stdin:
+            print(eval(line), flush=True)
+    """
+    with Running(source) as program:
+        asked = []
+        taken = remote.snapshot_of(program.pid, lambda request: asked.append(program.ask(request)))
+    assert taken.report.complete
+    assert len(asked) == 2

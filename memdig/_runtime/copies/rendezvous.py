@@ -67,6 +67,7 @@ class Errand:
     cancel: threading.Event | None
 
     def answer(self) -> bytearray:
+        failure = "one of its threads held a lock, or was importing numpy, at every try"
         for _ in range(_MOST_TRIES):
             if reason := guards.refusal(_SMALLEST_COPY, pid=self.pid):
                 raise NoAnswer(reason)
@@ -74,10 +75,13 @@ class Errand:
                 raise NoAnswer(guards.NO_ROOM)
             with suppress(_Stuck), closing(self._connection()) as channel:
                 answer = self._answer_on(channel)
-                if not answer.startswith(reporting.REPORT):
-                    raise NoAnswer(answer[1:].decode(errors="replace") or "its copy crashed")
-                return answer[1:]
-        raise NoAnswer("one of its threads held a lock, or was importing numpy, at every try")
+                if answer.startswith(reporting.REPORT):
+                    return answer[1:]
+                failure = answer[1:].decode(errors="replace") or "its copy crashed"
+                if not answer.startswith(reporting.TOO_EARLY):
+                    break
+                let_others_run(_STUCK_SECONDS)
+        raise NoAnswer(failure)
 
     def _connection(self) -> _socket.socket:
         # For a process with this interpreter, memdig is where it is here. The first entry is the

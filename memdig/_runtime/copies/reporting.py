@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
     _Step = Callable[[], object]
 
-# The first byte of an answer. A failure's is followed by the reason.
-REPORT, FAILED = b"R", b"F"
+# The first byte of an answer. The last two are followed by the reason.
+REPORT, FAILED, TOO_EARLY = b"R", b"F", b"E"
 
 _CLONE = {"x86_64": 56, "aarch64": 220}
 _ANY_KIND_OF_CHILD = 0x40000000  # __WALL
@@ -290,11 +290,22 @@ def _answer(job: list[bytes], roots: "dict[str, object]", listing: list[bytes]) 
         _withdraw()
         kind, text = _report(path if is_same else [], settings, roots, b"".join(listing))
     except Exception as error:
-        kind, text = FAILED, f"the snapshot failed: {type(error).__name__}: {error}"
+        kind = TOO_EARLY if _is_importing() else FAILED
+        text = f"the snapshot failed: {type(error).__name__}: {error}"
     _c_function("fcntl")(_CHANNEL, _SET_FLAGS, 0)
     unsent = memoryview(kind + text.encode(errors="backslashreplace"))
     while unsent:
         unsent = unsent[sys.modules["posix"].write(_CHANNEL, unsent) :]
+
+
+def _is_importing() -> bool:
+    """Whether the program was copied while it imported a module that memdig may need."""
+    needed = {"memdig", "numpy", *sys.stdlib_module_names}
+    return any(
+        getattr(getattr(module, "__spec__", None), "_initializing", False)
+        for name, module in list(sys.modules.items())
+        if type(name) is str and name.partition(".")[0] in needed
+    )
 
 
 def _withdraw() -> None:
