@@ -46,7 +46,7 @@ def add_target_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--native",
         action="store_true",
-        help="also measure what C, C++ and Rust libraries keep behind an object's handles",
+        help="also measure the native handles that have a formula, such as xgboost's",
     )
 
 
