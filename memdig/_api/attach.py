@@ -7,12 +7,11 @@ from dataclasses import replace
 
 from .._base.errors import InputError
 from .._live.process.family import read_family
-from .._model.process import ProcessMemory
-from .._model.records import Finding, FrozenDict, Node, ranked_findings
+from .._model.records import Finding, ranked_findings
 from .._runtime.copies.attaching import Attachment
 from .._runtime.copies.rendezvous import NoAnswer
 from .._runtime.linux import processes
-from .remote import NoSnapshot, snapshot_of
+from .remote import NoSnapshot, RemoteSnapshot, empty_report, snapshot_of
 from .report import Report
 from .workers import copy_on_write
 
@@ -60,8 +59,13 @@ def process_report(pid: int, *, analyze: bool, exclude: Iterable[str]) -> Report
             taken = snapshot_of(pid, attachment.ask, analyze=analyze, exclude=exclude)
     except NoSnapshot as reason:
         return seen_from_outside(pid, reason)
-    copied = copy_on_write(taken, processes.descendants(pid))
-    return replace(taken.report, findings=ranked_findings([*taken.report.findings, *copied]))
+    return with_copied_pages(taken.report, taken)
+
+
+def with_copied_pages(report: Report, snapshot: RemoteSnapshot) -> Report:
+    """With findings about what the process's descendants have copied by now."""
+    copied = copy_on_write(snapshot, processes.descendants(snapshot.pid))
+    return replace(report, findings=ranked_findings([*report.findings, *copied]))
 
 
 def seen_from_outside(pid: int, reason: NoSnapshot) -> Report:
@@ -69,25 +73,13 @@ def seen_from_outside(pid: int, reason: NoSnapshot) -> Report:
     rss = _resident_bytes(pid)
     if not rss:
         raise InputError(f"no process {pid}: it has ended, or belongs to the kernel")
-    children, together = read_family(pid)
-    why = Finding(
-        code="unmeasured", path="", message=f"cannot look inside process {pid}: {reason}."
-    )
-    return Report(
-        total_bytes=0,
-        array_bytes=0,
-        logical_bytes=0,
-        by_kind=FrozenDict(),
-        by_type=FrozenDict(),
-        arrays=(),
-        findings=(why,),
-        root=Node(path="", type="process", retained_bytes=0),
-        process=ProcessMemory(
-            rss_bytes=rss,
-            parts=FrozenDict(unexplained=rss),
-            children=children,
-            with_children_bytes=together,
-        ),
+    report, (children, together) = empty_report(rss), read_family(pid)
+    assert report.process
+    message = f"memdig cannot look inside process {pid}: {reason}."
+    return replace(
+        report,
+        findings=(Finding(code="unmeasured", path="", message=message),),
+        process=replace(report.process, children=children, with_children_bytes=together),
     )
 
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Self
 from .._base.errors import InputError, MemdigError
 from .._live.process.family import read_family
 from .._model.footprints import MARK_BYTES, MARK_OFFSET, Footprint
-from .._model.process import Growth
-from .._model.records import Finding
+from .._model.process import Growth, ProcessMemory
+from .._model.records import Finding, FrozenDict, Node
 from .._runtime.copies import rendezvous
 from .._runtime.linux import processes
 from .._saved.reader import parse_saved
@@ -121,6 +121,21 @@ def snapshot_of(
 def dump_here(roots: Mapping[str, object], *, analyze: bool = False) -> bytes:
     """A snapshot of this process for `RemoteSnapshot.loads`, where no copy can be made."""
     return in_copy.dump(roots, analyze=analyze).encode()
+
+
+def empty_report(rss_bytes: int) -> Report:
+    """Of a process that has given no snapshot."""
+    return Report(
+        total_bytes=0,
+        array_bytes=0,
+        logical_bytes=0,
+        by_kind=FrozenDict(),
+        by_type=FrozenDict(),
+        arrays=(),
+        findings=(),
+        root=Node(path="", type="process", retained_bytes=0),
+        process=ProcessMemory(rss_bytes=rss_bytes, parts=FrozenDict(unexplained=rss_bytes)),
+    )
 
 
 def copies() -> list[int]:

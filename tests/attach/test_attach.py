@@ -160,3 +160,10 @@ def test_the_way_back_is_closed_to_other_users():
         attach.snapshot_of(program.pid, ask)
         assert not psutil.Process(program.pid).net_connections("all")
     assert not paths[0].parent.exists()
+
+
+def test_a_launcher_s_id_leads_to_the_python_that_it_started():
+    with Running(
+        "import os\nserve()", command=["sh", "-c", '"$@"; exit', "-", sys.executable]
+    ) as shell:
+        assert f"try pid:{shell('os.getpid()')}," in reason(memdig.scan(f"pid:{shell.pid}"))

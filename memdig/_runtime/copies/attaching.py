@@ -3,6 +3,7 @@
 import inspect
 import os
 import sys
+import threading
 import time
 from contextlib import ExitStack, suppress
 from typing import Self
@@ -13,7 +14,7 @@ from .rendezvous import Delivery, NoAnswer
 
 _OLDEST, _NEWEST = (3, 11), (3, 15)
 _YAMA = "/proc/sys/kernel/yama/ptrace_scope"
-_TURN_SECONDS = 5.0
+_TURN_SECONDS, _MOST_TRIES = 5.0, 5
 
 # Nothing may be left in `__main__`, or printed. The name keeps its frames out of the snapshot.
 _ARGUMENTS = "({source!a}, {{'__name__': 'memdig.attached'}})"
@@ -33,7 +34,7 @@ class Attachment:
     def __init__(self, pid: int) -> None:
         self.pid = pid
         self._request = ""
-        self._scripts = ExitStack()
+        self._scripts, self._one_at_a_time = ExitStack(), threading.Lock()
         if not processes.is_listed():
             raise NoAnswer("that needs Linux")
         if processes.read_memory(pid, [], 0) is None:
@@ -45,11 +46,12 @@ class Attachment:
             loaded = symbols.libraries(self.pid)
         except OSError as error:
             raise NoAnswer(_about_permission(self.pid)) from error
-        python = next((each for each in loaded if each.address_of("Py_IsInitialized")), None)
-        if python is None:
-            raise NoAnswer("it is not a CPython process")
+        if (python := _python_among(loaded)) is None:
+            child = _python_below(self.pid)
+            hint = f"try pid:{child}, which it started" if child else "name one that is"
+            raise NoAnswer(f"it is not a CPython process; {hint}")
         if not _OLDEST <= self._version(python) <= _NEWEST:
-            raise NoAnswer("its Python is not one of 3.11 to 3.15")
+            raise NoAnswer("its Python is not one of 3.11 to 3.15; run it with one that is")
         # The C library comes before those that stand in for its functions.
         system = [
             each
@@ -80,30 +82,33 @@ class Attachment:
 
     def ask(self, request: str) -> Delivery | None:
         """A request that was only queued and comes again goes through the debugger."""
-        is_repeated, self._request = request == self._request, request
         source = _SOURCE.format(reporting=inspect.getsource(reporting), request=request)
-        arguments = _ARGUMENTS.format(source=source)
-        obstacle = debugger.obstacle()
-        self._scripts.close()
-        self._wait_for_turn()
-        is_busy = processes.state(self.pid) == "R"
-        if not is_repeated and (is_busy or obstacle) and self._queue(arguments):
-            return Delivery.QUEUED
-        if obstacle:
-            raise NoAnswer(obstacle)
-        self._find_functions()  # it may have replaced its program since
-        try:
-            is_started = debugger.start_thread(
-                self.pid,
-                f"__import__('builtins').exec{arguments}",
-                self._functions,
-                self._allocators,
-            )
-        except debugger.DebuggerError as error:
-            raise NoAnswer(
-                str(error) if processes.is_running(self.pid) else "it has ended"
-            ) from error
-        return None if is_started else Delivery.QUEUED
+        arguments, obstacle = _ARGUMENTS.format(source=source), debugger.obstacle()
+        with self._one_at_a_time:
+            is_repeated, self._request = request == self._request, request
+            self._scripts.close()
+            self._wait_for_turn()
+            is_busy = processes.state(self.pid) == "R"
+            if not is_repeated and (is_busy or obstacle) and self._queue(arguments):
+                return Delivery.QUEUED
+            if obstacle:
+                raise NoAnswer(obstacle)
+            return None if self._debug(arguments) else Delivery.QUEUED
+
+    def _debug(self, arguments: str) -> bool:
+        source = f"__import__('builtins').exec{arguments}"
+        for _ in range(_MOST_TRIES):
+            self._wait_for_turn()
+            self._find_functions()  # it may have replaced its program since
+            try:
+                return debugger.start_thread(self.pid, source, self._functions, self._allocators)
+            except debugger.NotAttached as error:  # as when another debugger came first
+                is_refused = "not permitted" in str(error)
+                failure = _about_permission(self.pid) if is_refused else str(error)
+            except debugger.DebuggerError as error:
+                failure = str(error)
+                break
+        raise NoAnswer(failure if processes.is_running(self.pid) else "it has ended")
 
     def _wait_for_turn(self) -> None:
         """Another memdig may be in it for a moment."""
@@ -112,6 +117,8 @@ class Attachment:
             if time.monotonic() > deadline:
                 raise NoAnswer(f"process {tracer[0]} is debugging it; detach that first")
             time.sleep(0.05)
+        if not processes.is_running(self.pid):
+            raise NoAnswer("it has ended")
         if processes.state(self.pid) == "T":
             raise NoAnswer(f"it is stopped; `kill -CONT {self.pid}` resumes it")
 
@@ -141,7 +148,21 @@ class Attachment:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._scripts.close()
+        with self._one_at_a_time:
+            self._scripts.close()
+
+
+def _python_among(loaded: list[symbols.Library]) -> symbols.Library | None:
+    return next((each for each in loaded if each.address_of("Py_IsInitialized")), None)
+
+
+def _python_below(pid: int) -> int | None:
+    """People often have the id of a shell or a launcher."""
+    for child in processes.descendants(pid):
+        with suppress(OSError):
+            if _python_among(symbols.libraries(child)):
+                return child
+    return None
 
 
 def _about_permission(pid: int) -> str:

@@ -58,6 +58,7 @@ set unwindonsignal on
 handle all nostop noprint pass
 handle SIGINT nostop noprint pass
 attach {pid}
+echo memdig: attached\\n
 # gdb before 14 cannot restore the registers of some processors. Fail before any call, if so.
 set $mxcsr = $mxcsr ^ 1
 set $mxcsr = $mxcsr ^ 1
@@ -94,6 +95,10 @@ _PATIENCE_SECONDS = 60
 
 class DebuggerError(Exception):
     """Its text is a clause that says why, and what to do."""
+
+
+class NotAttached(DebuggerError):
+    """Nothing was done to the process, so it is safe to try again."""
 
 
 def obstacle() -> str | None:
@@ -154,7 +159,7 @@ def start_thread(
         output.seek(0)
         said = output.read().decode(errors="replace")
     if "memdig: done" not in said:
-        raise DebuggerError(_why_not(said))
+        raise (DebuggerError if "memdig: attached" in said else NotAttached)(_why_not(said))
     return "memdig: queued" not in said
 
 
