@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from .._base.errors import InputError, MemdigError
 from .._version import VERSION
-from . import check, diff, run, show, shrink
+from . import check, diff, run, show, shrink, watch
 from .streams import close_stdout, discard_stdout, emit, note
 from .targets import TARGETS_HELP
 
@@ -21,6 +21,7 @@ _COMMANDS = {
     "diff": (diff, "compare two targets by path"),
     "check": (check, "fail if something is over a limit or grew over a baseline"),
     "run": (run, "run a program, and say where its memory peaked, even if it is killed"),
+    "watch": (watch, "say what grows in a process that is already running"),
     "shrink": (shrink, "rewrite an HDF5 file smaller, with shuffle and gzip"),
 }
 
@@ -32,6 +33,7 @@ examples:
   memdig diff before.json 'mypackage.models:build()' --format markdown
   memdig check train.py:model --max '50 MB'
   memdig run --every 10 train.py --epochs 3
+  memdig watch 1234 --for 60
   memdig shrink data.h5 --dest small.h5
 
 {TARGETS_HELP}
