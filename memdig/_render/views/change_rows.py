@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from ..._build.folding import SMALLEST_FOLD
 from ..._model.diff_records import Change, Comparison
 from ..._model.nodes import all_nodes
 from ..._model.records import Measurement
@@ -79,7 +80,10 @@ class ChangeFolds:
 
     def __init__(self, diff: Comparison, changes: Sequence[Change]) -> None:
         self._before, self._after = _counts(diff.before), _counts(diff.after)
-        forms = {a.path: column_form(a) for side in (diff.before, diff.after) for a in side.arrays}
+        # Reading every array of both reports is slow, and of use only if columns may have changed.
+        named = sum(change.is_array and change.path.endswith("']") for change in changes)
+        sides = (diff.before, diff.after) if named >= SMALLEST_FOLD else ()
+        forms = {array.path: column_form(array) for side in sides for array in side.arrays}
         weighed = (
             Weighed(c, c.path, c.delta_bytes, forms.get(c.path) if c.is_array else None)
             for c in changes
