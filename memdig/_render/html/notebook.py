@@ -25,9 +25,10 @@ from ..views.trees import Branch, change_outline, outline
 
 _OPEN_SHARE = 0.2
 _OPEN_LEVELS = 3
+_LONGEST_WHOLE_PATH = 56
 
 _STYLE = """<style>
-.memdig{font:13px/1.6 ui-monospace,Menlo,Consolas,monospace;color:inherit;max-width:62em;\
+.memdig{font:13px/1.6 ui-monospace,Menlo,Consolas,monospace;color:inherit;max-width:72em;\
 text-align:left;container-type:inline-size}
 .memdig details>:not(summary){margin-left:1.2em}
 .memdig .memdig-row{display:flex;gap:.8em;align-items:center;list-style:none}
@@ -97,12 +98,15 @@ def _text(lines: list[str]) -> str:
 def _branch(
     branch: Branch, figures: Callable[[int], str], whole: int, level: int, parent: str = ""
 ) -> str:
-    start = parent if branch.label.startswith(parent) and branch.label != parent else ""
-    end = escape(with_count(shorten(branch.label.removeprefix(start), 90), branch.count))
-    start, note = escape(shorten(start, 60)), escape(branch.note)
+    label, note = escape(with_count(branch.label, branch.count)), escape(branch.note)
+    end = branch.label.removeprefix(parent) or branch.label
+    start = escape(branch.label.removesuffix(end))
+    if start and len(branch.label) > _LONGEST_WHOLE_PATH:
+        start = "…"
+    end = escape(with_count(shorten(end, 90), branch.count))
     tag = "summary" if branch.children else "div"
     row = (
-        f'<{tag} class="memdig-row" title="{start}{end} {note}: {branch.size:,} bytes">'
+        f'<{tag} class="memdig-row" title="{label} {note}: {branch.size:,} bytes">'
         f'<span class="memdig-name"><span class="memdig-parent">{start}</span>{end} '
         f'<span class="memdig-note">{note}</span></span> '
         f"{figures(branch.size)}</{tag}>"
