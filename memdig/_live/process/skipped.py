@@ -13,11 +13,11 @@ import numpy as np
 
 from ..._runtime.cpython import classes
 from ..._runtime.memory import type_addresses, words_in
+from ..._runtime.pointers import field_offsets
 from .. import adapters
 from ..adapters.contents import Contents
 from ..kernels.codes import Mask, Nodes, Sizes
 from ..kernels.vectors import positions_in, where
-from ..walk.handles import field_offsets
 from .tracked import addresses_of, pick
 
 
