@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 from .._model.records import ArrayInfo, Node
@@ -50,14 +51,16 @@ def add_up(branch: Branch) -> None:
 
 def frozen(branch: Branch) -> Node:
     """Every branch must have its path by now."""
-    children = sorted(branch.children, key=lambda child: -child.retained)
+    children = branch.children
+    if len(children) > 1:
+        children = sorted(children, key=attrgetter("retained"), reverse=True)
     return Node(
         path=branch.path or "",
         type=branch.type,
         retained_bytes=branch.retained,
         array_bytes=branch.array_bytes,
         count=branch.count,
-        children=tuple(map(frozen, children)),
+        children=tuple(map(frozen, children)) if children else (),
         shared_by=branch.shared_by,
         omitted_count=branch.omitted_count,
         omitted_bytes=branch.omitted_bytes,

@@ -87,21 +87,25 @@ def _name_branches(graph: Graph, parts: list[GraphBranch], names: Names, referen
     others = _other_entries(graph, parts, names, references)
     parents = {child: part for part in parts for child in part.children}
     for part in parts:
-        entry, above = names.entry(part.node), parents[part].path if part in parents else ""
-        sharers = [entry, *others[part.node]] if part.node in others else []
+        part.type, entry = graph.walk.type_name(part.node), names.entry(part.node)
+        above = parents[part].path if part in parents else ""
         if part.is_mixed:
-            part.path, paths = f"{above}*", []
-        elif part.count == 1:
+            part.path = f"{above}*"
+            continue
+        if part.count == 1:
             part.path = names.table.path(entry)
-            paths = [names.table.path(names.holder(sharer)) for sharer in sharers]
         else:
-            owner = names.entry(part.owner)
-            part.path = f"{above}{names.starred(entry, owner)}"
-            paths = [f"{above}{names.starred(names.holder(each), owner)}" for each in sharers]
-        part.type, shared_by = graph.walk.type_name(part.node), tuple(dict.fromkeys(paths))
+            part.path = f"{above}{names.starred(entry, names.entry(part.owner))}"
+        if part.node not in others:
+            continue
+        holders, owner = map(names.holder, [entry, *others[part.node]]), names.entry(part.owner)
+        paths = dict.fromkeys(
+            names.table.path(each) if part.count == 1 else f"{above}{names.starred(each, owner)}"
+            for each in holders
+        )
         # Views that share buffers among their like siblings have one starred path between them.
-        if len(shared_by) > 1 or (paths and names.holder(entry) != entry):
-            part.shared_by = shared_by
+        if len(paths) > 1 or names.holder(entry) != entry:
+            part.shared_by = tuple(paths)
 
 
 def _other_entries(
