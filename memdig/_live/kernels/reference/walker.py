@@ -131,9 +131,13 @@ class Walker:
             return False
         return first is _NAME_KEY and self._is_namespace(mapping)
 
-    def find(self, addresses: Sizes) -> Any:
-        """The node at each address, or -1. It is for instances' dicts, and native referents."""
-        return array("i", [self._nodes.get(address, -1) for address in addresses.tolist()])
+    def find(self, wanted: Sizes | list[Any]) -> Any:
+        """The node at each address or of each object, or -1.
+
+        Until `add` is next called, the accelerator may miss one that has a single reference.
+        """
+        addresses = map(id, wanted) if isinstance(wanted, list) else wanted.tolist()
+        return array("i", [self._nodes.get(address, -1) for address in addresses])
 
     def addresses(self, nodes: Nodes) -> Any:
         return array("q", map(id, map(self.objects.__getitem__, nodes.tolist())))

@@ -1,5 +1,6 @@
 /* Expands plain objects. What to do with each type is decided in Python, and asked once. */
 #include "speedups.h"
+#include <structmember.h>
 
 #if defined(__GNUC__)
 #define PREFETCH(address) __builtin_prefetch(address)
@@ -10,6 +11,9 @@
 #define FIRST_SLOTS 256
 #define FIRST_PLANS 64
 #define LOOK_AHEAD 8
+#define NEIGHBOURS 4
+#define HINTS 16
+#define MOST_HINTED 24
 #define DEEPEST_ABSORBED 4
 #define PROGRESS_STEP 65536
 #define SLOTS_IN_CACHE (1 << 16)
@@ -59,8 +63,9 @@ typedef struct {
     PyObject *held; /* a set of the ids of the program's objects, which grows during the walk */
     int keep_edges;
 
-    /* Open addressing, at most half full. A slot holds a node plus one, or zero. */
-    uint32_t *slots;
+    /* Open addressing, at most half full. A slot holds a node plus one, or zero. Its bits outside
+       `node_mask` are a hash of the address, so that passing it by rarely needs a look at the list. */
+    uint32_t *slots, node_mask;
     size_t slot_mask, slots_used;
     /* A byte for each node from `all_listed` on: whether it is in the table. See follow_item. */
     Column listed;
@@ -71,6 +76,9 @@ typedef struct {
     Plan root_plan;
 
     Leaves leaves;
+    /* The addresses last given to `hint`. The objects may be gone, so they are never read. */
+    uintptr_t hints[HINTS];
+    size_t hint_count, hint_stop;
 
     Py_ssize_t first_ordinary, expanded, reported;
     /* Of the object being read. */
@@ -85,32 +93,112 @@ static const Plan STOP = {NULL, NULL, NULL, 0, OUTSIDE, 0};
 /* Objects in one page get neighbouring slots, and step alike when they collide. Objects made
    together are walked together, so the table is mostly read from the cache. */
 static inline size_t
-first_slot(uintptr_t address)
+hash_of(uintptr_t address)
 {
     return (size_t)(((uint64_t)(address >> 12) * GOLDEN) >> 32) + ((address >> 4) & 0xFF);
 }
 
+/* How far the next slot to try is: a few neighbours, and then a few somewhere else. */
+static inline size_t
+step_of(uintptr_t address, size_t tried)
+{
+    size_t stride = (size_t)(((uint64_t)(address >> 12) * GOLDEN) >> 11) | 1;
+    return tried % NEIGHBOURS ? 1 : stride - (NEIGHBOURS - 1);
+}
+
+static inline uint32_t
+tag_of(const Walker *self, uintptr_t address)
+{
+    return (uint32_t)(((uint64_t)address * GOLDEN) >> 32) & ~self->node_mask;
+}
+
+static inline uint32_t *
+first_slot(const Walker *self, uintptr_t address)
+{
+    return &self->slots[hash_of(address) & self->slot_mask];
+}
+
+/* -1 for an empty slot. */
+static inline int32_t
+node_in(const Walker *self, const uint32_t *slot)
+{
+    return (int32_t)(*slot & self->node_mask) - 1;
+}
+
+/* The slot that has this address, or else the one where it belongs. */
 static inline uint32_t *
 slot_for(const Walker *self, uintptr_t address)
 {
-    size_t stride = (size_t)(((uint64_t)(address >> 12) * GOLDEN) >> 11) | 1;
-    for (size_t at = first_slot(address);; at += stride) {
+    uint32_t tag = tag_of(self, address);
+    for (size_t at = hash_of(address), tried = 1;; at += step_of(address, tried++)) {
         uint32_t *slot = &self->slots[at & self->slot_mask];
-        if (*slot == 0 || (uintptr_t)PyList_GET_ITEM(self->objects, *slot - 1) == address) {
+        if (*slot == 0
+            || ((*slot & ~self->node_mask) == tag
+                && (uintptr_t)PyList_GET_ITEM(self->objects, node_in(self, slot)) == address)) {
             return slot;
         }
     }
 }
 
+/* Whether so many objects are shared that most of the time would go on waiting for memory. */
+static inline int
+needs_hints(const Walker *self)
+{
+    return self->slot_mask >= SLOTS_IN_CACHE;
+}
+
+/* Fetches what looking an address up will read: its slot now, and what that holds a little later. */
+static inline void
+hint_address(Walker *self, uintptr_t address)
+{
+    PREFETCH(first_slot(self, address));
+    uintptr_t *earlier = &self->hints[self->hint_count++ % HINTS];
+    uint32_t tag = tag_of(self, *earlier), found = 0;
+    for (size_t at = hash_of(*earlier), stop = at + NEIGHBOURS; at != stop; at++) {
+        uint32_t slot = self->slots[at & self->slot_mask];
+        found = (slot & ~self->node_mask) == tag ? slot & self->node_mask : found;
+    }
+    PREFETCH(((PyListObject *)self->objects)->ob_item + found - (found != 0));
+    *earlier = address;
+}
+
+static inline void
+hint(Walker *self, PyObject *object)
+{
+    PREFETCH(object);
+    hint_address(self, (uintptr_t)object);
+}
+
+/* For a node that is not in the table, so no address needs comparing. */
 static inline void
 list_node(Walker *self, Py_ssize_t node)
 {
-    *slot_for(self, (uintptr_t)PyList_GET_ITEM(self->objects, node)) = (uint32_t)node + 1;
+    if (node + LOOK_AHEAD < PyList_GET_SIZE(self->objects)) {
+        PREFETCH(first_slot(self, (uintptr_t)PyList_GET_ITEM(self->objects, node + LOOK_AHEAD)));
+    }
+    uintptr_t address = (uintptr_t)PyList_GET_ITEM(self->objects, node);
+    if (address == (uintptr_t)self->leaves.placeholder) {
+        return;
+    }
+    size_t at = hash_of(address);
+    for (size_t tried = 1; self->slots[at & self->slot_mask] != 0; tried++) {
+        at += step_of(address, tried);
+    }
+    self->slots[at & self->slot_mask] = tag_of(self, address) | ((uint32_t)node + 1);
+}
+
+static inline int
+is_outgrown(const Walker *self)
+{
+    return self->slots_used * 2 > self->slot_mask || (size_t)PyList_GET_SIZE(self->objects) > self->node_mask;
 }
 
 static int
 grow_slots(Walker *self)
 {
+    while (self->node_mask < INT32_MAX && self->node_mask / 8 < (size_t)PyList_GET_SIZE(self->objects)) {
+        self->node_mask = self->node_mask * 2 + 1;
+    }
     size_t count = self->slot_mask + 1;
     while (self->slots_used * 2 >= count) {
         count *= 2;
@@ -138,11 +226,14 @@ list_all(Walker *self)
     self->all_listed = count;
     self->slots_used = (size_t)count;
     self->listed.used = 0;
-    if (self->slots_used * 2 > self->slot_mask) {
+    if (is_outgrown(self)) {
         return grow_slots(self);
     }
+    const char *listed = PyByteArray_AS_STRING(self->listed.bytes);
     for (Py_ssize_t node = first; node < count; node++) {
-        list_node(self, node);
+        if (!listed[node - first]) {
+            list_node(self, node);
+        }
     }
     return 0;
 }
@@ -173,14 +264,15 @@ node_of(Walker *self, PyObject *object)
 {
     uint32_t *slot = slot_for(self, (uintptr_t)object);
     if (*slot != 0) {
-        return (int32_t)(*slot - 1);
+        return node_in(self, slot);
     }
     int32_t node = new_node(self, object, 1);
     if (node < 0) {
         return -1;
     }
-    *slot = (uint32_t)node + 1;
-    return ++self->slots_used * 2 > self->slot_mask && grow_slots(self) < 0 ? -1 : node;
+    *slot = tag_of(self, (uintptr_t)object) | ((uint32_t)node + 1);
+    self->slots_used++;
+    return is_outgrown(self) && grow_slots(self) < 0 ? -1 : node;
 }
 
 static inline int
@@ -265,40 +357,6 @@ follow_referent(PyObject *child, void *walker)
     }
     /* An instance's dict is listed, since `find` will be asked for it. */
     return follow_item(self, child, self->is_read_once && !PyDict_Check(child), self->omits_leaves);
-}
-
-static int
-prefetch_referent(PyObject *child, void *walker)
-{
-    const Walker *self = walker;
-    PREFETCH(child);
-    PREFETCH(&self->slots[first_slot((uintptr_t)child) & self->slot_mask]);
-    return 0;
-}
-
-static int
-prefetch_listed(PyObject *child, void *walker)
-{
-    const Walker *self = walker;
-    uint32_t slot = self->slots[first_slot((uintptr_t)child) & self->slot_mask];
-    PREFETCH(PySequence_Fast_ITEMS(self->objects) + slot - (slot != 0));
-    return 0;
-}
-
-/* In a large graph of instances nearly all the time goes on waiting for memory, unless what the
-   next few refer to has been asked for already. */
-static inline void
-look_ahead(Walker *self, Py_ssize_t node, PyTypeObject *type)
-{
-    if (self->slot_mask < SLOTS_IN_CACHE || node + LOOK_AHEAD >= PyList_GET_SIZE(self->objects)) {
-        return;
-    }
-    PyObject *far = PyList_GET_ITEM(self->objects, node + LOOK_AHEAD / 2);
-    PyObject *near = PyList_GET_ITEM(self->objects, node + LOOK_AHEAD / 4);
-    if (Py_TYPE(far) == type && Py_TYPE(near) == type && PyType_IS_GC(type)) {
-        (void)type->tp_traverse(far, prefetch_referent, self);
-        (void)type->tp_traverse(near, prefetch_listed, self);
-    }
 }
 
 static int
@@ -510,6 +568,97 @@ record_size(Walker *self, const Plan *plan, PyObject *object)
     return append(&self->found[TYPES], &plan->number, sizeof plan->number);
 }
 
+static int
+hint_referent(PyObject *child, void *walker)
+{
+    Walker *self = walker;
+    hint(self, child);
+    return self->hint_count >= self->hint_stop;
+}
+
+static inline void
+hint_items(Walker *self, PyObject *sequence)
+{
+    for (Py_ssize_t at = 0; at < Py_MIN(Py_SIZE(sequence), MOST_HINTED); at++) {
+        hint(self, PySequence_Fast_ITEMS(sequence)[at]);
+    }
+}
+
+/* Hints the next `count` entries, and moves `*position` past them. */
+static inline void
+hint_entries(Walker *self, PyObject *dict, Py_ssize_t *position, int count)
+{
+    PyObject *key, *value;
+    for (; count > 0 && PyDict_Next(dict, position, &key, &value); count--) {
+        hint(self, value);
+        hint(self, key);
+    }
+}
+
+/* What a field holds, if it is a plain member; else NULL. The reference is borrowed. */
+static inline PyObject *
+stored_in(PyObject *field, PyObject *object)
+{
+    if (!Py_IS_TYPE(field, &PyMemberDescr_Type)) {
+        return NULL;
+    }
+    return *(PyObject **)((char *)object + ((PyMemberDescrObject *)field)->d_member->offset);
+}
+
+/* The object that waits `distance` nodes ahead, if its plan is known and leads on. */
+static inline PyObject *
+waiting(const Walker *self, Py_ssize_t distance, const Plan **plan)
+{
+    if (self->expanded + distance >= PyList_GET_SIZE(self->objects)) {
+        return NULL;
+    }
+    PyObject *object = PyList_GET_ITEM(self->objects, self->expanded + distance);
+    *plan = plan_slot(self->plans, self->plan_mask, Py_TYPE(object));
+    return (*plan)->mode ? object : NULL;
+}
+
+/* As a node comes nearer, fetch its array of items, then its referents, then its constants' items. */
+static inline void
+look_ahead(Walker *self)
+{
+    const Plan *plan;
+    PyObject *object;
+    if ((object = waiting(self, LOOK_AHEAD, &plan)) != NULL) {
+        PREFETCH((char *)object + 64);
+        if (PyDict_CheckExact(object)) {
+            PREFETCH(((PyDictObject *)object)->ma_keys);
+            PREFETCH((char *)((PyDictObject *)object)->ma_keys + 64);
+        }
+        else if (PyList_CheckExact(object)) {
+            PREFETCH(((PyListObject *)object)->ob_item);
+        }
+    }
+    if ((object = waiting(self, LOOK_AHEAD / 2, &plan)) != NULL) {
+        Py_ssize_t position = 0;
+        if (PyDict_Check(object)) {
+            hint_entries(self, object, &position, MOST_HINTED / 2);
+        }
+        else if (PyList_Check(object) || PyTuple_Check(object)) {
+            hint_items(self, object);
+        }
+        else if ((plan->mode & TRAVERSE) && Py_TYPE(object)->tp_traverse != NULL && PyObject_IS_GC(object)) {
+            self->hint_stop = self->hint_count + MOST_HINTED;
+            (void)Py_TYPE(object)->tp_traverse(object, hint_referent, self);
+        }
+        for (Py_ssize_t at = 0; (plan->mode & ABSORBS) && at < PyTuple_GET_SIZE(plan->fields); at++) {
+            hint(self, stored_in(PyTuple_GET_ITEM(plan->fields, at), object));
+        }
+    }
+    if ((object = waiting(self, LOOK_AHEAD / 4, &plan)) != NULL && (plan->mode & ABSORBS)) {
+        for (Py_ssize_t at = 0; at < PyTuple_GET_SIZE(plan->fields); at++) {
+            PyObject *value = stored_in(PyTuple_GET_ITEM(plan->fields, at), object);
+            if (value != NULL && PyTuple_CheckExact(value) && Py_REFCNT(value) == 1) {
+                hint_items(self, value);
+            }
+        }
+    }
+}
+
 /* Python code, and so another thread, can run only at the check for Ctrl-C. The length and items
    are read afresh each turn, and PyDict_Next checks its bounds, so a change there is harmless. */
 static inline int
@@ -519,8 +668,11 @@ follow_children(Walker *self, int mode, PyObject *object)
     if ((mode & SEQUENCE) && (PyList_Check(object) || PyTuple_Check(object))) {
         for (Py_ssize_t at = 0; at < Py_SIZE(object); at++) {
             PyObject **items = PySequence_Fast_ITEMS(object);
-            if (at + LOOK_AHEAD < Py_SIZE(object)) {
-                PREFETCH(items[at + LOOK_AHEAD]);
+            if (at + MOST_HINTED < Py_SIZE(object)) {
+                PREFETCH(items[at + MOST_HINTED]);
+                if (needs_hints(self)) {
+                    hint_address(self, (uintptr_t)items[at + MOST_HINTED]);
+                }
             }
             if ((items[at] != NULL && follow_item(self, items[at], read_once, omits) < 0) || INTERRUPTED(at)) {
                 return -1;
@@ -533,7 +685,10 @@ follow_children(Walker *self, int mode, PyObject *object)
         /* A module's variables are chosen one by one, and a key's node is what spells its step. */
         omits = omits && !starts_like_globals(self, object);
         PyObject *key, *value;
+        Py_ssize_t ahead = MOST_HINTED / 2;
+        int hints = needs_hints(self) && PyDict_GET_SIZE(object) > ahead;
         for (Py_ssize_t position = 0, turn = 0; PyDict_Next(object, &position, &key, &value); turn++) {
+            hint_entries(self, object, &ahead, hints);
             if (follow_item(self, value, read_once, omits) < 0
                 || ((mode & DICT) && follow_item(self, key, read_once, 0) < 0) || INTERRUPTED(turn)) {
                 return -1;
@@ -566,9 +721,6 @@ absorb(Walker *self, PyObject *item, Py_ssize_t known, int depth)
         return -1;
     }
     INT64S(self->found[SIZES].bytes)[self->expanded] += size;
-    for (Py_ssize_t at = 0; is_tuple && at < PyTuple_GET_SIZE(item); at++) {
-        (void)prefetch_referent(PyTuple_GET_ITEM(item, at), self);
-    }
     for (Py_ssize_t at = 0; is_tuple && at < PyTuple_GET_SIZE(item); at++) {
         if (absorb(self, PyTuple_GET_ITEM(item, at), 1, depth + 1) < 0) {
             return -1;
@@ -640,8 +792,11 @@ read_node(Walker *self, Py_ssize_t node, int mode, PyObject *object)
 static inline int
 expand(Walker *self, Py_ssize_t node, PyObject *arrays, PyObject *described)
 {
-    if (node + LOOK_AHEAD < PyList_GET_SIZE(self->objects)) {
-        PREFETCH(PyList_GET_ITEM(self->objects, node + LOOK_AHEAD));
+    if (node + 2 * LOOK_AHEAD < PyList_GET_SIZE(self->objects)) {
+        PREFETCH(PyList_GET_ITEM(self->objects, node + 2 * LOOK_AHEAD));
+    }
+    if (needs_hints(self)) {
+        look_ahead(self);
     }
     PyObject *object = PyList_GET_ITEM(self->objects, node);
     const Plan *plan = plan_of(self, node, object);
@@ -652,9 +807,6 @@ expand(Walker *self, Py_ssize_t node, PyObject *arrays, PyObject *described)
     PyObject *fields = plan->fields; /* asking for another plan may move this one */
     if (leaf_kind(object) != NO_LEAF) {
         self->leaves.last_with_node = node;
-    }
-    if (mode & READ_ONCE) {
-        look_ahead(self, node, Py_TYPE(object));
     }
     if (mode != 0) {
         if (((mode & ARRAY) && append_node(arrays, node) < 0)
@@ -689,7 +841,7 @@ relink_leaf(PyObject *item, void *argument)
     }
     Py_ssize_t position = reading->position++;
     int kind = Py_REFCNT(item) == 1 ? NO_LEAF : leaf_kind(item);
-    int32_t target = kind == NO_LEAF ? -1 : (int32_t)*slot_for(self, (uintptr_t)item) - 1;
+    int32_t target = kind == NO_LEAF ? -1 : node_in(self, slot_for(self, (uintptr_t)item));
     int64_t size = target < reading->first_later ? 0 : leaf_size(&self->leaves, kind, item);
     int64_t *parents_size = &INT64S(self->found[SIZES].bytes)[reading->node];
     if (size <= 0 || size > *parents_size) {
@@ -883,19 +1035,28 @@ walker_start(PyObject *op, PyObject *args)
     Py_RETURN_NONE;
 }
 
+static inline uintptr_t
+address_at(PyObject *list, const int64_t *addresses, Py_ssize_t at)
+{
+    return list != NULL ? (uintptr_t)PyList_GET_ITEM(list, at) : (uintptr_t)addresses[at];
+}
+
 static PyObject *
 walker_find(PyObject *op, PyObject *argument)
 {
     Walker *self = (Walker *)op;
-    Py_buffer view;
-    if (require_table(self) < 0 || PyObject_GetBuffer(argument, &view, PyBUF_C_CONTIGUOUS) < 0) {
+    PyObject *list = PyList_Check(argument) ? argument : NULL;
+    Py_buffer view = {0};
+    if (require_table(self) < 0 || (list == NULL && PyObject_GetBuffer(argument, &view, PyBUF_C_CONTIGUOUS) < 0)) {
         return NULL;
     }
-    const int64_t *addresses = view.buf;
-    Py_ssize_t count = view.len / (Py_ssize_t)sizeof(int64_t);
+    Py_ssize_t count = list != NULL ? PyList_GET_SIZE(list) : view.len / (Py_ssize_t)sizeof(int64_t);
     PyObject *nodes = new_column(count, sizeof(int32_t));
     for (Py_ssize_t at = 0; nodes != NULL && at < count; at++) {
-        INT32S(nodes)[at] = (int32_t)*slot_for(self, (uintptr_t)addresses[at]) - 1;
+        if (at + 2 * HINTS < count) {
+            hint_address(self, address_at(list, view.buf, at + 2 * HINTS));
+        }
+        INT32S(nodes)[at] = node_in(self, slot_for(self, address_at(list, view.buf, at)));
     }
     PyBuffer_Release(&view);
     return nodes;
@@ -1001,6 +1162,7 @@ walker_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
     self->split_dict = Py_NewRef(split_dict);
     self->keep_edges = keep_edges;
     self->slot_mask = FIRST_SLOTS - 1;
+    self->node_mask = 0xFFFFF;
     self->plan_mask = FIRST_PLANS - 1;
     self->leaves.from_count = PY_SSIZE_T_MAX;
     int32_t zero = 0;
