@@ -34,9 +34,10 @@ def visit_all(state: WalkState, nodes: list[int]) -> None:
         nodes = [node for node in nodes if node not in blanks]
     adapters: dict[int, Any] = {}
     batches: dict[int, list[int]] = defaultdict(list)
-    for node in nodes:
-        if (key := id(cls := type(state.objects[node]))) not in adapters:
-            adapters[key] = facts_about(cls).describe
+    keys = type_addresses(state.addresses(np.array(nodes, np.int32))).tolist()
+    for node, key in zip(nodes, keys, strict=True):
+        if key not in adapters:
+            adapters[key] = facts_about(type(state.objects[node])).describe
         if isinstance(adapters[key], Batched):
             batches[key].append(node)
         else:
@@ -80,17 +81,20 @@ def _visit_one(state: WalkState, node: int, contents: Contents) -> None:
     elif not contents.sealed:
         given = {id(child) for _, child in named + internals} | set(map(id, contents.backing))
         named += [pair for pair in named_references(obj) if id(pair[1]) not in given]
-    if data := state.type_table.class_data.get(id(type(obj))):
+    if state.scope.class_attrs and (data := state.type_table.class_data.get(id(type(obj)))):
         named += class_references(obj, data)
 
-    state.link(node, [pair for pair in named if pair[0] and pair[1] is not None], STEP)
-    state.link(node, [pair for pair in named if not pair[0]], FREE)
+    if named:
+        state.link(node, [pair for pair in named if pair[0] and pair[1] is not None], STEP)
+        state.link(node, [pair for pair in named if not pair[0]], FREE)
     for prefix, items in (contents.indexed or {}).items():
         label = state.labels.number(Label(f"{prefix}[", "]", folds=True))
         state.link_items(node, items, STEP, label)  # type: ignore[arg-type]
-    backing = [part for part in contents.backing if part is not None]
-    state.link(node, list(zip(backing_steps(len(backing)), backing, strict=True)), BACKING)
-    state.link(node, [pair for pair in internals if pair[1] is not None], LATE)
+    if contents.backing:
+        backing = [part for part in contents.backing if part is not None]
+        state.link(node, list(zip(backing_steps(len(backing)), backing, strict=True)), BACKING)
+    if internals:
+        state.link(node, [pair for pair in internals if pair[1] is not None], LATE)
 
     for buffer in contents.buffers:
         state.claims.append(Claim(node, *buffer))
@@ -180,11 +184,11 @@ def record(
 
 class ArrayVisitor:
     def __init__(self, state: WalkState) -> None:
-        self._survey = state
+        self._state = state
         self._spare_cells: dict[int, int] = {}
 
     def visit(self, batch: list[int]) -> None:
-        state, nodes = self._survey, np.array(batch, np.int32)
+        state, nodes = self._state, np.array(batch, np.int32)
         state.ndarrays.frombytes(nodes.tobytes())
         addresses = state.addresses(nodes)
         self._visit_dtypes(nodes, addresses)
@@ -203,7 +207,7 @@ class ArrayVisitor:
             claim_borrowed(state, node)
 
     def _visit_dtypes(self, nodes: Nodes, addresses: Sizes) -> None:
-        state = self._survey
+        state = self._state
         dtypes, which = dtypes_of(state.objects, nodes, addresses)
         if any(flags := [dtype.isbuiltin != 1 or dtype.kind == "T" for dtype in dtypes]):
             is_own = np.array(flags)
@@ -226,7 +230,7 @@ class ArrayVisitor:
         if owner is values:
             return True
         if not classes.is_a(owner, np.ndarray):
-            return ndarrays.is_readable(values, self._survey.space)
+            return ndarrays.is_readable(values, self._state.space)
         spare = self._spare_cells.get(id(owner), ndarrays.plain(owner).size)
         spare -= ndarrays.without_repeats(values).size
         if spare >= 0:
@@ -234,7 +238,7 @@ class ArrayVisitor:
         return bool(spare >= 0)
 
     def _visit_cells(self, node: int, values: Array) -> None:
-        state = self._survey
+        state = self._state
         for field, cells in _object_fields("", values):
             if cells.ndim == 0:
                 state.link(node, [(f"{field}[()]", cells[()])], STEP)
