@@ -94,7 +94,8 @@ class Dominators:
         parts = np.sort(parts)
         found = [NO_NODES]
         for start in range(0, len(graph.targets), CHUNK):
-            edges = where(room.take(graph.targets[start : start + CHUNK]) > 0) + np.int32(start)
+            edges = kernels.where_in(graph.targets[start : start + CHUNK], room.view(bool))
+            edges = edges[graph.costs[start:].take(edges) != CUT] + np.int32(start)
             edges = edges[graph.parent_edges.take(graph.targets.take(edges)) != edges]
             if len(backing := where(graph.costs.take(edges) == BACKING)):
                 is_wanted = np.ones(len(edges), bool)
@@ -115,7 +116,7 @@ class Dominators:
         # Not an edge from something that the target itself owns.
         start = self.starts[sources]
         keep = (start < self.starts[targets]) | (start >= self.stops[targets])
-        keep &= graph.reached(sources) & (graph.costs[edges] != CUT)
+        keep &= graph.reached(sources)
         if graph.early_count < len(graph.order):
             # Nor a library's internal reference to something that its object names publicly.
             is_internal = graph.is_late(sources) & ~graph.is_late(targets)

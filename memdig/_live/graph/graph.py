@@ -13,13 +13,13 @@ from ..kernels.codes import (
     STEP,
     Costs,
     Ints,
+    LeafSizes,
     Mask,
     Nodes,
     Sizes,
     SplitDict,
 )
-from ..kernels.vectors import as_nodes, as_sizes, distinct, owners_of, where
-from ..walk.leaves import from_parents
+from ..kernels.vectors import as_nodes, as_sizes, distinct, owners_of, rows_of, where
 from ..walk.result import Walk
 
 
@@ -102,8 +102,13 @@ class Graph:
 
     def object_count(self, is_counted: Mask) -> int:
         """How many objects these nodes are, with their leaves."""
-        leaves = from_parents(self.offsets, is_counted) & (self.costs == LEAF)
-        return int(np.count_nonzero(is_counted) + np.count_nonzero(leaves))
+        nodes = where(is_counted)
+        edges, _ = rows_of(self.offsets, nodes if len(self.walk.leaf_sizes) else nodes[:0])
+        return len(nodes) + int(np.count_nonzero(self.costs[edges] == LEAF))
+
+    def edges_into(self, is_target: Mask) -> Nodes:
+        """Those that are cut too."""
+        return kernels.where_in(self.targets, is_target)
 
     def reached(self, nodes: Ints) -> Mask:
         return self.ranks.take(nodes) >= 0
@@ -130,12 +135,17 @@ class Graph:
         """Whether these nodes are reached only as the memory behind something else."""
         return self.last_costs(nodes) == BACKING  # type: ignore[no-any-return]
 
+    def bytes_by(self, groups: Nodes, count: int) -> Sizes:
+        """The bytes that are reached in each of `count` groups, given each node's."""
+        return self._sums(groups, self.walk.leaf_sizes[:0], count)
+
     def bytes_by_type(self) -> dict[str, int]:
-        count = len(self.type_table.facts)
-        edges = self.offsets, self.targets, self.costs
-        nodes = self.order, self.types, self.sizes, self.walk.leaf_sizes
-        sums = as_sizes(kernels.active.sum_by_type(*edges, *nodes, count))
+        sums = self._sums(self.types, self.walk.leaf_sizes, len(self.type_table.facts))
         totals: dict[str, int] = {}
         for facts, size in zip(self.type_table.facts, sums.tolist(), strict=True):
             totals[facts.name] = totals.get(facts.name, 0) + size
         return totals
+
+    def _sums(self, groups: Nodes, leaf_sizes: LeafSizes, count: int) -> Sizes:
+        edges, nodes = (self.offsets, self.targets, self.costs), (self.order, groups, self.sizes)
+        return as_sizes(kernels.active.sum_by_type(*edges, *nodes, leaf_sizes, count))

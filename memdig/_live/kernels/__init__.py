@@ -5,6 +5,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ..._runtime.cpython.interpreter import FREE_THREADED
+from .codes import Mask, Nodes
+from .vectors import as_nodes
 
 FORCE_PYTHON = "MEMDIG_PURE_PYTHON"
 
@@ -27,7 +29,12 @@ else:
 
     active, _reason = _choose()
 
-__all__ = ["active", "describe"]
+__all__ = ["active", "describe", "where_in"]
+
+
+def where_in(values: Nodes, is_wanted: Mask) -> Nodes:
+    """`where(is_wanted[values])`, without the temporary arrays."""
+    return as_nodes(active.where_in(values, is_wanted))
 
 
 def describe() -> str:

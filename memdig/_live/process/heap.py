@@ -1,6 +1,6 @@
 """The graph of every object in the process, with the edges that paths should not take cut."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import cast
@@ -11,18 +11,20 @@ from ..._model.process import GARBAGE, HELD_FROM_C, IMPORTED_CODE
 from ..._runtime.cpython import classes
 from ..adapters.contents import Contents
 from ..graph.graph import Graph
-from ..kernels.codes import CUT, FREE, LATE, LEAF, STEP, Costs, Mask, Nodes, Sizes
-from ..kernels.vectors import chunked, rows_of, where
+from ..kernels import where_in
+from ..kernels.codes import CUT, FREE, LATE, LEAF, STEP, Costs, Mask, Nodes
+from ..kernels.vectors import rows_of
 from ..walk.plans import facts_about
 from ..walk.result import Walk
 from ..walk.scope import Scope
+from ..walk.state import Find
 from ..walk.walk import Parts, walk
 from . import ipython
 from .roots import Named, find_roots, is_own, module_name
 from .unreached import Unreached
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class Heap:
     """A walk of the process. Each part is given as a run of the root's edges."""
 
@@ -67,9 +69,7 @@ def walk_heap(
         "code": [(IMPORTED_CODE, Contents(type="code"))],
     }
 
-    def find_unreached(
-        find: Callable[[Sizes], Nodes], described: list[object]
-    ) -> tuple[Named, Parts]:
+    def find_unreached(find: Find, described: list[object]) -> tuple[Named, Parts]:
         held, garbage, parts = unreached.sort(find, described)
         named = [(HELD_FROM_C, held), (GARBAGE, garbage), *(("<asked>", obj) for obj in asked)]
         return named, parts
@@ -121,9 +121,10 @@ def _steer_paths(heap: Heap, own: slice) -> None:
         for number, facts in enumerate(table.facts)
         if is_own(facts.name) and table.classes[number] is not Contents
     ]
-    is_closed: Mask = chunked(of_types(walked, own_types).take, walked.types)
+    is_closed = np.zeros(len(walked.types), bool)
+    is_closed[walked.nodes_of_types(own_types)] = True
     # Adapters that the walk imported are no roots, but `sys.modules` leads to them.
-    for node in where(chunked(is_module.take, walked.types)).tolist():
+    for node in where_in(walked.types, is_module).tolist():
         is_closed[node] |= is_own(module_name(walked.objects[node]))
     ways_in = []
     for run in (own, heap.libraries, heap.users):
@@ -143,7 +144,7 @@ def _steer_paths(heap: Heap, own: slice) -> None:
             is_closed[targets[edges]] = True
             ways_in += [to_dicts, edges]
     opened = np.concatenate(ways_in)
-    np.putmask(costs, chunked(is_closed.take, targets), CUT)
+    costs[where_in(targets, is_closed)] = CUT
     costs[opened] = walked.edges.costs[opened]
 
     # What C holds is often a second reference that the interpreter keeps, to what has a name.

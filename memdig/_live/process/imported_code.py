@@ -11,11 +11,13 @@ from types import CodeType, FunctionType, ModuleType
 import numpy as np
 
 from ..._runtime.cpython.published import globals_of
+from .. import kernels
 from ..graph.graph import Graph
 from ..graph.names import with_ancestors
-from ..kernels.codes import CUT, FREE, LATE, LEAF, Mask, Nodes
-from ..kernels.vectors import chunked, sum_by, where
-from ..walk.leaves import from_parents, leaf_sums
+from ..kernels.codes import CUT, FREE, LATE, Mask, Nodes
+from ..kernels.vectors import CHUNK, NO_NODES, chunked, where
+from ..walk.leaves import leaf_sums
+from ..walk.result import Walk
 from .ancestors import nearest_marked
 from .code_types import is_code_type
 from .heap import Heap, of_types
@@ -56,7 +58,7 @@ class Entries:
         self._entry_of = nearest_marked(graph.parents, is_named | self._is_namespace)
         imported = where(self._is_users & (graph.types[entries] == table.number_of(FunctionType)))
         self._is_users[imported] = list(map(_is_users, graph.walk.pick(entries[imported])))
-        self._bytes = sum_by(self._entry_of, graph.sizes, graph.count)[entries]
+        self._bytes = graph.bytes_by(self._entry_of, graph.count)[entries]
         self._has_leaves = np.zeros(graph.count, bool)
         self._libraries_leaf_bytes = 0
         if len(graph.walk.leaf_sizes):  # a namespace's leaves are small entries
@@ -75,10 +77,10 @@ class Entries:
         is_namespace[users] = is_users[users] = True
         is_namespace[heap.nodes(heap.libraries)] = is_namespace[heap.node(heap.held_from_c)] = True
 
-        is_class = of_types(graph.walk, graph.type_table.numbers_of(type))
+        types = graph.walk.nodes_of_types(graph.type_table.numbers_of(type))
         dicts = graph.targets[graph.costs == FREE]
         dicts = dicts[graph.last_costs(dicts) == FREE]
-        inner = np.concatenate([where(chunked(is_class.take, graph.types)), dicts])
+        inner = np.concatenate([types, dicts])
         inner = inner[graph.reached(inner)]
         for _ in range(2 * _DEEPEST_CLASS + 1):
             is_namespace[inner] = is_namespace[graph.parents[inner]]
@@ -91,21 +93,28 @@ class Entries:
         return chunked(is_chosen.take, self._entry_of)  # type: ignore[no-any-return]
 
     def for_report(self) -> Graph:
-        """A library's entry is named if it is large, and is either bulk data or a notable share."""
+        self.fold_heap()
+        return self._heap.graph(self._heap.costs)
+
+    def fold_heap(self) -> None:
+        """Put the walk for a report in place of the heap's, which would only take up memory.
+
+        A library's entry is named if it is large, and is either bulk data or a notable share.
+        """
         is_named = self._bytes >= _LARGE_ENTRY
         small = self._bytes[~self._is_users & ~is_named].sum() + self._libraries_leaf_bytes
         notable = _NOTABLE_SHARE * small
         for at in where(is_named & ~self._is_users & (self._bytes < notable)).tolist():
-            is_within = self._entry_of == self._entries[at]
-            count = self._graph.object_count(is_within)
+            count = self._graph.object_count(self._entry_of == self._entries[at])
             is_named[at] = self._bytes[at] >= _BULK_OBJECT * count
-        return self._folded(is_named)
+        self._heap.walk = self._folded(is_named)
+        self._heap.costs = self._heap.walk.edges.costs
 
     def for_census(self) -> Graph:
-        return self._folded(self._bytes >= _SMALLEST_IN_CENSUS)
+        return Graph(self._folded(self._bytes >= _SMALLEST_IN_CENSUS))
 
-    def _folded(self, is_named: Mask) -> Graph:
-        """The graph in which the user's entries have paths, and those that `is_named` marks."""
+    def _folded(self, is_named: Mask) -> Walk:
+        """The walk in which the user's entries have paths, and those that `is_named` marks."""
         graph, entries = self._graph, self._entries
         is_code = self._is_code_type[graph.types[entries]]
         users = entries[self._is_users & (~is_code | (self._bytes >= _LARGE_FUNCTION))]
@@ -123,27 +132,26 @@ class Entries:
         has_own_bytes &= is_kept
         sizes = graph.sizes * has_own_bytes
         sizes[code_node] += graph.sizes.sum(where=graph.ranks >= 0) - sizes.sum()
-        costs = np.where(chunked(is_kept.take, graph.targets), graph.costs, np.uint8(CUT))
-        if len(graph.walk.leaf_sizes):
-            is_counted = from_parents(graph.offsets, has_own_bytes)
-            np.putmask(costs, is_counted & (graph.costs == LEAF), LEAF)
-        is_users = self._within(users)
-        walked = graph.walk
-        doubts = [doubt for doubt in walked.doubts if doubt.node == 0 or is_users[doubt.node]]
-        return Graph(replace(walked, doubts=doubts), sizes=sizes, costs=costs)
+        edges = graph.offsets, graph.targets, graph.costs
+        costs = np.frombuffer(kernels.active.costs_within(*edges, is_kept, has_own_bytes), np.uint8)
+        walked, is_users = graph.walk, np.zeros(graph.count, bool)
+        is_users[users] = True
+        doubts = [d for d in walked.doubts if d.node == 0 or is_users[self._entry_of[d.node]]]
+        return replace(walked, doubts=doubts, sizes=sizes, edges=replace(walked.edges, costs=costs))
 
     def _co_owners(self, is_kept: Mask) -> Nodes:
         """The nodes that would be folded, but keep some of the user's large data alive too."""
         graph = self._graph
-        is_data = self._within(self._entries[self._is_users & (self._bytes >= _LARGE_ENTRY)])
-        nodes = where(is_data)
-        is_data[nodes] = (graph.sizes[nodes] >= _LARGE_OBJECT) | self._has_leaves[nodes]
-        is_data[graph.parents[nodes]] = True
-        is_data[nodes[self._is_code_type[graph.types[nodes]]]] = False
+        is_within = self._within(self._entries[self._is_users & (self._bytes >= _LARGE_ENTRY)])
+        is_data = is_within & ((graph.sizes >= _LARGE_OBJECT) | self._has_leaves)
+        is_data[graph.parents[is_within]] = True
+        is_data[kernels.where_in(graph.types, self._is_code_type)] = False
         is_data &= ~self._is_namespace
-        edges = where(chunked(is_data.take, graph.targets))
-        edges = edges[
-            (graph.costs[edges] != CUT) & (graph.parent_edges[graph.targets[edges]] != edges)
-        ]
-        sources = graph.sources(edges)
-        return sources[graph.reached(sources) & ~is_kept[sources]]
+        found = [NO_NODES]
+        for start in range(0, len(graph.targets), CHUNK):
+            targets = graph.targets[start : start + CHUNK]
+            edges = kernels.where_in(targets, is_data) + np.int32(start)
+            is_other = graph.parent_edges.take(graph.targets.take(edges)) != edges
+            sources = graph.sources(edges[is_other & (graph.costs.take(edges) != CUT)])
+            found.append(sources[graph.reached(sources) & ~is_kept.take(sources)])
+        return np.concatenate(found)

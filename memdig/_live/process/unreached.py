@@ -7,7 +7,6 @@ is held from outside them, and so is all that it leads to.
 import gc
 import weakref
 from collections import defaultdict
-from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -19,10 +18,11 @@ from ..._runtime.memory import type_addresses
 from ..adapters.contents import Contents
 from ..kernels.codes import Nodes, Sizes
 from ..kernels.vectors import distinct, positions_in, where
+from ..walk.state import Find
 from ..walk.walk import Parts
 from .code_types import is_code_type
 from .roots import angle_step
-from .skipped import Skipped, are_kept_by_tensors
+from .skipped import Skipped, are_kept_by_owners
 from .tracked import addresses_of, are_among, pick, reference_counts, tracked_objects, tuples_behind
 
 _CODE = ""
@@ -38,11 +38,9 @@ class Unreached:
         self._counts = reference_counts(self._objects)
         self._asked = asked
 
-    def sort(
-        self, find: Callable[[Sizes], Nodes], described: list[object]
-    ) -> tuple[Contents, Contents, Parts]:
+    def sort(self, find: Find, described: list[object]) -> tuple[Contents, Contents, Parts]:
         """What is held from C, the garbage, and the parts to walk of those with adapters."""
-        at = where(find(addresses_of(self._objects)) < 0)
+        at = where(find(self._objects) < 0)
         unreached, counts = pick(self._objects, at), self._counts[at]
         del self._objects, self._counts
         # Another thread may have let go of some in the meantime.
@@ -61,7 +59,7 @@ class Unreached:
         counts -= np.bincount(_referents(unreached, addresses), minlength=len(unreached))
         owners, parts = skipped.among(addresses)
         explained = (
-            np.bincount(parts, minlength=len(unreached)) + are_kept_by_tensors(unreached)[order]
+            np.bincount(parts, minlength=len(unreached)) + are_kept_by_owners(unreached)[order]
         )
         held = pick(unreached, np.sort(order[counts > explained]))
         held = _with_exit_handlers_apart(held, find)
@@ -81,11 +79,11 @@ class Unreached:
         )
 
 
-def _with_exit_handlers_apart(held: list[Any], find: Callable[[Sizes], Nodes]) -> list[Any]:
+def _with_exit_handlers_apart(held: list[Any], find: Find) -> list[Any]:
     """Since 3.14 `atexit` keeps them in one list, in which they would lose their names."""
     for place, obj in enumerate(held):
         if parts := exit_handlers(obj):
-            parts = pick(parts, where(find(addresses_of(parts)) < 0))
+            parts = pick(parts, where(find(parts) < 0))
             return [
                 *held[:place],
                 *(part for part in parts if part is not None),

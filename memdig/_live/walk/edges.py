@@ -11,8 +11,17 @@ import numpy as np
 
 from ..._runtime import ndarrays
 from ..._runtime.cpython.references import literal
-from ..kernels.codes import ARRAY, DESCRIBED, FREE, LEAF, STEP, LeafSizes, Nodes
-from ..kernels.vectors import NO_NODES, as_nodes, chunked, distinct, mix, rows_of, spans, where
+from .. import kernels
+from ..kernels.codes import ARRAY, DESCRIBED, FREE, LEAF, LeafSizes, Nodes
+from ..kernels.vectors import (
+    NO_NODES,
+    as_nodes,
+    distinct,
+    mix,
+    rows_of,
+    run_lengths,
+    spans,
+)
 from .leaves import leaf_objects
 from .result import Edges, Walk
 from .state import Links
@@ -33,21 +42,13 @@ def joined_edges(
         sources = as_nodes(links.sources)
         order = sources.argsort(kind="stable").astype(np.int32)
         labels, positions = as_nodes(links.labels)[order], as_nodes(links.positions)[order]
+        sources, places = sources[order], np.arange(len(order), dtype=np.int32)
         offsets = np.append(offsets, np.full(count + 1 - len(offsets), len(targets), np.int32))
-        linked = offsets[1:].take(sources[order])
-        linked += np.arange(len(order), dtype=np.int32)
-        offsets[1:] += np.bincount(sources, minlength=count).cumsum(dtype=np.int32)
-
-        is_walked = np.ones(offsets[-1], bool)
-        is_walked[linked] = False
-        walked, targets = targets, np.empty(len(is_walked), np.int32)
-        targets[is_walked], targets[linked] = walked, as_nodes(links.targets)[order]
-    if len(leaf_sizes):
-        costs = chunked(np.where(leaf_sizes, np.uint8(LEAF), np.uint8(STEP)).take, targets)
-    else:
-        costs = np.full(len(targets), STEP, np.uint8)
-    if len(linked):
-        costs[linked] = np.frombuffer(links.costs, np.uint8)[order]
+        linked = offsets[1:].take(sources) + places
+        offsets[sources[0] + 1 :] += (places + 1).repeat(run_lengths(sources, count))
+    found = kernels.active.insert_links(targets, linked, as_nodes(links.targets)[order], leaf_sizes)
+    targets, costs = as_nodes(found[0]), np.frombuffer(found[1], np.uint8)
+    costs[linked] = np.frombuffer(links.costs, np.uint8)[order]
     return Edges(
         offsets=offsets,
         targets=targets,
@@ -72,7 +73,7 @@ def sort_members(walk: Walk) -> None:
     ]
     if not numbers:
         return
-    sets = where(np.isin(walk.types, numbers))
+    sets = walk.nodes_of_types(numbers)
     degrees = member_counts(walk, sets)
     edges = spans(walk.edges.own_stops(sets) - degrees, degrees)
     if not len(edges) or degrees.max() < 2:

@@ -17,9 +17,10 @@ import numpy as np
 from .. import kernels
 from ..kernels.codes import LEAF, Costs, LeafSizes, Nodes, Sizes
 from ..kernels.reference.walker import children_of
-from ..kernels.vectors import CHUNK, as_sizes, owners_of, run_starts
+from ..kernels.vectors import as_sizes, owners_of, run_starts
 from .result import Walk
 
+LEAF_TYPES = (int, float, str)
 # In a smaller walk, nodes cost less than setting up to do without them.
 FEWEST_OBJECTS = 1000
 
@@ -38,15 +39,6 @@ def padded_sizes(walk: Walk, alignment: int) -> Sizes:
     sizes = leaf_sums(walk, walk.edges.costs, -walk.leaf_sizes % np.int16(alignment))
     sizes += walk.sizes
     return sizes
-
-
-def from_parents(offsets: Nodes, values: Any) -> Any:
-    """For each edge, the value of its source."""
-    result = np.empty(offsets[-1], values.dtype)
-    for start in range(0, len(values), CHUNK):
-        bounds = offsets[start : start + CHUNK + 1]
-        result[bounds[0] : bounds[-1]] = values[start : start + CHUNK].repeat(np.diff(bounds))
-    return result
 
 
 def target_objects(walk: Walk, node: int) -> Sequence[Any]:

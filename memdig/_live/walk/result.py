@@ -12,6 +12,7 @@ from ..._model.records import KINDS
 from ..._runtime import ndarrays
 from ..adapters.batch import Rows
 from ..adapters.contents import Contents
+from ..kernels import where_in
 from ..kernels.codes import Costs, Ints, LeafSizes, Mask, Nodes, Sizes
 from ..kernels.vectors import NO_NODES, run_lengths, run_starts
 from .labels import Labels
@@ -155,6 +156,11 @@ class Walk:
         if node >= len(self.types):
             node = int(self.edges.targets[node - len(self.types)])
         return self.type_table.facts[int(self.types[node])].name
+
+    def nodes_of_types(self, numbers: Sequence[int]) -> Nodes:
+        is_wanted = np.zeros(len(self.type_table.facts), bool)
+        is_wanted[list(numbers)] = True
+        return where_in(self.types, is_wanted)
 
     def pick(self, nodes: Ints) -> list[Any]:
         return list(map(self.objects.__getitem__, nodes.tolist()))

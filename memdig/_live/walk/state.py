@@ -1,7 +1,7 @@
 """What one walk has found so far, shared by the parts that add to it. It ends with the walk."""
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -16,6 +16,9 @@ from .labels import NO_POSITION, Labels
 from .plans import Planner
 from .result import PATIENCE, DescribedRows, Doubt
 from .scope import Scope
+
+# The node at each address, or of each object in a list; or -1.
+Find = Callable[[Sizes | list[Any]], Nodes]
 
 
 class Claim(NamedTuple):
@@ -110,7 +113,7 @@ class WalkState:
             return
         targets = self.walker.add([child for _, child in named])
         if self.keep_edges:
-            labels, positions = zip(*(self.labels.parse(step) for step, _ in named), strict=True)
+            labels, positions = zip(*[self.labels.parse(step) for step, _ in named], strict=True)
             self.links.add(repeat(node, len(named)), targets, cost, labels, positions)
 
     def link_items(self, node: int, items: list[Any], cost: int, label: int) -> None:
@@ -142,8 +145,8 @@ class WalkState:
     def addresses(self, nodes: Nodes) -> Sizes:
         return as_sizes(self.walker.addresses(nodes))
 
-    def find(self, addresses: Sizes) -> Nodes:
-        return as_nodes(self.walker.find(addresses))
+    def find(self, wanted: Sizes | list[Any]) -> Nodes:
+        return as_nodes(self.walker.find(wanted))
 
     def pick(self, nodes: Ints) -> list[Any]:
         return list(map(self.objects.__getitem__, nodes.tolist()))

@@ -1,28 +1,31 @@
 """Walks everything that an object keeps alive, and gives each node its size."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from ..._model.process import INTERNAL
 from ..._runtime import ndarrays
-from ..kernels.codes import LATE, STEP, Nodes, Sizes
+from ..kernels.codes import LATE, STEP, Nodes
 from ..kernels.vectors import NO_NODES, as_nodes, as_sizes
 from . import adoption, buffers, leaves, native, visits
 from .edges import free_instance_dicts, joined_edges, sort_members
 from .plans import facts_about
 from .result import Walk
 from .scope import Scope
-from .sizes import _SMALLEST_INT, charge_attributes, correct_sizes, round_arrays
-from .state import WalkState
+from .sizes import _SMALLEST_INT, charge_attributes, correct_sizes, doubts_about_all, round_arrays
+from .state import Find, WalkState
 from .users_part import users_part
 from .visits import ArrayVisitor, claim_borrowed
+
+_RESULT_TYPES: tuple[Any, ...] = (np.int64, np.int32, np.int32, np.int32, np.int16)
 
 Named = Sequence[tuple[str, object]]
 # Nodes, and for each an object that it refers to but that its adapter did not follow.
 Parts = tuple[Nodes, list[object]]
 # Given the node at each address or -1, and the objects that had an adapter: more roots, and parts.
-Unreached = Callable[[Callable[[Sizes], Nodes], list[object]], tuple[Named, Parts]]
+Unreached = Callable[[Find, list[object]], tuple[Named, Parts]]
 
 
 def walk(
@@ -45,8 +48,10 @@ def walk(
     state.link(0, roots, STEP)
     with state.progress:
         _visit_all(state, unreached)
-    raw_sizes, *raw_nodes, raw_leaf_sizes = state.walker.results()
-    sizes, (types, offsets, targets) = as_sizes(raw_sizes), map(as_nodes, raw_nodes)
+    sizes, types, offsets, targets, leaf_sizes = (
+        np.frombuffer(column, dtype)
+        for column, dtype in zip(state.walker.results(), _RESULT_TYPES, strict=True)
+    )
     for node, number in state.retyped:
         types[node] = number
     for node, overhead in state.overheads:
@@ -54,7 +59,6 @@ def walk(
     # The libraries' thousands of handles and constants are not worth a closer look.
     is_users = users_part(state, types, offsets, targets) if scope.users_roots else None
     correct_sizes(state, sizes, types, is_users)
-    leaf_sizes = np.frombuffer(raw_leaf_sizes, np.int16)
     sizes[leaf_sizes.nonzero()] = 0  # stand-ins have none to correct
     with_dicts, dicts = charge_attributes(state, sizes, types)
 
@@ -64,8 +68,9 @@ def walk(
     for node in arrays[~(owns_data | has_base)].tolist():
         claim_borrowed(state, node)
     native.account_for_handles(state, sizes, types, is_users)
-    sizes, types, made = buffers.add_nodes(state, sizes, types, arrays[owns_data])
     state.walker.forget()
+    sizes, types, made = buffers.add_nodes(state, sizes, types, arrays[owns_data])
+    state.doubts += doubts_about_all(state)
     if len(leaf_sizes) and len(made):
         leaf_sizes = np.append(leaf_sizes, np.zeros(len(made), np.int16))
     edges = joined_edges(offsets, targets, state.links, leaf_sizes, len(sizes))

@@ -1,12 +1,12 @@
-"""Shortest paths and dominators, over flat arrays."""
+"""Shortest paths, dominators, and passes over all the edges."""
 
 from array import array
 from typing import Any
 
 import numpy as np
 
-from ..codes import CUT, FREE, LEAF, STEP, Costs, LeafSizes, Nodes, Sizes
-from ..vectors import owners_of, rows_of, sum_by, where
+from ..codes import CUT, FREE, LEAF, STEP, Costs, LeafSizes, Mask, Nodes, Sizes
+from ..vectors import chunked, owners_of, rows_of, sum_by, where
 
 
 def shortest_paths(offsets: Nodes, targets: Nodes, costs: Costs) -> tuple[Any, ...]:
@@ -49,6 +49,18 @@ def shortest_paths(offsets: Nodes, targets: Nodes, costs: Costs) -> tuple[Any, .
     ranks = np.full(len(parents), -1, np.int32)
     ranks[order] = np.arange(len(order))
     return order, ranks, parents, edges, rounds
+
+
+def spread(offsets: Nodes, targets: Nodes, is_open: Mask, starts: Nodes) -> Any:
+    """The starts, and the open nodes that they lead to through open ones. It closes those."""
+    bounds, ends, is_still_open = offsets.data, targets.data, is_open.data
+    found = array("i", starts.tobytes())
+    for node in found:
+        for target in ends[bounds[node] : bounds[node + 1]]:
+            if is_still_open[target]:
+                is_still_open[target] = False
+                found.append(target)
+    return found
 
 
 def dominators(
@@ -94,6 +106,31 @@ def sum_leaves(offsets: Nodes, targets: Nodes, costs: Costs, weights: LeafSizes)
     """For each node, the sum over its leaves of `weights`, which are indexed by stand-in."""
     edges = where(costs == LEAF)
     return sum_by(owners_of(offsets, edges), weights[targets[edges]], len(offsets) - 1)
+
+
+def where_in(values: Nodes, is_wanted: Mask) -> Any:
+    """The places of the wanted values, such as the edges whose targets are certain nodes."""
+    return where(chunked(is_wanted.take, values))
+
+
+def costs_within(
+    offsets: Nodes, targets: Nodes, costs: Costs, is_kept: Mask, keeps_leaves: Mask
+) -> Any:
+    """Costs that cut all edges but those among the kept nodes, and to some of their leaves."""
+    degrees = np.diff(offsets)
+    stays = np.where(costs == LEAF, keeps_leaves.repeat(degrees), chunked(is_kept.take, targets))
+    return np.where(stays & is_kept.repeat(degrees), costs, np.uint8(CUT))
+
+
+def insert_links(
+    targets: Nodes, places: Nodes, links: Nodes, leaf_sizes: LeafSizes
+) -> tuple[Any, Any]:
+    """The targets with `links` put in at the sorted `places`; and STEP or LEAF for each."""
+    joined = np.insert(targets, places - np.arange(len(places)), links)
+    costs = np.full(len(joined), STEP, np.uint8)
+    if len(leaf_sizes):
+        costs[leaf_sizes[joined] > 0] = LEAF
+    return joined, costs
 
 
 def sum_by_type(

@@ -1,4 +1,4 @@
-/* Shortest paths and dominators, over flat arrays that graph.py has built. */
+/* Shortest paths, dominators, and passes over all the edges. */
 #include "graphs.h"
 
 typedef struct {
@@ -167,6 +167,37 @@ done:
     Py_XDECREF(edges);
     release_graph(&graph);
     return result;
+}
+
+PyObject *
+memdig_spread(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    Py_buffer views[4];
+    if (!PyArg_ParseTuple(args, "y*y*w*y*", &views[0], &views[1], &views[2], &views[3])) {
+        return NULL;
+    }
+    const int32_t *offsets = views[0].buf, *targets = views[1].buf;
+    uint8_t *is_open = views[2].buf;
+    Column found = {new_column(views[3].len, 1), views[3].len};
+    int status = found.bytes == NULL ? -1 : 0;
+    if (status == 0 && found.used > 0) {
+        memcpy(INT32S(found.bytes), views[3].buf, found.used);
+    }
+    for (Py_ssize_t at = 0; status == 0 && at < found.used / (Py_ssize_t)sizeof(int32_t); at++) {
+        int32_t node = INT32S(found.bytes)[at];
+        status = INTERRUPTED(at) ? -1 : 0;
+        for (int32_t edge = offsets[node]; status == 0 && edge < offsets[node + 1]; edge++) {
+            if (is_open[targets[edge]]) {
+                is_open[targets[edge]] = 0;
+                status = append(&found, &targets[edge], sizeof(int32_t));
+            }
+        }
+    }
+    if (status < 0 || PyByteArray_Resize(found.bytes, found.used) < 0) {
+        Py_CLEAR(found.bytes);
+    }
+    release_buffers(views, 4);
+    return found.bytes;
 }
 
 /* ---- dominators: Lengauer and Tarjan's algorithm with path compression ---- */
@@ -473,6 +504,15 @@ done:
     return result;
 }
 
+/* The first edge from `edge` on that leads to a leaf, or the number of edges. */
+static inline int32_t
+next_leaf(const Graph *graph, int32_t edge)
+{
+    int32_t stop = graph->offsets[graph->count];
+    const uint8_t *found = edge < stop ? memchr(graph->costs + edge, LEAF, (size_t)(stop - edge)) : NULL;
+    return found == NULL ? stop : (int32_t)(found - graph->costs);
+}
+
 PyObject *
 memdig_sum_leaves(PyObject *Py_UNUSED(module), PyObject *args)
 {
@@ -483,16 +523,101 @@ memdig_sum_leaves(PyObject *Py_UNUSED(module), PyObject *args)
     }
     const int16_t *weights = view.buf;
     PyObject *sums = open_graph(&graph) < 0 ? NULL : new_column(graph.count, sizeof(int64_t));
-    for (int32_t node = 0; sums != NULL && node < graph.count; node++) {
+    for (int32_t node = 0, edge = sums ? next_leaf(&graph, 0) : 0; sums != NULL && node < graph.count; node++) {
         int64_t sum = 0;
-        for (int32_t edge = graph.offsets[node]; edge < graph.offsets[node + 1]; edge++) {
-            sum += graph.costs[edge] == LEAF ? weights[graph.targets[edge]] : 0;
+        if (edge < graph.offsets[node + 1]) {
+            for (; edge < graph.offsets[node + 1]; edge++) {
+                sum += graph.costs[edge] == LEAF ? weights[graph.targets[edge]] : 0;
+            }
+            edge = next_leaf(&graph, edge);
         }
         INT64S(sums)[node] = sum;
     }
     PyBuffer_Release(&view);
     release_graph(&graph);
     return sums;
+}
+
+/* ---- choosing and adding edges ---- */
+
+PyObject *
+memdig_where_in(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    Py_buffer views[2] = {0};
+    Column found = {0};
+    int status = open_buffers(args, views, 2) < 0 || !(found.bytes = new_column(0, 1)) ? -1 : 0;
+    const int32_t *values = views[0].buf;
+    const uint8_t *is_wanted = views[1].buf;
+    int32_t count = (int32_t)(views[0].len / (Py_ssize_t)sizeof(int32_t));
+    for (int32_t at = 0; status == 0 && at < count; at++) {
+        if (is_wanted[values[at]]) {
+            status = append(&found, &at, sizeof at);
+        }
+    }
+    if (status < 0 || PyByteArray_Resize(found.bytes, found.used) < 0) {
+        Py_CLEAR(found.bytes);
+    }
+    release_buffers(views, 2);
+    return found.bytes;
+}
+
+PyObject *
+memdig_costs_within(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    Graph graph;
+    Py_buffer views[2];
+    if (!PyArg_ParseTuple(args, "y*y*y*y*y*", &graph.views[0], &graph.views[1], &graph.views[2], &views[0],
+                          &views[1])) {
+        return NULL;
+    }
+    const uint8_t *is_kept = views[0].buf, *keeps_leaves = views[1].buf;
+    PyObject *result = open_graph(&graph) < 0 ? NULL : new_column(graph.views[2].len, 1);
+    if (result != NULL) {
+        uint8_t *costs = memset(PyByteArray_AS_STRING(result), CUT, graph.views[2].len);
+        for (int32_t node = 0; node < graph.count; node++) {
+            for (int32_t edge = graph.offsets[node]; is_kept[node] && edge < graph.offsets[node + 1]; edge++) {
+                if (graph.costs[edge] == LEAF ? keeps_leaves[node] : is_kept[graph.targets[edge]]) {
+                    costs[edge] = graph.costs[edge];
+                }
+            }
+        }
+    }
+    release_buffers(views, 2);
+    release_graph(&graph);
+    return result;
+}
+
+PyObject *
+memdig_insert_links(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    enum { OLD, PLACES, LINKS, LEAF_SIZES, INPUTS };
+    Py_buffer in[INPUTS] = {0};
+    PyObject *targets = NULL, *costs = NULL, *result = NULL;
+    int status = open_buffers(args, in, INPUTS);
+    Py_ssize_t links = in[LINKS].len / (Py_ssize_t)sizeof(int32_t);
+    Py_ssize_t count = in[OLD].len / (Py_ssize_t)sizeof(int32_t) + links;
+    if (status == 0 && (targets = new_column(count, sizeof(int32_t))) && (costs = new_column(count, 1))) {
+        const int32_t *old = in[OLD].buf, *places = in[PLACES].buf;
+        int32_t *joined = INT32S(targets);
+        for (Py_ssize_t link = 0, edge = 0; link <= links; link++) {
+            for (Py_ssize_t stop = link < links ? places[link] : count; edge < stop; edge++) {
+                joined[edge] = old[edge - link];
+            }
+            if (link < links) {
+                joined[edge++] = ((const int32_t *)in[LINKS].buf)[link];
+            }
+        }
+        uint8_t *cost_of = memset(PyByteArray_AS_STRING(costs), STEP, count);
+        const int16_t *leaf_sizes = in[LEAF_SIZES].buf;
+        for (Py_ssize_t edge = 0; in[LEAF_SIZES].len > 0 && edge < count; edge++) {
+            cost_of[edge] = leaf_sizes[joined[edge]] ? LEAF : STEP;
+        }
+        result = PyTuple_Pack(2, targets, costs);
+    }
+    Py_XDECREF(targets);
+    Py_XDECREF(costs);
+    release_buffers(in, INPUTS);
+    return result;
 }
 
 PyObject *

@@ -35,6 +35,10 @@ PyObject *memdig_shortest_paths(PyObject *module, PyObject *args);
 PyObject *memdig_dominators(PyObject *module, PyObject *args);
 PyObject *memdig_group_children(PyObject *module, PyObject *args);
 PyObject *memdig_match_paths(PyObject *module, PyObject *args);
+PyObject *memdig_costs_within(PyObject *module, PyObject *args);
+PyObject *memdig_where_in(PyObject *module, PyObject *args);
+PyObject *memdig_insert_links(PyObject *module, PyObject *args);
+PyObject *memdig_spread(PyObject *module, PyObject *args);
 PyObject *memdig_sum_leaves(PyObject *module, PyObject *args);
 PyObject *memdig_sum_by_type(PyObject *module, PyObject *args);
 
