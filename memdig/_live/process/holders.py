@@ -16,7 +16,8 @@ from ..graph.graph import Graph
 from ..graph.names import with_ancestors
 from ..graph.steps import SMALLEST_FOLD
 from ..kernels.codes import BACKING, CUT, LATE, Mask, Nodes
-from ..kernels.vectors import chunked, mix, rows_of, run_starts, where
+from ..kernels.vectors import chunked, rows_of, run_starts, where
+from ..walk.leaves import LEAF_TYPES
 from .ancestors import nearest_marked
 from .heap import of_types, walk_heap
 from .routes import Routes
@@ -48,7 +49,10 @@ def find_holders(asked: list[Any], top: int | None) -> tuple[str, int, list[Hold
 
 
 def _find_holders(asked: list[Any], top: int | None) -> tuple[str, int, list[Holder], int]:
-    with closing(walk_heap({}, asked)) as heap:
+    counts_leaves = classes.is_a(asked[0], type) and any(
+        classes.inherits(cls, asked[0]) for cls in LEAF_TYPES
+    )
+    with closing(walk_heap({}, asked, omit_leaves=not counts_leaves)) as heap:
         walk, costs = heap.walk, heap.costs
         costs[heap.garbage] = LATE
         is_subject = np.zeros(len(walk.sizes), bool)
@@ -100,7 +104,7 @@ def _without_repeated_owners(rows: list[Holder]) -> list[Holder]:
 
 def _edges_into(graph: Graph, is_target: Mask) -> Nodes:
     """Cut edges too: they are cut so that paths read well, and hold their targets all the same."""
-    edges = where(chunked(is_target.take, graph.targets))
+    edges = graph.edges_into(is_target)
     return edges[graph.ranks[graph.sources(edges)] > 0]
 
 
@@ -128,12 +132,7 @@ def _folded(graph: Graph, edges: Nodes, most: int | None) -> tuple[list[_Found],
     sources = graph.sources(edges)
     routes = Routes(graph, with_ancestors(graph, sources).astype(np.int32), edges)
     ends = routes.ends[routes.are_new_names(routes.ends)]
-    prints, climbing = np.zeros(len(ends), np.uint64), ends.copy()
-    for _ in range(_STEPS_COMPARED):
-        if len(at := where(climbing)):
-            prints[at] = mix(prints[at], routes.folded_steps(climbing[at]) + 1)
-            climbing[at] = routes.parents[climbing[at]]
-    prints[at] = mix(prints[at], climbing[at])
+    prints = routes.likeness(ends, _STEPS_COMPARED)
     order = prints.argsort(kind="stable")
     starts = run_starts(prints[order])
     stops = np.append(starts[1:], len(order))

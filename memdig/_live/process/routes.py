@@ -1,13 +1,15 @@
 """Paths as text, with like siblings folded whatever their number and size."""
 
 import re
+from array import array
+from typing import Any
 
 import numpy as np
 
 from ..graph.graph import Graph
 from ..graph.steps import Steps, pack
 from ..kernels.codes import EMPTY, FREE, Ints, Mask, Nodes
-from ..kernels.vectors import CHUNK, NO_NODES, distinct, where
+from ..kernels.vectors import CHUNK, NO_NODES, chunked, distinct, mix, where
 from ..walk.labels import REPEAT, STR_ITEM
 from .ancestors import nearest_marked
 
@@ -41,6 +43,7 @@ class Routes:
         self.parents = nearest_marked(graph.parents, self.is_step)[np.maximum(self._sources, 0)]
         self._numbers: dict[str, int] = {}
         self._texts: dict[int, str] = {}
+        self._climbed = {0: (0, 0)}
 
     def _label(self, routes: Nodes, edges: Nodes) -> None:
         for start in range(0, len(routes), CHUNK):
@@ -73,8 +76,19 @@ class Routes:
 
     def path(self, first: int, last: int) -> str:
         """What two like routes have in common, with `*` for the steps in which such may differ."""
-        steps, parents = [], self.parents.data
-        while first:
+        steps = self._last_steps(first, last, _LONGEST_PATH + 1)
+        if len(steps) > _LONGEST_PATH:  # like routes have met long before
+            length, head = self._length_and_head(first)
+            steps[:-_KEPT_AT_EACH_END] = [
+                *self._last_steps(head, head, _KEPT_AT_EACH_END),
+                f"<{length - 2 * _KEPT_AT_EACH_END} steps>",
+            ]
+        return "".join(steps)
+
+    def _last_steps(self, first: int, last: int, most: int) -> list[str]:
+        steps: list[str] = []
+        parents = self.parents.data
+        while first and len(steps) < most:
             step = self._packed(first)
             text = self._text(step)
             if first != last and (
@@ -84,10 +98,43 @@ class Routes:
                 text = self._steps.starred(step) if is_item else _without_numbers(text)
             steps.append(text)
             first, last = parents[first], parents[last]
-        if len(steps) > _LONGEST_PATH:
-            left_out = len(steps) - 2 * _KEPT_AT_EACH_END
-            steps[_KEPT_AT_EACH_END:-_KEPT_AT_EACH_END] = [f"<{left_out} steps>"]
-        return "".join(reversed(steps))
+        return steps[::-1]
+
+    def _length_and_head(self, route: int) -> tuple[int, int]:
+        """How many steps a long route has, and the route of its first few.
+
+        Some of those on the way are remembered, so that a linked list is climbed only once.
+        """
+        trail, parents, known = array("i"), self.parents.data, self._climbed
+        while route not in known:
+            trail.append(route)
+            route = parents[route]
+        above, head = known[route]
+        head = head or trail[-_KEPT_AT_EACH_END]
+        for at in range(0, len(trail) - _KEPT_AT_EACH_END, _LONGEST_PATH):
+            known[trail[at]] = above + len(trail) - at, head
+        return above + len(trail), head
+
+    def likeness(self, routes: Nodes, steps: int) -> Any:
+        """Hashes that are equal for routes whose last folded steps are, and what leads to those."""
+        is_near, level = np.zeros(len(self.parents), bool), routes
+        is_near[0] = is_near[routes] = True
+        for _ in range(steps):
+            level = self.parents[level]
+            level = distinct(level[~is_near[level]])
+            is_near[level] = True
+        near, places = where(is_near), is_near.cumsum(dtype=np.int32) - 1
+        climbing, above = places[routes], places[self.parents[near]]
+        # Each pass doubles the steps that a hash covers. The root's hash stays 0.
+        hashes = np.zeros(len(near), np.uint64)
+        hashes[1:] = mix(np.uint64(0), chunked(self.folded_steps, near[1:]) + 1)
+        prints = np.zeros(len(routes), np.uint64)
+        while steps and climbing.any():
+            if steps & 1:
+                prints, climbing = _joined(prints, hashes[climbing]), above[climbing]
+            if steps := steps >> 1:
+                hashes, above = _joined(hashes, hashes[above]), above[above]
+        return mix(prints, climbing)
 
     def _packed(self, route: int) -> int:
         return self._labels.data[route] << 32 | self._positions.data[route] + 1
@@ -96,6 +143,11 @@ class Routes:
         if (text := self._texts.get(packed)) is None:
             text = self._texts[packed] = self._steps.text(packed)
         return text
+
+
+def _joined(first: Any, then: Any) -> Any:
+    """One hash of two, which depends on their order."""
+    return mix(first * np.uint64(3), then)
 
 
 def _without_numbers(step: str) -> str:
