@@ -36,7 +36,7 @@ class Skipped:
             at = where(find(targets) < 0)
             seen.append((owners[at], targets[at]))
             if depth < 2:
-                at = at[np.array([classes.is_a(obj, dict) for obj in pick(referents, at)], bool)]
+                at = at[_by_type(pick(referents, at), lambda cls: classes.inherits(cls, dict))]
                 at = at[np.unique(targets[at], return_index=True)[1]]
                 sources, owners = pick(referents, at), owners[at]
                 passed_by.append(targets[at])
@@ -59,25 +59,22 @@ class Skipped:
 
 def are_kept_by_owners(objects: list[Any]) -> Mask:
     """Whether each has a reference from its own C++ object, as its library's adapter says."""
+    names = adapters.hooks("KEPT_BY_NATIVE_CODE")
+    return _by_type(objects, lambda cls: classes.dotted_name(classes.native_base(cls)) in names)
+
+
+def _by_type(objects: list[Any], test: Callable[[type], bool]) -> Mask:
+    """The test of each object's type, made once for each type."""
     types = type_addresses(addresses_of(objects))
     _, firsts, which = np.unique(types, return_index=True, return_inverse=True)
-    names = adapters.hooks("KEPT_BY_NATIVE_CODE")
-    is_kept = [_native_name(type(obj)) in names for obj in pick(objects, firsts)]
-    return np.array(is_kept, bool)[which]
-
-
-are_kept_by_tensors = are_kept_by_owners
-
-
-def _native_name(cls: type) -> str:
-    return classes.dotted_name(classes.native_base(cls))
+    return np.array([test(type(obj)) for obj in pick(objects, firsts)], bool)[which]
 
 
 def _fields(objects: list[Any]) -> tuple[Sizes, Sizes]:
     """The words of these objects' C structs, each with its object's address."""
     by_class: dict[int, list[Any]] = defaultdict(list)
-    for obj in objects:
-        by_class[id(type(obj))].append(obj)
+    for key, obj in zip(type_addresses(addresses_of(objects)).tolist(), objects, strict=True):
+        by_class[key].append(obj)
     owners, words = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
     for alike in by_class.values():
         addresses = addresses_of(alike)

@@ -36,6 +36,7 @@ SMALL = (
 )
 
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
+_NOTHING = Contents(sealed=True)
 _GENERATOR_BYTES = 2640  # the state of a Mersenne Twister
 
 
@@ -74,7 +75,7 @@ def _optimizer(optimizer: object) -> Contents:
 
 def _operator(operator: object) -> Contents:
     """One of `torch.ops`, which belong to the program."""
-    return Contents(sealed=True)
+    return _NOTHING
 
 
 ADAPTERS = {
