@@ -48,14 +48,10 @@ class Roles:
 
     def parameters_of_state(self) -> dict[int, int]:
         """For each tensor in an optimiser's state, its parameter."""
-        if not len(self._optimizers):
-            return {}
-        addresses = self._graph.walk.addresses(self._tensors)
-        nodes = dict(zip(addresses.tolist(), self._tensors.tolist(), strict=True))
-        states = self._attributes(self._optimizers, "state")
+        nodes = self._tensors if len(self._optimizers) else {}
         return {
             nodes[address]: nodes[id(parameter)]
-            for state in states
+            for state in self._attributes(self._optimizers, "state")
             if classes.is_a(state, dict)
             for parameter, kept in list(dict.items(state))
             if id(parameter) in nodes
@@ -76,10 +72,10 @@ class Roles:
         return graph.order[np.array(is_so)[graph.types[graph.order]]] if any(is_so) else NO_NODES
 
     @cached_property
-    def _tensors(self) -> Nodes:
-        """In the order of their addresses."""
+    def _tensors(self) -> dict[int, int]:
+        """Their nodes, by address."""
         nodes = self._instances(_TENSOR)
-        return nodes[self._graph.walk.addresses(nodes).argsort()]
+        return dict(zip(self._graph.walk.addresses(nodes).tolist(), nodes.tolist(), strict=True))
 
     def _attributes(self, owners: Nodes, name: str) -> list[Any]:
         return [
@@ -88,11 +84,8 @@ class Roles:
         ]
 
     def _tensors_in(self, owners: Nodes, attribute: str) -> Nodes:
-        if not len(owners):
-            return NO_NODES
-        ids = np.fromiter(_ids_within(self._attributes(owners, attribute)), np.int64)
-        places = positions_in(self._graph.walk.addresses(self._tensors), ids)
-        return self._tensors[places[places >= 0]]
+        within = _ids_within(self._attributes(owners, attribute))
+        return np.array([self._tensors[at] for at in within if at in self._tensors], np.int32)
 
     @cached_property
     def _parameters(self) -> Nodes:
@@ -149,7 +142,7 @@ class Roles:
     @cached_property
     def _is_tensor(self) -> Mask:
         is_tensor = np.zeros(self._graph.count, bool)
-        is_tensor[self._tensors] = True
+        is_tensor[self._instances(_TENSOR)] = True
         return is_tensor
 
     def _spread(self, roles: Nodes, nodes: Nodes, role: int) -> None:
