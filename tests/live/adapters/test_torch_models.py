@@ -62,7 +62,7 @@ class TestQuantised:
     @pytest.mark.linux
     def test_their_memory_is_parameters(self):
         quantised = torch.ao.quantization.quantize_dynamic(nn.Sequential(nn.Linear(1024, 1024)))
-        roles = memdig.dig(quantised, native=True).by_role
+        roles = memdig.dig(quantised).by_role
         assert roles["parameters"] == pytest.approx(1024 * 1024, rel=0.1)
         assert roles["other"] < 50_000
 

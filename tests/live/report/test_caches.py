@@ -68,3 +68,9 @@ def test_watch_and_holders_name_it():
     """)
     assert "embed<unbounded cache>[*]" in printed
     assert "embed<unbounded cache>[3]" in printed
+
+
+def test_a_baseline_in_the_old_spelling_shows_no_change(tmp_path):
+    report = memdig.dig(app_with_cache(None))
+    (tmp_path / "old.json").write_text(report.to_json().replace("<unbounded cache>", "<ref 0>"))
+    assert not memdig.diff(memdig.load(tmp_path / "old.json"), report).changes
