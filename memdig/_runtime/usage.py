@@ -53,23 +53,24 @@ def malloc_usage() -> MallocUsage | None:
 
 
 def pymalloc_usage() -> Usage | None:
-    """None where Python leaves its small objects to malloc."""
-    if os.name != "posix" or not sys.getallocatedblocks():
+    """None where Python leaves its small objects to malloc, or a tracer stands in front."""
+    if os.name != "posix":
         return None
-    return attempt("the statistics of Python's allocator", _read_statistics, _PROGRAM)
-
-
-def _read_statistics() -> Usage | None:
-    """It gives its figures only as text, to a C stream."""
-    write = ctypes.pythonapi._PyObject_DebugMallocStats
+    # It gives its figures only as text, to a C stream.
+    write = getattr(ctypes.pythonapi, "_PyObject_DebugMallocStats", None)
     text = ctypes.create_string_buffer(_STATISTICS_ROOM)
-    stream = ctypes.c_void_p(_open_text(text, ctypes.c_size_t(len(text) - 1), b"w"))
-    if not stream:
-        raise MemoryError
-    write(stream)
+    if not (stream := ctypes.c_void_p(_open_text(text, ctypes.c_size_t(len(text) - 1), b"w"))):
+        return None
+    has_declined = write is not None and not write(stream)
     ctypes.pythonapi.fclose(stream)
+    if has_declined:
+        return None
+    return attempt("the statistics of Python's allocator", lambda: _parsed(text.value), _PROGRAM)
+
+
+def _parsed(text: bytes) -> Usage:
     lines = rb"(?:allocated blocks|available blocks|unused pools)[^=\n]*= *([\d,]+)"
-    in_use, spare, unused = (int(n.replace(b",", b"")) for n in re.findall(lines, text.value))
+    in_use, spare, unused = (int(figure.replace(b",", b"")) for figure in re.findall(lines, text))
     return Usage(in_use, spare + unused)
 
 

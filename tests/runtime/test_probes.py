@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import os
 import sys
 import sysconfig
 
@@ -39,7 +40,9 @@ PROGRAM = """
             changed = {"values_bytes": lambda cls, real=names["values_bytes"]: real(cls) + 16}
         if subject == "functions":  # annotations have moved to a field that memdig does not know
             changed = {"gc": mock.Mock(get_referents=lambda *objects: [])}
-        if subject in ("the statistics of Python's allocator", "the interpreter's threads"):
+        if subject == "the statistics of Python's allocator":
+            changed = {"_parsed": lambda text, real=names["_parsed"]: real(text.title())}
+        if subject == "the interpreter's threads":
             changed = {"ctypes": None}
         with mock.patch.dict(names, changed):
             return attempt(subject, probe, *bears_on)
@@ -130,6 +133,27 @@ def test_a_probe_that_fails_makes_the_reports_that_it_bears_on_incomplete(subjec
     assert any(f"layout of {subject} here" in message for message in found["messages"])
     assert found["complete"] == [False, subject not in EVERYTHING]
     assert found["shapes"] in (None, [[24, 5], [25, 5]])
+
+
+@pytest.mark.linux
+@pytest.mark.needs_gil
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "PYTHONTRACEMALLOC=1",
+        "PYTHONMALLOC=debug",
+        "PYTHONMALLOC=malloc",
+        "MALLOC_MMAP_THRESHOLD_=0",
+    ],
+)
+def test_an_allocator_s_settings_fail_no_probe(setting):
+    program = """
+        from memdig._runtime import ndarrays, probes, usage
+        from memdig._runtime.cpython import fields, frames
+        usage.malloc_usage(), usage.pymalloc_usage()
+        print(probes.failures)
+    """
+    assert run_python(program, env=os.environ | dict([setting.split("=")])) == "{}\n"
 
 
 def test_measuring_a_handle_does_not_clear_the_flag():
