@@ -50,9 +50,12 @@ def word_at(address: int) -> int:
 
 
 def object_at(address: int) -> Any:
-    """The object that a field of a held object refers to. It raises ValueError for NULL."""
+    """The object that a field of a held object refers to. None for NULL."""
     field = ctypes.py_object.from_address(address)
-    return at_once(map(attrgetter("value"), [field]))[0] if FREE_THREADED else field.value
+    try:
+        return at_once(map(attrgetter("value"), [field]))[0] if FREE_THREADED else field.value
+    except ValueError:
+        return None
 
 
 def words_at(addresses: Words) -> Words:

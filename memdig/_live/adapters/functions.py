@@ -10,7 +10,7 @@ import numpy as np
 from ..._runtime.cpython import classes, fields
 from ..._runtime.cpython.instances import instance_dict
 from ..._runtime.cpython.references import attribute_references
-from ..._runtime.memory import reference_counts
+from ..._runtime.memory import addresses_of, reference_counts
 from .batch import Batch
 
 
@@ -37,14 +37,18 @@ def _follow_own_notes(batch: Batch) -> None:
 
     What a function shares with another, or with its class, is left to `walk.adoption`.
     """
-    notes = {step: fields.function_notes(batch.objects, step) for step in fields.NOTES}
-    for name in ("__doc__", "__qualname__"):
-        notes[f".{name}"] = list(map(attrgetter(name), batch.objects))
-    for step, found in notes.items():
+    addresses, everywhere = addresses_of(batch.objects), np.arange(len(batch.objects))
+    notes = {".__doc__": (everywhere, list(map(attrgetter("__doc__"), batch.objects)))}
+    if "<annotate>" in fields.NOTES:  # each such function is given a name of its own
+        notes[".__qualname__"] = everywhere, list(map(attrgetter("__qualname__"), batch.objects))
+    for step in fields.NOTES:
+        places = np.flatnonzero(fields.note_addresses(addresses, step))
+        notes[step] = places, fields.function_notes(addresses[places], step)
+    for step, (places, found) in notes.items():
         is_own = reference_counts(found) == 1
         if step == "<annotate>":
             is_own[is_own] = [not _sees_class(note) for note in compress(found, is_own)]
-        batch.internals(step, list(compress(found, is_own)), np.flatnonzero(is_own))
+        batch.internals(step, list(compress(found, is_own)), places[is_own])
 
 
 def _sees_class(annotate: object) -> bool:

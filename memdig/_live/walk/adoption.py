@@ -29,7 +29,7 @@ import numpy as np
 
 from ..._runtime.cpython import classes, fields, instances, interpreter, published
 from ..._runtime.cpython.references import named_references
-from ..._runtime.memory import addresses_of, reference_counts
+from ..._runtime.memory import reference_counts
 from ..kernels.codes import ARRAY, DESCRIBED, FIELDS, LATE, OUTSIDE, STEP, Nodes
 from ..kernels.vectors import CHUNK, as_nodes, where
 from .plans import CYTHON_FUNCTION, facts_about
@@ -126,13 +126,15 @@ def _unwalked_references(
 
 def _shared_notes(state: WalkState, nodes: Nodes) -> Iterator[tuple[int, str, object]]:
     """Inner functions' annotations that were not walked, such as those that a wrapper has too."""
+    functions = state.addresses(nodes)
     for step in fields.NOTES:
-        notes = fields.function_notes(state.pick(nodes), step)
-        addresses = addresses_of(notes)
-        at = where(addresses != id(None))
-        for place in at[state.find(addresses[at]) < 0].tolist():
-            if state.objects[nodes[place]].__code__.co_flags & CO_NESTED:
-                yield int(nodes[place]), step, notes[place]
+        addresses = fields.note_addresses(functions, step)
+        at = where(addresses)
+        at = at[state.find(addresses[at]) < 0]
+        notes = fields.function_notes(functions[at], step)
+        for node, note in zip(nodes[at].tolist(), notes, strict=True):
+            if state.objects[node].__code__.co_flags & CO_NESTED:
+                yield node, step, note
 
 
 def _notes_of(function: FunctionType) -> Iterator[tuple[str, object]]:

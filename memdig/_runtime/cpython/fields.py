@@ -164,13 +164,14 @@ def _note_offsets() -> dict[str, int] | None:
 NOTES = attempt("functions", _note_offsets, FunctionType) or {}
 
 
-def function_notes(functions: list[Any], step: str) -> list[Any]:
-    """For each function, what it has stored under one of the steps in `NOTES`, or None."""
-    places = np.fromiter(map(id, functions), np.int64, len(functions)) + NOTES[step]
-    notes, filled = [None] * len(functions), words_at(places).nonzero()[0]
-    for at, place in zip(filled.tolist(), places[filled].tolist(), strict=True):
-        notes[at] = object_at(place)
-    return notes
+def note_addresses(functions: Words, step: str) -> Words:
+    """For held functions: the address of what each has under one of the steps in `NOTES`, or 0."""
+    return words_at(functions + NOTES[step])
+
+
+def function_notes(functions: Words, step: str) -> list[Any]:
+    """The objects themselves, for functions that have them."""
+    return list(map(object_at, (functions + NOTES[step]).tolist()))
 
 
 def lack_zones(moments: Words) -> Any:
@@ -192,7 +193,7 @@ def _probe_streams() -> bool:
 
 def stream_bytes(stream: io.BytesIO) -> bytes | None:
     """Its data, which it may share; `getvalue` could copy or resize that."""
-    return object_at(id(stream) + _FIRST) if _STREAMS_KNOWN and word_in(stream, _FIRST) else None
+    return object_at(id(stream) + _FIRST) if _STREAMS_KNOWN else None
 
 
 def text_room(stream: io.StringIO) -> tuple[int, int]:
