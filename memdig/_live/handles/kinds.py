@@ -71,7 +71,8 @@ def is_always_a_handle(native: type) -> bool:
 
 def inline_bytes(cls: type, addresses: Sizes, sizes: Sizes) -> Sizes:
     """Some objects, such as cffi's arrays, have their data after their struct, in one block."""
-    spare = allocators.spare_after_malloc(addresses - instances.header_bytes(cls), sizes)
+    starts = addresses - instances.bytes_in_front(classes.flags(cls))
+    spare = allocators.spare_after_malloc(starts, sizes)
     return spare * (spare >= _SMALLEST_INLINE)
 
 

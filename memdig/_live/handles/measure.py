@@ -6,6 +6,7 @@ counts of references that fell. A second one gives the figures.
 
 import ctypes
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -63,6 +64,7 @@ def measure(
     types: Nodes,
     targets: Pointers,
     blocks: Sizes,
+    is_new: Callable[[Sizes], Mask],
     weigh: Weigh,
     *,
     despite_mpi: bool,
@@ -70,7 +72,7 @@ def measure(
     """`objects` are addresses, in order, with those of one class together. It raises NoCopy."""
     if reason := guards.refusal(_COPY_BYTES, despite_mpi=despite_mpi) or _unsupported():
         raise NoCopy(reason)
-    copies = _Copies(objects, types, targets, blocks, weigh)
+    copies = _Copies(objects, types, targets, blocks, is_new, weigh)
     outcome = copies.run()
     copies.watched = outcome.written_objects
     copies.reads_python = outcome.python_bytes > _NEGLIGIBLE_OBJECTS
@@ -147,6 +149,7 @@ class _Copies:
     types: Nodes
     targets: Pointers
     blocks: Sizes
+    is_new: Callable[[Sizes], Mask]
     weigh: Weigh
     watched: Sizes | None = None
     counts: tuple[tuple[int, int], ...] = ()
@@ -220,6 +223,8 @@ class _Copies:
             targets=self.targets.targets,
             is_unexplained=self.targets.kinds == pointers.UNEXPLAINED,
             blocks=self.blocks,
+            is_new=self.is_new,
+            weigh=self.weigh,
             watched=self.watched,
             counts=self.counts,
             reads_python=self.reads_python,
@@ -227,7 +232,7 @@ class _Copies:
         entries = len(self.objects) + len(plan.targets) + len(self.blocks)
         channel = sealed.Channel((2 * MOST_WATCHED + 10 * entries) * WORD)
         try:
-            return sealed.run(partial(release, plan, self.weigh, channel), channel), channel
+            return sealed.run(partial(release, plan, channel), channel), channel
         except OSError as error:
             raise NoCopy(f"the process could not be copied ({error.strerror})") from None
 

@@ -177,9 +177,9 @@ class Handles:
         state, alike, others = self.state, defaultdict(list), []
         for doubt in state.doubts:
             is_open = doubt.code == "unmeasured"
-            if (is_open and doubt.node in covered) or not (
-                self._is_wanted is None or self._is_wanted[doubt.node]
-            ):
+            # The root's doubts are about the whole walk.
+            is_wanted = self._is_wanted is None or not doubt.node or self._is_wanted[doubt.node]
+            if (is_open and doubt.node in covered) or not is_wanted:
                 continue
             is_open |= state.scope.native and isinstance(doubt.reason, Measurable)
             facts = state.type_table.facts[number := int(self.types[doubt.node])]

@@ -55,6 +55,7 @@ def measured(handles: Handles, groups: list[Group]) -> list[Group]:
             handles.types[nodes],
             targets,
             starts + lengths // 2,
+            lambda addresses: handles.find(addresses) < 0,
             _Weigher(handles),
             despite_mpi=state.scope.native,
         )
@@ -146,13 +147,11 @@ class _Weigher:
         self._seen: list[object] = []
         facts_about(np.ndarray)  # the copy can import no adapter
 
-    def __call__(self, objects: list[object]) -> tuple[int, list[int]] | None:
+    def __call__(self, new: list[object]) -> tuple[int, list[int]] | None:
         state = self._handles.state
-        is_new = self._handles.find(np.array(list(map(id, objects)), np.int64)) < 0
-        new = [obj for obj, is_so in zip(objects, is_new, strict=True) if is_so]
         size = sum(sys.getsizeof(obj) for obj in new if type(obj) in (str, int, float))
         size *= size > _FEW_NAMES  # the interpreter's cache of methods drops a few names at random
-        leaves = (str, int, float, type, ModuleType)
+        leaves = (str, int, float, ModuleType)
         if not (new := [obj for obj in new if not issubclass(type(obj), leaves)]):
             return size, []
         self._seen = self._seen or [*state.objects, *state.scope.exclude_objects, *_library_state()]

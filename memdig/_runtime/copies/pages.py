@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import allocators, memory
-from ..cpython import classes
+from ..cpython import classes, instances
 from ..linux import maps
 from ..memory import OBJECT_HEADER, WORD, Words, words_at
 from . import seal, sealed
@@ -22,6 +22,7 @@ PAGE, MOST_REFERENCES = mmap.PAGESIZE, 1 << 29
 
 _PRESENT, _EXCLUSIVE = 63, 56  # bits of a page's entry in the pagemap
 _PAGES_AT_ONCE, _PAGES_SCANNED_AT_ONCE = 1 << 16, 24
+_POOL, _POOL_HEADER = 1 << 14, 6 * WORD
 _LARGEST_HEAP = 1 << 36  # a larger mapping is only reserved, and would take long to list
 
 
@@ -120,6 +121,41 @@ class Pages:
             for first in range(heap.start // PAGE, heap.stop // PAGE, _PAGES_AT_ONCE):
                 entries = _entries(first, min(_PAGES_AT_ONCE, heap.stop // PAGE - first))
                 yield (first + np.flatnonzero(entries >> bit & 1)) * PAGE
+
+
+def objects_at(addresses: Words) -> list[object]:
+    """The object at each address, or None for a class and for data that only looks like an object.
+
+    A real one fills the start of a block. Call `serve_reads` first.
+    """
+    known, found = {id(cls): cls for cls in (str, int, float)}, []
+    metaclasses, types = classes.family(type), words_at(addresses + WORD).tolist()
+    if not set(types) <= {*known, *metaclasses}:
+        known = classes.family(object)
+    [shift] = _offsets_in_blocks(np.array([id(probe := bytes(100))]))[0]  # a debug header's
+    del probe
+    fronts = [instances.bytes_in_front(classes.flags(known.get(at, object))) for at in types]
+    starts = addresses - np.array(fronts, np.int64)
+    for address, start, at, offset, size in zip(
+        addresses.tolist(), starts.tolist(), types, *_offsets_in_blocks(starts), strict=True
+    ):
+        if not size:
+            offset, size = shift, (allocators.allocated_size(int(start - shift)) or 0) + WORD
+        # A string's struct is longer than what most strings have of it.
+        least = OBJECT_HEADER if at == id(str) else classes.basic_size(known.get(at, object))
+        is_real = at in known and offset == shift and size >= address - start + least
+        found.append(
+            ctypes.cast(address, ctypes.py_object).value
+            if is_real and at not in metaclasses
+            else None
+        )
+    return found
+
+
+def _offsets_in_blocks(addresses: Words) -> tuple[Words, Words]:
+    """For addresses in Python's pools: how far each is into its block, and the block's size."""
+    sizes = allocators.pool_blocks(addresses)
+    return (addresses % _POOL - _POOL_HEADER) % sizes.clip(1), sizes
 
 
 def _is_count(words: Words) -> NDArray[np.bool_]:

@@ -7,6 +7,8 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +16,9 @@ from numpy.typing import NDArray
 
 from ..cpython import classes
 from ..memory import WORD, Words, word_at, words_at
-from ..usage import Usage, arrow_usage, malloc_usage, pymalloc_usage
+from ..usage import arrow_usage, malloc_usage, pymalloc_usage
 from . import seal
-from .pages import MOST_REFERENCES, PAGE, Pages
+from .pages import MOST_REFERENCES, PAGE, Pages, objects_at
 from .sealed import Channel
 
 Mask = NDArray[np.bool_]
@@ -49,6 +51,9 @@ class Plan:
     is_unexplained: Mask
     # An address well inside each block whose fate is asked for.
     blocks: Words
+    # Which of some addresses are of objects that are not counted yet.
+    is_new: Callable[[Words], Mask]
+    weigh: Weigh
     # From an earlier copy: its `written_objects`, and counts of references to lower beforehand.
     watched: Words | None = None
     counts: tuple[tuple[int, int], ...] = ()
@@ -89,7 +94,7 @@ class Outcome:
     written_objects: Words
 
 
-def release(plan: Plan, weigh: Weigh, channel: Channel) -> Outcome | None:
+def release(plan: Plan, channel: Channel) -> Outcome | None:
     """None if destroying a probe of known size gives another figure."""
     pages, batches = Pages(), len(plan.firsts)
     is_unexplained = plan.is_unexplained.copy()
@@ -119,14 +124,16 @@ def release(plan: Plan, weigh: Weigh, channel: Channel) -> Outcome | None:
 
     channel.step += 1
     watch.check(-1)
-    alive = watch.survivors()
+    alive, dropped_by = watch.survivors()
     pages = Pages()
     after = pages.words(headers)
     written = plan.objects[:0] if plan.is_final else pages.written_objects()[:MOST_WATCHED]
     pages.serve_reads()
     survivors = np.zeros(batches, np.int64)
-    for batch, objects in sorted(alive.items()):
-        survivors[batch] = _weighed(objects, weigh, meter)
+    is_new = plan.is_new(alive)
+    found = list(zip(dropped_by[is_new].tolist(), objects_at(alive[is_new]), strict=True))
+    for batch, some in groupby(sorted(found, key=itemgetter(0)), itemgetter(0)):
+        survivors[batch] = _weighed([obj for _, obj in some if obj is not None], plan.weigh, meter)
     return Outcome(
         freed=freed,
         survivors=survivors,
@@ -179,14 +186,11 @@ class _Watch:
         self._counts[:] = counts
         self._forget((counts <= 0) | (counts >= MOST_REFERENCES))
 
-    def survivors(self) -> dict[int, list[object]]:
-        """By the batch that first dropped a reference to them."""
+    def survivors(self) -> tuple[Words, Words]:
+        """Their addresses, and the batch that first dropped a reference to each."""
         self._forget(words_at(self._addresses + WORD) != self._types)
-        found: dict[int, list[object]] = {}
-        for place in np.flatnonzero((self._batches >= 0) & (self._addresses != id(None))).tolist():
-            survivor = ctypes.cast(int(self._addresses[place]), ctypes.py_object).value
-            found.setdefault(int(self._batches[place]), []).append(survivor)
-        return found
+        is_found = (self._batches >= 0) & (self._addresses != id(None))
+        return self._addresses[is_found], self._batches[is_found]
 
     def _forget(self, is_dead: Mask) -> None:
         """In place, since new arrays would show in the allocators' figures."""
@@ -201,7 +205,8 @@ class _Meter:
 
     def read(self) -> Freed:
         """What has gone back since the last reading."""
-        known = [malloc_usage(), _python_usage() if self._reads_python else None, arrow_usage()]
+        _empty_free_lists()
+        known = [malloc_usage(), pymalloc_usage() if self._reads_python else None, arrow_usage()]
         in_use = [usage.in_use if usage else 0 for usage in known]
         held = sum(usage.in_use + usage.free for usage in known[:2] if usage)
         now = [*in_use, held, *_sizes()]
@@ -239,15 +244,15 @@ def _quieten() -> None:
     list(map(free, list(map(malloc, list(_CACHED_SIZES) * _CACHED_OF_EACH))))
 
 
-def _python_usage() -> Usage | None:
-    """A collection empties the free lists of tuples and dicts. Frozen objects take no part."""
+def _empty_free_lists() -> None:
+    """Freed tuples and dicts wait there for reuse until a collection. Frozen objects sit it out."""
     gc.freeze()
     gc.collect()
-    return pymalloc_usage()
 
 
 def _python_bytes() -> int:
-    return usage.in_use if (usage := _python_usage()) else 0
+    _empty_free_lists()
+    return usage.in_use if (usage := pymalloc_usage()) else 0
 
 
 def _measures_a_probe(meter: _Meter) -> bool:

@@ -25,6 +25,7 @@ from helpers import MB, codes, run_python
 from native_handles import Handle
 
 import memdig
+from memdig._runtime import usage
 from memdig._runtime.copies import seal
 from memdig._runtime.linux import limits
 from memdig.testing import BudgetError, assert_footprint
@@ -156,7 +157,7 @@ def test_a_copy_that_cannot_be_sealed_runs_no_destructor(tmp_path, monkeypatch):
 def test_an_allocator_that_fails_the_probe_measures_nothing(monkeypatch):
     from memdig._runtime.copies import release
 
-    monkeypatch.setattr(release, "malloc_usage", lambda: release.Usage(1, 1))
+    monkeypatch.setattr(release, "malloc_usage", lambda: usage.Usage(1, 1))
     assert "probe" in doubt(Handle(MB))
 
 
