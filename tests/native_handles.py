@@ -28,7 +28,8 @@ class Handle:
         if before and os.getpid() != maker:
             before()
         LIBC.free(self.pointer)
-        del ACTIONS[self.name]
+        if os.getpid() == maker:  # or the copy would take the action for part of the handle
+            del ACTIONS[self.name]
 
 
 ACTIONS = {}

@@ -174,6 +174,11 @@ class _Weigher:
         return size, [id(walked.objects[node]) for node in sorted(doubted)]
 
 
+def _is_ctypes_pointer(cls: type) -> bool:
+    """With no destructor of its own."""
+    return classes.library(classes.native_base(cls)) == "_ctypes" and not kinds.has_destructor(cls)
+
+
 def _library_state() -> Iterator[object]:
     """What libraries have a global name for, such as a default registry."""
     for name in list(sys.modules):
@@ -203,8 +208,11 @@ class _Judge:
         self._has_unmapped = self._summed(unmapped) > 0
         self._has_discarded = self._summed(discarded) > 0
         self._is_shared = self._summed(measured.is_shared) > 0
-        self._frees = np.maximum(malloc, freed) + files
-        self._is_settled = self._frees > 0
+        table = handles.state.type_table
+        is_ctypes = np.array([_is_ctypes_pointer(cls) for cls in table.classes])
+        self._frees = (malloc > 0) | (freed + files > _FEW_NAMES)
+        self._frees &= ~is_ctypes[handles.types[nodes]]  # only an owner frees what they point to
+        self._is_settled = self._frees
 
     def leave_out(self, starts: Sizes, lengths: Sizes) -> None:
         """These ranges were freed, and are counted elsewhere."""
@@ -219,7 +227,7 @@ class _Judge:
         place_of = self._place_of
         frees = self._summed(self._frees) > 0
         for owner, held in owned.items():
-            frees[place_of[held]] |= self._frees[place_of[owner]] > 0
+            frees[place_of[held]] |= self._frees[place_of[owner]]
         is_alias = np.isin(targets.targets, targets.targets[frees[targets.places]])
         frees[targets.places[is_alias]] = True
         self._is_settled = frees

@@ -154,7 +154,8 @@ def test_a_storage_shrunk_under_its_tensor_is_not_read():
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
-def test_small_objects_raise_no_alarm_and_opaque_ones_do():
+def test_small_objects_raise_no_alarm_and_opaque_ones_do(monkeypatch):
+    monkeypatch.setenv("MEMDIG_NO_FORK", "1")
     small = [torch.float32, torch.device("cpu"), torch.Generator(), torch.Size([1]), torch.relu]
     small += [torch.ops.aten.mm, torch.ops.aten.mm.default]
     assert memdig.dig([*small, nn.LSTM(2, 2), nn.LazyLinear(3)]).findings == ()
