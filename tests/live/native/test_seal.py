@@ -77,7 +77,7 @@ def test_temporary_files_and_unflushed_output_stay(tmp_path):
     folder = tempfile.TemporaryDirectory(dir=tmp_path)
     with (
         folder,
-        tempfile.NamedTemporaryFile(dir=tmp_path) as named,
+        tempfile.NamedTemporaryFile(buffering=0, dir=tmp_path) as named,
         open(tmp_path / "log", "w") as log,
     ):
         log.write("once")
