@@ -31,7 +31,8 @@ function setUpTable({ columns, kinds, values, folds, paths, otherPaths, paramete
     return members;
   }
 
-  const inZoom = () => order.filter((row) => kinds[row] !== FOLD && (!zoomed || zoomed.rows.has(row)));
+  const inZoom = () =>
+    order.filter((row) => kinds[row] !== FOLD && (!zoomed || zoomed.rows.has(row)));
 
   function searchWords() {
     const words = byId("search").value.replace(/<(buffer|backing)>/g, "").split(/\s+/);
@@ -84,8 +85,8 @@ function setUpTable({ columns, kinds, values, folds, paths, otherPaths, paramete
     const bytes = zoomed && !isSearch ? zoomed.value : listed;
     // An array's bytes can lie in several boxes, and its row is in only one.
     const gap = formatSize(Math.abs(bytes - listed));
-    const elsewhere =
-      bytes > listed ? `, and ${gap} of arrays listed elsewhere` : bytes < listed ? `, less ${gap} drawn elsewhere` : "";
+    let elsewhere = bytes > listed ? `, and ${gap} of arrays listed elsewhere` : "";
+    if (bytes < listed) elsewhere = `, less ${gap} drawn elsewhere`;
     const isPart = (isSearch || zoomed) && !data.isDiff;
     const share = isPart ? ` (${((100 * bytes) / (data.chart.size || 1)).toFixed(1)}% of all)` : "";
     const where = zoomed ? `In ${zoomed.name}: ` : "";

@@ -35,7 +35,8 @@ class ChangeRow:
     def of(cls, members: Sequence[Change], *, path: str, note: str, count: int = 1) -> Self:
         before = _sum([change.before_bytes for change in members])
         after = _sum([change.after_bytes for change in members])
-        # Bytes outside arrays are known only for a whole fold, of which these may be a part.
+        # New members of an old fold share its change outside arrays, which has a size before. If
+        # all the arrays are new, or all gone, show only the difference.
         arrays = [change for change in members if change.is_array]
         if count > 1 and arrays and before is not None and after is not None:
             delta = after - before
@@ -101,7 +102,7 @@ class ChangeFolds:
         return self.row(own_part(group))
 
     def _lone_row(self, change: Change, count: int) -> ChangeRow:
-        """A container's row has its items' bytes too, so it says how many came or went."""
+        """A container's change includes its items', so its row says how many came or went."""
         path, note = change.path, _note(change)
         if not change.is_array:
             for items in (path + "[*]", path + "<member *>", path):

@@ -87,7 +87,7 @@ class _Member(NamedTuple):
 
 
 class _Siblings(NamedTuple):
-    """The members that go on by `step`. If that is a fold of like columns, they are named."""
+    """The members whose next step is `step`. `columns` has the steps of folded columns."""
 
     step: str
     members: list[_Member]
@@ -136,12 +136,12 @@ def grouped(weighed: Iterable[Weighed[R]], *, crowd: int, counts: Mapping[str, i
 
 
 def column_form(array: ArrayInfo) -> Hashable:
-    """For `Weighed.column`."""
+    """What like columns have in common, or None if the array is no column."""
     return (array.shape, array.dtype) if array.type.endswith(_COLUMN_TYPES) else None
 
 
 def parts(group: Group[R]) -> Iterator[Group[R]]:
-    """Groups that share out the rows. A fold stays whole, unless one child is nearly all of it."""
+    """A group for each row of a table. A fold is one, unless a child is nearly all of it."""
     largest = group.children[0].weight if group.children else 0
     if group.count > 1 and largest < NEARLY_ALL * group.weight:
         yield group
@@ -159,7 +159,7 @@ def own_part(group: Group[R]) -> Group[R]:
 
 
 def _folded_siblings(members: list[_Member], depth: int, crowd: int) -> list[_Siblings]:
-    """The members that go on, by their next step."""
+    """The members whose paths are longer than `depth`, by their next step."""
     below: dict[str, list[_Member]] = {}
     for member in members:
         if len(member.steps) > depth:

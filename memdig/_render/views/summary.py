@@ -44,7 +44,7 @@ def summary_lines(report: Measurement, *, si: bool) -> list[str]:
 
 
 def _total_is_estimate(report: Measurement) -> bool:
-    """A file's size is known, even where that of a part of it is not."""
+    """A doubt about a part of a file does not count, since the file's size is known."""
     return any(not (is_on_disk(report) and doubt.path) for doubt in doubts(report.findings))
 
 
