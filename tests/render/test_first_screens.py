@@ -1,5 +1,6 @@
 """What is shown first points at the right thing."""
 
+import dataclasses
 import json
 import warnings
 
@@ -9,6 +10,7 @@ from report_samples import named_arrays
 
 import memdig
 from memdig._cli import main
+from memdig._model.process import Run
 
 
 @pytest.mark.parametrize(
@@ -113,3 +115,19 @@ def test_advice_does_not_crowd_out_that_a_model_has_no_memory_yet():
     for text in (repr(report), report.tree(), report.to_markdown(), report._repr_html_()):
         assert meta.message in text
     assert meta.message in report.to_html().partition("<details>")[0]
+
+
+@pytest.mark.parametrize("has_snapshot", [True, False])
+def test_every_view_of_a_run_starts_with_the_peak_and_then_the_findings(has_snapshot):
+    peak = memdig.Peak(rss_bytes=90 << 20, seconds=1.5, line="job.py:3")
+    killed = Run(program="job.py", seconds=2, ending="killed", signal="SIGKILL")
+    process = memdig.ProcessMemory(
+        rss_bytes=9, parts={"code": 9}, peak=peak, run=None if has_snapshot else killed
+    )
+    advice = memdig.Finding(code="garbage", path="", message="Collect it.")
+    report = dataclasses.replace(named_arrays([".table"], [advice]), process=process)
+    views = (report.table, report.tree, report.to_markdown, report.to_html, report._repr_html_)
+    for text in (view() for view in views):
+        assert text.index("Peak 90.0 MiB") < text.index("Collect it.")
+        assert text.find("Total ") > text.index("Collect it.") or not has_snapshot
+        assert ("Total " in text) == has_snapshot
