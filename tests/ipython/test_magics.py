@@ -33,6 +33,11 @@ def test_a_bare_dig_ranks_the_variables_without_the_history(run_cells):
     assert "Total 8.4 MiB" in printed
 
 
+def test_a_bare_dig_sums_up_the_small_things_that_variables_share(run_cells):
+    printed = run_cells(VARIABLES, "a = [[1], 'x' * 99]; b = list(a)", "%dig")
+    assert "a[0]" not in printed and "… 2 more" in printed
+
+
 def test_a_bare_dig_with_nothing_to_rank(run_cells):
     assert "No variables yet." in run_cells("%dig")
 

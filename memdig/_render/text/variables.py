@@ -71,20 +71,23 @@ def _variable_lines(report: Measurement) -> list[str]:
     nodes = [node for node in shown_tree(report.root).children if not node.path.startswith("<key")]
     if not nodes:
         return ["No variables yet."]
+    # What variables share is a row of its own, and is often a few bytes of a library's internals.
+    least = report.total_bytes / 100
+    shown = [n for n in nodes if len(split_steps(n.path)) == 1 or n.retained_bytes >= least]
     rows = [
         [
-            _as_source(show_path(node.path, 60)) + (f"  ×{node.count:,}" if node.count > 1 else ""),
+            with_count(_as_source(show_path(node.path, 60)), node.count),
             node_type(node),
             format_size(node.retained_bytes),
             f"{node.retained_bytes / report.total_bytes:.0%}",
             _as_source(node_note(node)),
         ]
-        for node in nodes[:_SHOWN]
+        for node in shown[:_SHOWN]
     ]
     lines = [grid(["variable", "type", "retained", "share", ""], rows, "llrrl")]
-    if rest := nodes[_SHOWN:]:
-        size = report.root.omitted_bytes + sum(node.retained_bytes for node in rest)
-        lines.append(f"… {len(rest) + report.root.omitted_count:,} more, {format_size(size)}")
+    if count := len(nodes) - len(rows) + report.root.omitted_count:
+        size = report.total_bytes - sum(node.retained_bytes for node in shown[:_SHOWN])
+        lines.append(f"… {count:,} more, {format_size(size)}")
     return [*lines, "", *summary_lines(report, si=False)]
 
 
