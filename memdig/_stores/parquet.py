@@ -23,7 +23,8 @@ from .request import Request, Source
 from .summary import Summary
 
 _TOLERANCE = 0.1
-_BATCH_ROWS = 1 << 16
+# read_table's batches have so many rows, and each has its own copy of a dictionary.
+_BATCH_ROWS, _BATCH_BYTES = 1 << 17, 32 << 20
 _PAGE_BYTES, _PAGE_HEADER_BYTES = 1 << 20, 30
 _LENGTH_BYTES = 4  # before each string in a plain page, and for each offset in Arrow
 _VIEW_BYTES = 16
@@ -48,6 +49,10 @@ class _Size(NamedTuple):
     def times(self, factor: float) -> "_Size":
         return _Size(*(each * factor for each in self))
 
+    def packed(self, bits: int) -> "_Size":
+        """The bytes of this many values of so many bits."""
+        return _Size(*(-(-each * bits // 8) for each in self))
+
     @property
     def is_close(self) -> bool:
         return self.most * (1 - _TOLERANCE) <= self.likely <= self.least * (1 + _TOLERANCE)
@@ -62,6 +67,7 @@ class _Column:
     codecs: dict[str, None] = field(default_factory=dict)
     leaves: dict[str, range] = field(default_factory=dict)  # by file
     summary: Summary | None = None
+    batch_rows: int = _BATCH_ROWS
 
 
 # By name, type, and which it is of the columns with that name.
@@ -153,9 +159,9 @@ def _loaded(kind: Any, count: _Size, chunks: list[Chunk]) -> _Size:
     if pa.types.is_null(kind):
         return _Size()
     # A column has a bitmap only if it has nulls.
-    size = _Size(0, 0, 0 if first.nulls == 0 else count.most / 8)
+    size = _Size(0, 0, 0 if first.nulls == 0 else count.packed(1).most)
     if first.nulls and not kind.num_fields:
-        size = count.times(1 / 8)
+        size = count.packed(1)
     if pa.types.is_struct(kind):
         for at in range(kind.num_fields):
             inner = kind.field(at).type
@@ -171,12 +177,12 @@ def _loaded(kind: Any, count: _Size, chunks: list[Chunk]) -> _Size:
         return size.plus(offsets).plus(_loaded(inner, _items(inner, count, chunks), chunks))
     if pa.types.is_dictionary(kind):
         entries = _Size(0, max(first.expanded - first.values, 0), first.expanded)
-        return size.plus(count.times(kind.bit_width / 8)).plus(entries)
+        return size.plus(count.packed(kind.bit_width)).plus(entries)
     if str(kind).endswith("_view"):
         return size.plus(count.times(_VIEW_BYTES)).plus(_text(first)._replace(least=0))
     if str(kind).endswith(("string", "binary")):
         return size.plus(count.times(width)).plus(_text(first))
-    return size.plus(count.times(kind.bit_width / 8))
+    return size.plus(count.packed(kind.bit_width))
 
 
 def _items(kind: Any, lists: _Size, chunks: list[Chunk]) -> _Size:
@@ -211,6 +217,9 @@ def _text(chunk: Chunk) -> _Size:
 
 def _read_values(columns: list[_Column], paths: Mapping[str, str], request: Request) -> None:
     for column in columns:
+        row_bytes = int(column.loaded.likely) // max(column.rows, 1)
+        if row_bytes and not pa.types.is_dictionary(column.type):
+            column.batch_rows = min(_BATCH_BYTES // row_bytes + 1, _BATCH_ROWS)
         column.loaded, kind = _Size(), column.type
         is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or kind == pa.bool_()
         is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind)
@@ -221,17 +230,17 @@ def _read_values(columns: list[_Column], paths: Mapping[str, str], request: Requ
         for name, path in paths.items():
             with _opened(name, path) as file:
                 for column in (each for each in columns if name in each.leaves):
-                    for values in _batches(file, column.leaves[name]):
+                    for values in _batches(file, column.leaves[name], column.batch_rows):
                         column.loaded = column.loaded.plus(_Size.exactly(values.nbytes))
                         if column.summary is not None and column.summary.wanted:
                             column.summary.add(values.drop_null().to_numpy(zero_copy_only=False))
                         progress.advance(len(values))
 
 
-def _batches(file: Any, leaves: range) -> Iterator[Any]:
+def _batches(file: Any, leaves: range, rows: int) -> Iterator[Any]:
     """By number, since a name with a dot in it would select other columns too."""
     for group in range(file.metadata.num_row_groups):
-        for batch in file.reader.iter_batches(_BATCH_ROWS, [group], list(leaves), False):
+        for batch in file.reader.iter_batches(rows, [group], list(leaves), False):
             yield batch.column(0)
 
 

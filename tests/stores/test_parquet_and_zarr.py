@@ -127,7 +127,9 @@ def test_a_footer_that_aborts_pyarrow():
         memdig.scan("t.parquet")
 
 
-def test_a_frame_with_no_rows():
+def test_tables_with_few_rows_or_none(table):
+    pq.write_table(table[:3], "t.parquet")
+    assert_close(scan("t.parquet"), pq.read_table("t.parquet"))
     pd.DataFrame({"x": [1.5], "s": "a"}).iloc[:0].to_parquet("t.parquet")
     assert (scan("t.parquet").logical_bytes, scan("t.parquet", analyze=True).exact) == (0, True)
 
