@@ -33,8 +33,9 @@ class Footers:
             raise ChildProcessError("reading Parquet needs a Python interpreter to start")
         command = [sys.executable, "-P", __file__]
         pipe = subprocess.PIPE
-        self._child: Any = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe)
-        pickle.dump(sys.path, self._child.stdin)
+        child: Any = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe)
+        self._child = child
+        pickle.dump(sys.path, child.stdin)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -91,7 +92,7 @@ def _serve() -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    while sys.stdin.buffer.peek():  # type: ignore[attr-defined]
+    while sys.stdin.buffer.peek():  # type: ignore[union-attr]
         answer: object
         try:
             with pa.OSFile(pickle.load(sys.stdin.buffer)) as file:
