@@ -2,26 +2,28 @@
 
 import contextlib
 import inspect
+import mmap
 import os
 import signal
 import subprocess
 import sys
 import textwrap
 import time
-from pathlib import Path
 
 from memdig._api import remote
 from memdig._runtime.copies import reporting
+from memdig._runtime.linux import maps
 
 MIB = 1024 * 1024
 
 # Ends a program's main thread or any other: it evaluates each line that it is sent.
 SERVE = """
 def serve():
-    import sys
+    import os, sys
     print("ready", flush=True)
     for line in sys.stdin:
         print(repr(eval(line)), flush=True)
+    os.killpg(0, 9)  # the test has gone
 """
 
 
@@ -125,8 +127,11 @@ def left_as_it_was(program):
     """An occupied program must go on, with no further module, variable, thread or code."""
 
     def is_clean():
-        listing = Path(f"/proc/{program.pid}/maps").read_text()
-        return len(os.listdir(f"/proc/{program.pid}/task")) == 2 and " rwxp " not in listing
+        regions = [
+            each for each in map(maps.parse, maps.lines(program.pid)) if "wx" in each.permissions
+        ]
+        code = sum(region.stop - region.start for region in regions)  # ctypes keeps a page
+        return len(os.listdir(f"/proc/{program.pid}/task")) == 2 and code <= mmap.PAGESIZE
 
     before = program("state()")
     yield
