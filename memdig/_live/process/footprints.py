@@ -97,7 +97,9 @@ def _footprints(
             is_holder &= graph.costs[graph.parent_edges[node]] != BACKING
         holder_of[node] = node if is_holder else holder_of[parent]
         members[holder_of[node]] += [node] * samples[node]
-    holders = [holder for holder in members if holder and len(members[holder]) >= enough]
+    holders = [holder for holder in members if len(members[holder]) >= enough]
+    # What is left directly under a module is its code, of which no advice about data is true.
+    holders = [holder for holder in holders if not _is_namespace(graph, holder)]
     holders = sorted(holders, key=lambda holder: -len(members[holder]))[:_MOST_HOLDERS]
     if not holders:
         return []
