@@ -57,7 +57,7 @@ class RemoteSnapshot:
                 pages=tuple(Footprint(*each) for each in found["pages"]),
                 loaded=tuple(Footprint(*each) for each in found["variables"]),
             )
-        except (ValueError, LookupError, TypeError, InputError) as error:
+        except (ValueError, LookupError, TypeError, RecursionError, InputError) as error:
             raise NoSnapshot("its copy ended before the report was whole") from error
 
     def growth_since(self, earlier: "RemoteSnapshot") -> tuple[Growth, ...]:

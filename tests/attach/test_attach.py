@@ -167,3 +167,9 @@ def test_a_launcher_s_id_leads_to_the_python_that_it_started():
         "import os\nserve()", command=["sh", "-c", '"$@"; exit', "-", sys.executable]
     ) as shell:
         assert f"try pid:{shell('os.getpid()')}," in reason(memdig.scan(f"pid:{shell.pid}"))
+
+
+def test_a_busy_process_needs_no_debugger_where_python_has_remote_exec(monkeypatch):
+    with occupied("bytecode") as program, left_as_it_was(program):
+        monkeypatch.setenv("PATH", "")
+        assert memdig.scan(f"pid:{program.pid}").complete == hasattr(sys, "remote_exec")

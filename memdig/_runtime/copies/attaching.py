@@ -86,9 +86,11 @@ class Attachment:
         arguments, obstacle = _ARGUMENTS.format(source=source), debugger.obstacle()
         with self._one_at_a_time:
             is_repeated, self._request = request == self._request, request
-            self._scripts.close()
             self._wait_for_turn()
             is_busy = processes.state(self.pid) == "R"
+            if is_repeated and is_busy and obstacle:
+                return Delivery.QUEUED
+            self._scripts.close()
             if not is_repeated and (is_busy or obstacle) and self._queue(arguments):
                 return Delivery.QUEUED
             if obstacle:
