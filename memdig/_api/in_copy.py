@@ -5,6 +5,8 @@ It is JSON and no pickle, since the reader may have more rights than the process
 
 import gc
 import json
+import re
+import sys
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +30,8 @@ def answer(settings: str, roots: Mapping[str, Any], listing: bytes) -> str:
     from .._saved import writer  # noqa: F401
 
     figures = figures_from(read_mappings(listing), *usage)
+    sys.path_importer_cache.clear()  # the imports have filled these caches
+    re.purge()
     imported = gc.get_objects()
     gc.unfreeze()
     modules = [each for each in imported if type(each) is type(gc)]

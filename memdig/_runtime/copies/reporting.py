@@ -343,7 +343,7 @@ def _report(
     files, machinery = sys.modules["_frozen_importlib_external"], sys.modules["_frozen_importlib"]
     finders = [machinery.BuiltinImporter, machinery.FrozenImporter, files.PathFinder]
     sys.meta_path = [*finders, *sys.meta_path]
-    sys.path_importer_cache = {}  # memdig may have been installed since the program looked
+    sys.path_importer_cache.clear()  # memdig may have been installed since the program looked
     sys.setrecursionlimit(max(sys.getrecursionlimit(), 1000))
     for name in _ONE_THREAD:
         sys.modules["posix"].putenv(name, "1")
