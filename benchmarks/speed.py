@@ -4,7 +4,10 @@
 
 Every figure comes from a fresh process that builds its own graph, so no tool sees an object that
 another has touched. A time is the least processor time of three such processes, after a warm-up on
-a tiny graph.
+a tiny graph. The exit status is 1 if a report is less than 15 times as fast as pympler.
+
+Other aims, which are printed but too noisy to check: `exclude` at most doubles the time of `dig`,
+and a small model's report takes under 1 ms.
 """
 
 import gc
@@ -23,6 +26,7 @@ from tabulate import tabulate
 
 MILLION = 1_000_000
 RUNS = 3
+TIMES_AS_FAST_AS_PYMPLER = 15
 WORKLOADS = {"records": MILLION, "cyclic": MILLION, "arrays": 180_000, "strings": MILLION}
 LIBRARIES = {
     "tensors": 20_000,
@@ -107,6 +111,9 @@ def peers():
         )
         rows.append([f"times as fast as {peer}", *(f"{ratio:.1f}" for ratio in ratios)])
     show(rows, ["", "pympler", "guppy3", "sizeof", "repr(dig)", "sizeof, pure Python"])
+    ratio = statistics.geometric_mean(row["pympler"] / row["report"] for row in times.values())
+    print(f"repr(dig): {ratio:.1f} times as fast as pympler (target: {TIMES_AS_FAST_AS_PYMPLER})\n")
+    return ratio < TIMES_AS_FAST_AS_PYMPLER
 
 
 def libraries():
@@ -176,5 +183,5 @@ if __name__ == "__main__":
         print(measure_here(*sys.argv[2:]))
     else:
         parts = {f.__name__: f for f in (peers, libraries, excluding, budgets, scaling, small)}
-        for name in sys.argv[1:] or parts:
-            parts[name]()
+        are_missed = [parts[name]() for name in sys.argv[1:] or parts]
+        sys.exit(any(are_missed))

@@ -1,4 +1,4 @@
-"""The graphs that speed.py measures. Each function is given about how many objects to make."""
+"""What speed.py and snapshot.py measure. Each function is given about how many objects to make."""
 
 import random
 
@@ -15,6 +15,28 @@ class Layer:
     def __init__(self):
         self.weights = np.ones(16)
         self.head = self.weights[:4]
+
+
+class Link:
+    def __init__(self, following):
+        self.next = following
+
+
+def imports(objects):
+    import pandas  # noqa: F401
+    import torch  # noqa: F401
+    from transformers import GPT2LMHeadModel, pipeline  # noqa: F401
+
+
+def int_lists(objects):
+    return [list(range(1000 + n, 1064 + n)) for n in range(objects // 65)]
+
+
+def linked(objects):
+    link = None
+    for _ in range(objects):
+        link = Link(link)
+    return link
 
 
 def records(objects):
