@@ -10,9 +10,9 @@
 
 #define FIRST_SLOTS 256
 #define FIRST_PLANS 64
-#define LOOK_AHEAD 8
+#define LOOK_AHEAD 16
 #define NEIGHBOURS 4
-#define HINTS 16
+#define HINTS 12
 #define MOST_HINTED 24
 #define DEEPEST_ABSORBED 4
 #define PROGRESS_STEP 65536
@@ -22,6 +22,8 @@
 #define LARGEST_DIGIT ((1L << PyLong_SHIFT) - 1)
 
 enum { SIZES, TYPES, OFFSETS, TARGETS, LEAF_BYTES, RESULTS };
+/* How often a container is read. An instance's dict is listed, since `find` will be asked for it. */
+enum { MAYBE_AGAIN, ONCE, ONCE_BUT_DICTS };
 enum { NO_LEAF = -1, FLOAT_LEAF, INT_LEAF, STR_LEAF, LEAF_KINDS };
 
 typedef struct {
@@ -147,10 +149,12 @@ needs_hints(const Walker *self)
     return self->slot_mask >= SLOTS_IN_CACHE;
 }
 
-/* Fetches what looking an address up will read: its slot now, and what that holds a little later. */
+/* Fetches what following an address will read: its slot now, and a little later the list's entry
+   that the slot names, or else the object. */
 static inline void
-hint_address(Walker *self, uintptr_t address)
+hint(Walker *self, const void *object)
 {
+    uintptr_t address = (uintptr_t)object;
     PREFETCH(first_slot(self, address));
     uintptr_t *earlier = &self->hints[self->hint_count++ % HINTS];
     uint32_t tag = tag_of(self, *earlier), found = 0;
@@ -158,15 +162,8 @@ hint_address(Walker *self, uintptr_t address)
         uint32_t slot = self->slots[at & self->slot_mask];
         found = (slot & ~self->node_mask) == tag ? slot & self->node_mask : found;
     }
-    PREFETCH(((PyListObject *)self->objects)->ob_item + found - (found != 0));
+    PREFETCH(found ? (void *)(((PyListObject *)self->objects)->ob_item + found - 1) : (void *)*earlier);
     *earlier = address;
-}
-
-static inline void
-hint(Walker *self, PyObject *object)
-{
-    PREFETCH(object);
-    hint_address(self, (uintptr_t)object);
 }
 
 /* For a node that is not in the table, so no address needs comparing. */
@@ -332,12 +329,23 @@ record_leaf(Walker *self, int kind, int64_t size)
     return record_edge(self, *stand_in);
 }
 
+/* The node of an object that is in a large table, or -1. It spares reading the object itself. */
+static inline int32_t
+hinted_node(const Walker *self, PyObject *object)
+{
+    return needs_hints(self) ? node_in(self, slot_for(self, (uintptr_t)object)) : -1;
+}
+
 /* An item with a single reference is met only here, if its container is read only once. So it
    stays out of the table, unless Python code, which can reach it by other means, calls `add`. */
 static inline int
 follow_item(Walker *self, PyObject *item, int read_once, int may_be_leaf)
 {
-    if (!read_once || Py_REFCNT(item) != 1) {
+    int32_t node = read_once ? hinted_node(self, item) : -1;
+    if (node >= 0) {
+        return record_edge(self, node);
+    }
+    if (!read_once || Py_REFCNT(item) != 1 || (read_once == ONCE_BUT_DICTS && PyDict_Check(item))) {
         return record_edge(self, node_of(self, item));
     }
     int kind = may_be_leaf ? leaf_kind(item) : NO_LEAF;
@@ -355,8 +363,7 @@ follow_referent(PyObject *child, void *walker)
     if (child == NULL || child == self->own_class) {
         return 0;
     }
-    /* An instance's dict is listed, since `find` will be asked for it. */
-    return follow_item(self, child, self->is_read_once && !PyDict_Check(child), self->omits_leaves);
+    return follow_item(self, child, self->is_read_once ? ONCE_BUT_DICTS : MAYBE_AGAIN, self->omits_leaves);
 }
 
 static int
@@ -646,7 +653,9 @@ look_ahead(Walker *self)
             (void)Py_TYPE(object)->tp_traverse(object, hint_referent, self);
         }
         for (Py_ssize_t at = 0; (plan->mode & ABSORBS) && at < PyTuple_GET_SIZE(plan->fields); at++) {
-            hint(self, stored_in(PyTuple_GET_ITEM(plan->fields, at), object));
+            PyObject *value = stored_in(PyTuple_GET_ITEM(plan->fields, at), object);
+            PREFETCH(value);
+            hint(self, value);
         }
     }
     if ((object = waiting(self, LOOK_AHEAD / 4, &plan)) != NULL && (plan->mode & ABSORBS)) {
@@ -664,14 +673,14 @@ look_ahead(Walker *self)
 static inline int
 follow_children(Walker *self, int mode, PyObject *object)
 {
-    int read_once = !(mode & TRAVERSE), omits = self->omits_leaves;
+    int read_once = mode & TRAVERSE ? MAYBE_AGAIN : ONCE, omits = self->omits_leaves;
     if ((mode & SEQUENCE) && (PyList_Check(object) || PyTuple_Check(object))) {
         for (Py_ssize_t at = 0; at < Py_SIZE(object); at++) {
             PyObject **items = PySequence_Fast_ITEMS(object);
             if (at + MOST_HINTED < Py_SIZE(object)) {
                 PREFETCH(items[at + MOST_HINTED]);
                 if (needs_hints(self)) {
-                    hint_address(self, (uintptr_t)items[at + MOST_HINTED]);
+                    hint(self, items[at + MOST_HINTED]);
                 }
             }
             if ((items[at] != NULL && follow_item(self, items[at], read_once, omits) < 0) || INTERRUPTED(at)) {
@@ -681,7 +690,7 @@ follow_children(Walker *self, int mode, PyObject *object)
     }
     else if ((mode & (DICT | VALUES)) && PyDict_Check(object)) {
         /* A split dict shares its keys with a class, and its values with an instance. */
-        read_once &= ((PyDictObject *)object)->ma_values == NULL;
+        read_once = ((PyDictObject *)object)->ma_values == NULL ? read_once : MAYBE_AGAIN;
         /* A module's variables are chosen one by one, and a key's node is what spells its step. */
         omits = omits && !starts_like_globals(self, object);
         PyObject *key, *value;
@@ -710,6 +719,10 @@ follow_children(Walker *self, int mode, PyObject *object)
 static int
 absorb(Walker *self, PyObject *item, Py_ssize_t known, int depth)
 {
+    int32_t node = hinted_node(self, item);
+    if (node >= 0) {
+        return record_edge(self, node);
+    }
     int is_tuple = PyTuple_CheckExact(item);
     const Plan *plan = plan_slot(self->plans, self->plan_mask, Py_TYPE(item));
     if (Py_REFCNT(item) != known || plan->type == NULL || depth == DEEPEST_ABSORBED
@@ -1054,7 +1067,7 @@ walker_find(PyObject *op, PyObject *argument)
     PyObject *nodes = new_column(count, sizeof(int32_t));
     for (Py_ssize_t at = 0; nodes != NULL && at < count; at++) {
         if (at + 2 * HINTS < count) {
-            hint_address(self, address_at(list, view.buf, at + 2 * HINTS));
+            hint(self, (void *)address_at(list, view.buf, at + 2 * HINTS));
         }
         INT32S(nodes)[at] = node_in(self, slot_for(self, address_at(list, view.buf, at)));
     }
