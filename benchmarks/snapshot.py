@@ -28,6 +28,7 @@ TIMES_AS_FAST_AS_GUPPY, MOST_BYTES_AMONG_IMPORTS = 4, 150
 MEMORY_TARGETS = {
     "int_lists": (6_500_000, 45),
     "records": (4_000_000, 45),
+    "json_lines": (4_000_000, 45),
     "cyclic": (4_000_000, 70),
 }
 LINKS, MOST_TIMES_A_SNAPSHOT = 1_000_000, 2

@@ -1,5 +1,6 @@
 """What speed.py and snapshot.py measure. Each function is given about how many objects to make."""
 
+import json
 import random
 
 import numpy as np
@@ -40,10 +41,16 @@ def linked(objects):
 
 
 def records(objects):
-    return [
-        {"id": 1000 + n, "name": f"user {n}", "score": n / 7, "tags": [f"a{n}", f"b{n}"]}
-        for n in range(objects // 7)
-    ]
+    return [_record(n) for n in range(objects // 7)]
+
+
+def _record(n):
+    return {"id": 1000 + n, "name": f"user {n}", "score": n / 7, "tags": [f"a{n}", f"b{n}"]}
+
+
+def json_lines(objects):
+    """Each record has its own keys, so it is 11 objects and not 7."""
+    return [json.loads(json.dumps(_record(n))) for n in range(objects // 11)]
 
 
 def cyclic(objects):

@@ -3,7 +3,8 @@
 They are most of the objects in bulk data, so the accelerator gives them no nodes. A leaf's bytes
 count in its parent's size. Its edge keeps its place among the parent's, has the cost LEAF, and
 leads to a *stand-in*: a node that all leaves of one type and size share, and that no search
-reaches. `Walk.leaf_sizes` has that size at the stand-in's node, and 0 elsewhere.
+reaches. `Walk.leaf_sizes` has that size at the stand-in's node, and 0 elsewhere. A small dict's
+key can be a leaf too: equal keys then share a stand-in, whose object has their text.
 
 A report's tree is the same as if they had nodes. Where one is a part, its id is the graph's count
 of nodes plus its edge.

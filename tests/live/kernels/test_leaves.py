@@ -44,8 +44,7 @@ class Reaching(Box):
 
 @memdig.register(Reaching)
 def _(obj):
-    items = obj.into.values() if type(obj.into) is dict else obj.into
-    taken = [*items][:2]
+    taken = [*obj.into][:2] + ([*obj.into.values()][:2] if type(obj.into) is dict else [])
     return memdig.Contents(children={".taken": taken}, indexed={".first": taken[:1]}, sealed=True)
 
 
@@ -132,6 +131,7 @@ def thicket(seed):
         lambda: Shadowed(**attributes()),
         lambda: Hiding(hidden=items()),
         lambda: Reaching(into=pick.choice(containers)),
+        lambda: {json.dumps([n]): item() for n in range(pick.choice([3, 140]))},
         slotted,
         with_dict,
     ]
@@ -173,6 +173,7 @@ def test_one_that_an_adapter_takes_out_is_shared_and_counted_once(same):
     [
         (lambda n: list(range(1000 + n, 1064 + n)), 65),
         (lambda n: {"id": 1000 + n, "name": f"user {n}", "tags": [f"a{n}", n / 7]}, 6),
+        (lambda n: json.loads('{"id": 1000, "name": "Ada", "tags": ["first", 0.5]}'), 9),
     ],
 )
 def test_a_report_needs_few_bytes_an_object(use_kernels, make, objects_each):

@@ -14,6 +14,9 @@
 
 #define GOLDEN 0x9E3779B97F4A7C15ULL
 
+/* A dict with no more edges than this may be a record, whose keys are the names of fields. */
+#define RECORD_EDGES 256
+
 /* These mirror codes.py and labels.py. */
 enum { SEQUENCE = 1, DICT = 2, TRAVERSE = 4, ARRAY = 8, DESCRIBED = 16, VALUES = 32, READ_ONCE = 64,
        FIELDS = 128, ABSORBS = 256 };

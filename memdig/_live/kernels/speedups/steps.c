@@ -1,8 +1,6 @@
 /* Labels the edges that are named by their position alone, which most are. */
 #include "graphs.h"
 
-#define RECORD_EDGES 256
-
 enum { UNKNOWN = -1, BY_TABLE = -2, AS_DICT = -3 };
 enum { KEY = 3, OTHER_ITEM = 11, NO_POSITION = -1 };
 enum { EDGES, SOURCES, OFFSETS, TARGETS, COSTS, TYPES, LINKED, LINK_LABELS, LINK_POSITIONS, STYLES, TABLE,

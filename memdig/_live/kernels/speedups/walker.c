@@ -18,6 +18,7 @@
 #define PROGRESS_STEP 65536
 #define SLOTS_IN_CACHE (1 << 16)
 #define LEAF_SIZES 1024
+#define RECENT_KEYS 4096
 /* CPython's digits have 15 or 30 bits. */
 #define LARGEST_DIGIT ((1L << PyLong_SHIFT) - 1)
 
@@ -40,6 +41,16 @@ typedef struct {
     int32_t node, mode;
 } Parent;
 
+typedef struct {
+    int32_t node;
+    int16_t kind, size;
+} StandIn;
+
+/* A node with the text of a key that was met lately. */
+typedef struct {
+    int32_t node, is_stand_in;
+} RecentKey;
+
 /* The numbers and short strings that get no node. walk/leaves.py says what takes their place. */
 typedef struct {
     Py_ssize_t from_count, count;
@@ -48,7 +59,9 @@ typedef struct {
     Plan plans[LEAF_KINDS];
     /* The stand-in's node for each kind and size, or 0. It is NULL until `from_count` is reached. */
     int32_t (*stand_ins)[LEAF_SIZES];
-    PyObject *placeholder; /* the object of every stand-in */
+    PyObject *placeholder; /* the object of each of those */
+    RecentKey *keys;       /* by their hashes */
+    Column made;           /* every StandIn */
 
     /* For relink_leaves. */
     Column parents, run_ends;
@@ -314,19 +327,19 @@ leaf_size(const Leaves *leaves, int kind, PyObject *object)
     return size < LEAF_SIZES ? size : 0;
 }
 
+static int32_t
+new_stand_in(Walker *self, PyObject *object, int kind, int64_t size)
+{
+    StandIn made = {new_node(self, object, 0), (int16_t)kind, (int16_t)size};
+    return made.node < 0 || append(&self->leaves.made, &made, sizeof made) < 0 ? -1 : made.node;
+}
+
 static inline int
-record_leaf(Walker *self, int kind, int64_t size)
+record_leaf(Walker *self, int32_t stand_in, int64_t size)
 {
     self->leaf_bytes += size;
     self->leaves.count++;
-    if (!self->keep_edges) {
-        return 0;
-    }
-    int32_t *stand_in = &self->leaves.stand_ins[kind][size];
-    if (*stand_in <= 0) {
-        *stand_in = new_node(self, self->leaves.placeholder, 0);
-    }
-    return record_edge(self, *stand_in);
+    return record_edge(self, stand_in);
 }
 
 /* The node of an object that is in a large table, or -1. It spares reading the object itself. */
@@ -350,10 +363,47 @@ follow_item(Walker *self, PyObject *item, int read_once, int may_be_leaf)
     }
     int kind = may_be_leaf ? leaf_kind(item) : NO_LEAF;
     int64_t size = leaf_size(&self->leaves, kind, item);
-    if (size != 0) {
-        return size < 0 ? -1 : record_leaf(self, kind, size);
+    if (size <= 0) {
+        return size < 0 ? -1 : record_edge(self, new_node(self, item, 0));
     }
-    return record_edge(self, new_node(self, item, 0));
+    int32_t *stand_in = &self->leaves.stand_ins[kind][size];
+    if (self->keep_edges && *stand_in <= 0) {
+        *stand_in = new_stand_in(self, self->leaves.placeholder, kind, size);
+    }
+    return record_leaf(self, *stand_in, size);
+}
+
+/* Records that were parsed one by one have equal keys that are not the same objects. A key's node
+   spells its step, so theirs is a stand-in with a copy of the text, made when a key comes again. */
+static inline int
+follow_field_name(Walker *self, PyObject *key)
+{
+    /* The interpreter has one of each shorter text, so it cannot be copied. */
+    int is_leaf = Py_REFCNT(key) == 1 && PyUnicode_CheckExact(key) && PyUnicode_GET_LENGTH(key) > 1;
+    int64_t size = is_leaf ? leaf_size(&self->leaves, STR_LEAF, key) : 0;
+    if (size <= 0) {
+        return size < 0 ? -1 : follow_item(self, key, ONCE, 0);
+    }
+    if (!self->keep_edges) {
+        return record_leaf(self, 0, size);
+    }
+    RecentKey *recent = &self->leaves.keys[(size_t)PyObject_Hash(key) % RECENT_KEYS];
+    PyObject *text = PyList_GET_ITEM(self->objects, recent->node);
+    if (recent->node <= 0 || PyUnicode_Compare(key, text) != 0 || leaf_size(&self->leaves, STR_LEAF, text) != size) {
+        int32_t node = new_node(self, key, 0);
+        *recent = (RecentKey){Py_MAX(node, 0), 0};
+        return record_edge(self, node);
+    }
+    if (!recent->is_stand_in) {
+        PyObject *copy = PyUnicode_FromKindAndData(PyUnicode_KIND(key), PyUnicode_DATA(key), PyUnicode_GET_LENGTH(key));
+        int32_t node = copy == NULL ? -1 : new_stand_in(self, copy, STR_LEAF, size);
+        Py_XDECREF(copy);
+        if (node < 0) {
+            return -1;
+        }
+        *recent = (RecentKey){node, 1};
+    }
+    return record_leaf(self, recent->node, size);
 }
 
 static int
@@ -464,6 +514,9 @@ start_omitting_leaves(Walker *self)
     Py_XDECREF(one);
     leaves->one_digit_int = Py_MAX(size, leaves->smallest_int);
     if (size < 0 || !(leaves->placeholder = PyObject_CallNoArgs((PyObject *)&PyBaseObject_Type))) {
+        return -1;
+    }
+    if (!(leaves->keys = new_zeros(RECENT_KEYS, sizeof *leaves->keys))) {
         return -1;
     }
     leaves->stand_ins = new_zeros(LEAF_KINDS, sizeof *leaves->stand_ins);
@@ -691,15 +744,17 @@ follow_children(Walker *self, int mode, PyObject *object)
     else if ((mode & (DICT | VALUES)) && PyDict_Check(object)) {
         /* A split dict shares its keys with a class, and its values with an instance. */
         read_once = ((PyDictObject *)object)->ma_values == NULL ? read_once : MAYBE_AGAIN;
-        /* A module's variables are chosen one by one, and a key's node is what spells its step. */
+        /* A snapshot chooses among a module's variables by their nodes. */
         omits = omits && !starts_like_globals(self, object);
+        int is_record = omits && read_once && 2 * PyDict_GET_SIZE(object) <= RECORD_EDGES;
         PyObject *key, *value;
         Py_ssize_t ahead = MOST_HINTED / 2;
         int hints = needs_hints(self) && PyDict_GET_SIZE(object) > ahead;
         for (Py_ssize_t position = 0, turn = 0; PyDict_Next(object, &position, &key, &value); turn++) {
             hint_entries(self, object, &ahead, hints);
             if (follow_item(self, value, read_once, omits) < 0
-                || ((mode & DICT) && follow_item(self, key, read_once, 0) < 0) || INTERRUPTED(turn)) {
+                || ((mode & DICT) && (is_record ? follow_field_name(self, key) : follow_item(self, key, read_once, 0)) < 0)
+                || INTERRUPTED(turn)) {
                 return -1;
             }
         }
@@ -863,8 +918,8 @@ relink_leaf(PyObject *item, void *argument)
     if (self->keep_edges) {
         const int32_t *offsets = INT32S(self->found[OFFSETS].bytes) + reading->node;
         int32_t *targets = INT32S(self->found[TARGETS].bytes) + offsets[0];
-        int32_t stand_in = self->leaves.stand_ins[kind][size];
-        if (position >= offsets[1] - offsets[0] || stand_in <= 0 || targets[position] != stand_in) {
+        const int16_t *leaf_sizes = (const int16_t *)PyByteArray_AS_STRING(self->found[LEAF_BYTES].bytes);
+        if (position >= offsets[1] - offsets[0] || leaf_sizes[targets[position]] != size) {
             return 0; /* another thread has changed the container */
         }
         targets[position] = target;
@@ -885,10 +940,9 @@ reread(Rereading *reading, int mode, PyObject *object)
         return traverse == NULL ? 0 : traverse(object, relink_leaf, reading);
     }
     if (PyDict_Check(object)) {
-        PyObject *value;
-        for (Py_ssize_t position = 0; status == 0 && PyDict_Next(object, &position, NULL, &value);) {
-            status = relink_leaf(value, reading);
-            reading->position += (mode & DICT) != 0;
+        PyObject *key, *value;
+        for (Py_ssize_t position = 0; status == 0 && PyDict_Next(object, &position, &key, &value);) {
+            status = relink_leaf(value, reading) < 0 ? -1 : mode & DICT ? relink_leaf(key, reading) : 0;
         }
         return status;
     }
@@ -926,6 +980,12 @@ relink_leaves(Walker *self)
     return 0;
 }
 
+static inline Py_ssize_t
+stand_in_count(const Walker *self)
+{
+    return self->leaves.made.used / (Py_ssize_t)sizeof(StandIn);
+}
+
 /* Gives each stand-in its leaves' type, and in a column of its own their size. */
 static int
 finish_stand_ins(Walker *self)
@@ -934,19 +994,15 @@ finish_stand_ins(Walker *self)
     if (!self->keep_edges || self->leaves.parents.used == 0) {
         return 0;
     }
-    if (resize_column(column->bytes, self->expanded * (Py_ssize_t)sizeof(int16_t)) < 0) {
+    if (resize_column(column->bytes, PyList_GET_SIZE(self->objects) * (Py_ssize_t)sizeof(int16_t)) < 0) {
         return -1;
     }
     column->used = PyByteArray_GET_SIZE(column->bytes);
     int16_t *sizes = memset(PyByteArray_AS_STRING(column->bytes), 0, column->used);
-    for (int kind = 0; kind < LEAF_KINDS; kind++) {
-        for (int16_t size = 0; size < LEAF_SIZES; size++) {
-            int32_t node = self->leaves.stand_ins[kind][size];
-            if (node > 0 && node < self->expanded) {
-                sizes[node] = size;
-                INT32S(self->found[TYPES].bytes)[node] = self->leaves.plans[kind].number;
-            }
-        }
+    const StandIn *made = (const StandIn *)PyByteArray_AS_STRING(self->leaves.made.bytes);
+    for (Py_ssize_t at = 0; at < stand_in_count(self) && made[at].node < self->expanded; at++) {
+        sizes[made[at].node] = made[at].size;
+        INT32S(self->found[TYPES].bytes)[made[at].node] = self->leaves.plans[made[at].kind].number;
     }
     return 0;
 }
@@ -1103,7 +1159,7 @@ static PyObject *
 walker_results(PyObject *op, PyObject *Py_UNUSED(ignored))
 {
     Walker *self = (Walker *)op;
-    if (require_table(self) < 0 || relink_leaves(self) < 0 || finish_stand_ins(self) < 0) {
+    if (require_table(self) < 0 || finish_stand_ins(self) < 0 || relink_leaves(self) < 0) {
         return NULL;
     }
     self->leaves.parents.used = 0;
@@ -1126,13 +1182,7 @@ static PyObject *
 walker_count(PyObject *op, PyObject *Py_UNUSED(ignored))
 {
     const Walker *self = (Walker *)op;
-    Py_ssize_t count = PyList_GET_SIZE(self->objects) + self->leaves.count;
-    for (int kind = 0; self->leaves.stand_ins != NULL && kind < LEAF_KINDS; kind++) {
-        for (int size = 0; size < LEAF_SIZES; size++) {
-            count -= self->leaves.stand_ins[kind][size] > 0;
-        }
-    }
-    return PyLong_FromSsize_t(count);
+    return PyLong_FromSsize_t(PyList_GET_SIZE(self->objects) - stand_in_count(self) + self->leaves.count);
 }
 
 static PyObject *
@@ -1190,6 +1240,7 @@ walker_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
         || !(self->found[OFFSETS].bytes = new_column(0, 1))
         || !(self->found[TARGETS].bytes = new_column(0, 1))
         || !(self->found[LEAF_BYTES].bytes = new_column(0, 1))
+        || !(self->leaves.made.bytes = new_column(0, 1))
         || !(self->leaves.parents.bytes = new_column(0, 1))
         || !(self->leaves.run_ends.bytes = new_column(0, 1))
         || append(&self->found[OFFSETS], &zero, sizeof zero) < 0) {
@@ -1219,6 +1270,8 @@ walker_dealloc(PyObject *op)
     Py_XDECREF(self->held);
     Py_XDECREF(self->listed.bytes);
     PyMem_Free(self->leaves.stand_ins);
+    PyMem_Free(self->leaves.keys);
+    Py_XDECREF(self->leaves.made.bytes);
     Py_XDECREF(self->leaves.placeholder);
     Py_XDECREF(self->leaves.parents.bytes);
     Py_XDECREF(self->leaves.run_ends.bytes);
