@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from .codes import Ints, Nodes, Sizes
+from .codes import Ints, Mask, Nodes, Sizes
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -133,3 +133,20 @@ def mix(hashes: Any, values: Any) -> Any:
     mixed *= np.uint64(0x9E3779B97F4A7C15)
     mixed ^= mixed >> np.uint64(29)
     return mixed
+
+
+def nearest_marked(parents: Nodes, is_marked: Mask) -> Nodes:
+    """Each node if it is marked, or else its nearest marked ancestor, or else the root."""
+    nearest = np.maximum(parents, 0)
+    np.copyto(nearest, np.arange(len(parents), dtype=np.int32), where=is_marked)
+    # Parents mostly come first, so each piece finds the pieces before it finished. Every pass at
+    # least halves the way that is left.
+    is_finished = False
+    while not is_finished:
+        is_finished = True
+        for start in range(0, len(nearest), CHUNK):
+            piece = nearest[start : start + CHUNK]
+            above = nearest.take(piece)
+            if not np.array_equal(above, piece):
+                piece[:], is_finished = above, False
+    return nearest

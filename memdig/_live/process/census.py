@@ -11,7 +11,6 @@ import numpy as np
 from ..graph.graph import Graph
 from ..kernels.codes import BACKING, Nodes, Sizes
 from ..kernels.vectors import distinct, rows_of, sum_by, where
-from .ancestors import subtree_bytes
 from .routes import Routes
 
 SMALLEST_PLACE = 4 * 1024
@@ -39,7 +38,7 @@ class Place:
 
 
 def take_census(graph: Graph) -> Place:
-    sizes = subtree_bytes(graph)
+    sizes = _subtree_bytes(graph)
     nodes = graph.order[1:]
     parents = graph.parents[nodes]
     is_worth_a_look = ~graph.is_late(parents) | (sizes[parents] >= _SMALLEST_OPENED)
@@ -93,3 +92,18 @@ def _next_level(
             numbers[group] = len(level)
             level.append(place)
     return level, numbers[groups]
+
+
+def _subtree_bytes(graph: Graph) -> Sizes:
+    """Each node's bytes, with those of all whose shortest paths lead through it."""
+    sums, above = graph.sizes[graph.order], graph.ranks[graph.parents[graph.order]]
+    above[0] = -1
+    # After each round, a sum reaches twice as far down, and `above` twice as far up.
+    rising = np.arange(1, len(sums), dtype=np.int32)
+    while len(rising):
+        sums += sum_by(above[rising], sums[rising], len(sums))
+        above[rising] = above[above[rising]]
+        rising = rising[above[rising] >= 0]
+    sizes = np.zeros(graph.count, np.int64)
+    sizes[graph.order] = sums
+    return sizes

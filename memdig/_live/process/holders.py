@@ -16,9 +16,8 @@ from ..graph.graph import Graph
 from ..graph.names import with_ancestors
 from ..graph.steps import SMALLEST_FOLD
 from ..kernels.codes import BACKING, CUT, LATE, Mask, Nodes
-from ..kernels.vectors import chunked, rows_of, run_starts, where
+from ..kernels.vectors import chunked, nearest_marked, rows_of, run_starts, where
 from ..walk.leaves import LEAF_TYPES
-from .ancestors import nearest_marked
 from .heap import of_types, walk_heap
 from .routes import Routes
 

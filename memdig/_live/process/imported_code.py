@@ -15,13 +15,12 @@ from .. import kernels
 from ..graph.graph import Graph
 from ..graph.names import with_ancestors
 from ..kernels.codes import CUT, FREE, LATE, Mask, Nodes
-from ..kernels.vectors import CHUNK, NO_NODES, chunked, where
+from ..kernels.vectors import CHUNK, NO_NODES, chunked, nearest_marked, where
 from ..walk.leaves import leaf_sums
 from ..walk.result import Walk
-from .ancestors import nearest_marked
-from .code_types import is_code_type
 from .heap import Heap, of_types
 from .roots import is_own, is_users_code
+from .unreached import is_code_type
 
 # A function of the user's that is larger than this has data in its closure or its attributes.
 _LARGE_FUNCTION = 8 * 1024

@@ -9,9 +9,8 @@ import numpy as np
 from ..graph.graph import Graph
 from ..graph.steps import Steps, pack
 from ..kernels.codes import EMPTY, FREE, Ints, Mask, Nodes
-from ..kernels.vectors import CHUNK, NO_NODES, chunked, distinct, mix, where
+from ..kernels.vectors import CHUNK, NO_NODES, chunked, distinct, mix, nearest_marked, where
 from ..walk.labels import REPEAT, STR_ITEM
-from .ancestors import nearest_marked
 
 # A dict with more text keys than this is a collection of data, not a record with named fields.
 _MOST_FIELDS = 50

@@ -18,14 +18,28 @@ from ..._runtime.memory import type_addresses
 from ..adapters.contents import Contents
 from ..kernels.codes import Nodes, Sizes
 from ..kernels.vectors import distinct, positions_in, where
+from ..walk.plans import facts_about
+from ..walk.scope import PROGRAM_TYPES
 from ..walk.state import Find
 from ..walk.walk import Parts
-from .code_types import is_code_type
 from .roots import angle_step
 from .skipped import Skipped, are_kept_by_owners
 from .tracked import addresses_of, are_among, pick, reference_counts, tracked_objects, tuples_behind
 
 _CODE = ""
+_CODE_TYPES = (PROGRAM_TYPES - {"logging.Logger"}) | {
+    "builtin_function_or_method",
+    "classmethod",
+    "function",
+    "instancemethod",
+    "property",
+    "staticmethod",
+}
+
+
+def is_code_type(cls: type) -> bool:
+    """Whether its instances are a program's code rather than its data."""
+    return not _CODE_TYPES.isdisjoint(facts_about(cls).lineage)
 
 
 class Unreached:

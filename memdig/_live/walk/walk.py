@@ -1,14 +1,16 @@
 """Walks everything that an object keeps alive, and gives each node its size."""
 
 from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from ..._model.process import INTERNAL
 from ..._runtime import ndarrays
-from ..kernels.codes import LATE, STEP, Nodes
-from ..kernels.vectors import NO_NODES, as_nodes, as_sizes
+from .. import kernels
+from ..kernels.codes import LATE, STEP, Mask, Nodes
+from ..kernels.vectors import NO_NODES, as_nodes, as_sizes, chunked, distinct, rows_of, spans, where
 from . import adoption, buffers, leaves, native, visits
 from .edges import free_instance_dicts, joined_edges, sort_members
 from .plans import facts_about
@@ -16,9 +18,9 @@ from .result import Walk
 from .scope import Scope
 from .sizes import _SMALLEST_INT, charge_attributes, correct_sizes, doubts_about_all, round_arrays
 from .state import Find, WalkState
-from .users_part import users_part
 from .visits import ArrayVisitor, claim_borrowed
 
+_CLASS, _MODULE = 1, 2
 _RESULT_TYPES: tuple[Any, ...] = (np.int64, np.int32, np.int32, np.int32, np.int16)
 
 Named = Sequence[tuple[str, object]]
@@ -57,7 +59,7 @@ def walk(
     for node, overhead in state.overheads:
         sizes[node] += overhead
     # The libraries' thousands of handles and constants are not worth a closer look.
-    is_users = users_part(state, types, offsets, targets) if scope.users_roots else None
+    is_users = _users_part(state, types, offsets, targets) if scope.users_roots else None
     correct_sizes(state, sizes, types, is_users)
     sizes[leaf_sizes.nonzero()] = 0  # stand-ins have none to correct
     with_dicts, dicts = charge_attributes(state, sizes, types)
@@ -126,3 +128,37 @@ def _visit_waiting(state: WalkState, array_visitor: ArrayVisitor) -> list[int]:
             array_visitor.visit(arrays)
         if described:
             visits.visit_all(state, described)
+
+
+def _users_part(state: WalkState, types: Nodes, offsets: Nodes, targets: Nodes) -> Mask:
+    """The nodes reached from the user's modules and threads, without entering other code."""
+    table = state.type_table
+    kinds = np.zeros(len(table.facts), np.uint8)
+    kinds[table.numbers_of(type)], kinds[table.numbers_of(ModuleType)] = _CLASS, _MODULE
+    kinds = chunked(kinds.take, types)
+    kinds[targets[rows_of(offsets, where(kinds == _MODULE))[0]]] = _MODULE  # their globals
+    order = as_nodes(state.links.sources).argsort(kind="stable")
+    sources, linked = as_nodes(state.links.sources)[order], as_nodes(state.links.targets)[order]
+
+    def linked_from(nodes: Nodes) -> Nodes:
+        nodes = nodes[kernels.where_in(nodes, has_links)]
+        starts = sources.searchsorted(nodes)
+        found: Nodes = linked[spans(starts, sources.searchsorted(nodes, "right") - starts)]
+        return found
+
+    has_links, is_reached = np.zeros((2, len(types)), bool)
+    has_links[sources] = True
+    level = linked[: state.scope.users_roots]
+    # The first step leads to the user's globals, and the second to the classes in them.
+    for highest in (_MODULE, _CLASS):
+        is_reached[level] = True
+        level = np.append(targets[rows_of(offsets, level)[0]], linked_from(level))
+        level = distinct(level[~is_reached[level] & (kinds[level] <= highest)])
+    is_open = (kinds == 0) & ~is_reached
+    while len(level):
+        is_open[level] = False
+        level = as_nodes(kernels.active.spread(offsets, targets, is_open, level))
+        is_reached[level] = True
+        level = linked_from(level)
+        level = distinct(level[is_open[level]])
+    return is_reached
