@@ -81,9 +81,9 @@ class Dominators:
         return sum_by(groups, sizes, count)
 
     def other_references(self, parts: Ints, rows: Ints) -> Nodes:
-        """Some edges into these nodes besides their paths' last, by target, nearest first.
+        """Some of the edges into these nodes that are not on their shortest paths, by target.
 
-        Those from a view to its base say who shares a part, but are no other name of a row.
+        A view's edge to its base counts for a part, which it shares. It is no alias of a row.
         """
         graph = self._graph
         if np.count_nonzero(graph.costs < CUT) < len(graph.order):  # a tree

@@ -107,7 +107,7 @@ class Graph:
         return len(nodes) + int(np.count_nonzero(self.costs[edges] == LEAF))
 
     def edges_into(self, is_target: Mask) -> Nodes:
-        """Those that are cut too."""
+        """The edges that lead to these nodes, whether or not they are cut."""
         return kernels.where_in(self.targets, is_target)
 
     def reached(self, nodes: Ints) -> Mask:

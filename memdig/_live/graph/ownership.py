@@ -136,7 +136,7 @@ class Ownership:
         firsts, nbytes = counts.cumsum() - counts, self.nbytes[holders]
         claims = (nbytes == sizes) * (2 - self.is_view[holders])
         best = np.maximum.reduceat(claims, firsts).repeat(counts)
-        # The strongest claim leads; ties go to the row with the shortest path.
+        # The store goes to a row as large as it, an owner before a view, and then to the nearest.
         places = np.where(claims == best, np.arange(len(sizes)), len(sizes))
         leaders = np.minimum.reduceat(places, firsts)
         weights = np.where(best > 0, 0.0, np.clip(nbytes, 1, sizes))

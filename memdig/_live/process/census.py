@@ -87,7 +87,7 @@ def _next_level(
     for group, key, first, last, *figures in zip(kept.tolist(), *columns, strict=True):
         step, place = texts[key & 0xFFFFFFFF], Place(routes.path(first, last), *figures)
         above[key >> 32].children[step] = place
-        # A linked list is no clearer for more of its links.
+        # Only the first few links of a linked list get places.
         if step == ANY_ITEM or not place.path.endswith(step * _LINKS_SHOWN):
             numbers[group] = len(level)
             level.append(place)

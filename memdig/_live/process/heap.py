@@ -26,7 +26,7 @@ from .unreached import Unreached
 
 @dataclass(kw_only=True)
 class Heap:
-    """A walk of the process. Each part is given as a run of the root's edges."""
+    """A walk of the process. Each slice or number gives the root's edges to one kind of root."""
 
     walk: Walk
     costs: Costs
@@ -50,7 +50,11 @@ class Heap:
         return Graph(self.walk, costs=costs)
 
     def close(self) -> None:
-        """The walk holds everything, its callers' cells too, in a list that no collection sees."""
+        """Let go of the objects.
+
+        Some lead back to this walk, and the collector cannot break that cycle, since the walker's
+        list is hidden from it.
+        """
         cast(list[object], self.walk.objects).clear()
 
 
@@ -58,7 +62,7 @@ def walk_heap(
     extra_roots: Mapping[str, object], asked: list[object], *, omit_leaves: bool = False
 ) -> Heap:
     """`asked` has objects to give nodes to, wherever they are. Its references do not count."""
-    facts_about(dict)  # the modules that its adapters import should be there from the start
+    facts_about(dict)  # imports an adapter now, or the next snapshot would see that as growth
     unreached = Unreached(asked)
     roots = find_roots(extra_roots)
     runs: dict[str, Named] = {
@@ -104,14 +108,18 @@ def walk_heap(
 
 
 def of_types(walked: Walk, numbers: Sequence[int]) -> Mask:
-    """A table by type number."""
+    """A mask over type numbers, which is true for these."""
     table = np.zeros(len(walked.type_table.facts), bool)
     table[list(numbers)] = True
     return table
 
 
 def _steer_paths(heap: Heap, own: slice) -> None:
-    """Modules all refer to each other, so each is entered from the root alone, the user's first."""
+    """Cut the edges that would give misleading paths.
+
+    Modules all refer to each other, so paths enter each only from the root, the user's first.
+    memdig's own modules and objects are not entered at all.
+    """
     walked, costs, targets = heap.walk, heap.costs, heap.walk.edges.targets
     offsets, table = walked.edges.offsets, walked.type_table
     is_module = of_types(walked, table.numbers_of(ModuleType))
@@ -129,12 +137,12 @@ def _steer_paths(heap: Heap, own: slice) -> None:
     ways_in = []
     for run in (own, heap.libraries, heap.users):
         modules = targets[run]
-        if run is not heap.libraries:  # IPython's shell is among those, and is treated alike
+        if run is not heap.libraries:  # whose other root, IPython's shell, counts as a module
             modules = modules[is_module[walked.types[modules]]]
         edges, _ = rows_of(offsets, modules)
         to_dicts = edges[costs[edges] == FREE]
         is_closed[modules] = is_closed[targets[to_dicts]] = True
-        # A class is entered from a module that names it: a library's, if one does.
+        # Paths enter a class from a module that names it, and from a library's if there is one.
         edges, _ = rows_of(offsets, targets[to_dicts])
         edges = edges[is_class[walked.types[targets[edges]]] & ~is_closed[targets[edges]]]
         if run is own:
@@ -147,7 +155,7 @@ def _steer_paths(heap: Heap, own: slice) -> None:
     costs[where_in(targets, is_closed)] = CUT
     costs[opened] = walked.edges.costs[opened]
 
-    # What C holds is often a second reference that the interpreter keeps, to what has a name.
+    # What C code holds often refers to objects that a module has too. Those stay the module's.
     first_edge = offsets[heap.first_unreached]
     is_second = (targets[first_edge:] < heap.first_unreached) & (costs[first_edge:] != LEAF)
     np.putmask(costs[first_edge:], is_second, CUT)

@@ -28,7 +28,10 @@ _PATHS_CLIMBED = 20
 
 
 class _Found(NamedTuple):
-    """Like edges: their path, the first one's ends, and the nodes that all their paths share."""
+    """`alike` references with one folded path. `source` and `target` are the first one's ends.
+
+    `shared` has the nodes that all their paths pass through, each with its own path.
+    """
 
     path: str
     alike: int
@@ -89,7 +92,7 @@ def _find_holders(asked: list[Any], top: int | None) -> tuple[str, int, list[Hol
 
 
 def _without_repeated_owners(rows: list[Holder]) -> list[Holder]:
-    """A way through an object's internals adds nothing if that object has a way with a name."""
+    """Drop a path through an object's internals if a named path leads through that object."""
     owners = {row.path.partition(INTERNAL)[0] for row in rows if INTERNAL in row.path}
     named = [row.path for row in rows if INTERNAL not in row.path] if owners else []
     starts = {start for path in named for start in accumulate(split_steps(path))}
@@ -102,18 +105,19 @@ def _without_repeated_owners(rows: list[Holder]) -> list[Holder]:
 
 
 def _edges_into(graph: Graph, is_target: Mask) -> Nodes:
-    """Cut edges too: they are cut so that paths read well, and hold their targets all the same."""
+    """From reached nodes. An edge that was cut for the sake of paths still keeps its target."""
     edges = graph.edges_into(is_target)
     return edges[graph.ranks[graph.sources(edges)] > 0]
 
 
 def _without_ways_back(graph: Graph, edges: Nodes, is_subject: Mask) -> Nodes:
+    """Drop the references from within one instance to another that has a shorter path."""
     is_inside = nearest_marked(graph.parents, is_subject)[graph.sources(edges)] > 0
     return edges[where(~is_inside | (graph.parent_edges[graph.targets[edges]] == edges))]
 
 
 def _over_same_memory(graph: Graph, is_subject: Mask) -> Mask:
-    """The subject, whatever its memory lives in, and all else whose memory lives there."""
+    """The subject, the arrays and buffers that it is a view of, and their other views."""
     edges = where(graph.walk.edges.costs == BACKING)
     is_dtype = of_types(graph.walk, graph.type_table.numbers_of(np.dtype))
     edges = edges[~is_dtype[graph.types[graph.targets[edges]]]]

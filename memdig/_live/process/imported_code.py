@@ -33,7 +33,7 @@ _DEEPEST_CLASS = 3
 
 
 def _is_users(function: FunctionType) -> bool:
-    """A decorator from a library passes on the module of the function that it wraps."""
+    """By `__module__`, which a library's decorator copies from the user's function."""
     module = function.__module__
     return not is_own(module) and (not (home := globals_of(module)) or is_users_code(home))
 

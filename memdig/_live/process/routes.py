@@ -74,9 +74,9 @@ class Routes:
         return np.array(numbers, np.int32)[unique.searchsorted(packed)]  # type: ignore[no-any-return]
 
     def path(self, first: int, last: int) -> str:
-        """What two like routes have in common, with `*` for the steps in which such may differ."""
+        """One path for the like routes from `first` to `last`, with `*` where they may differ."""
         steps = self._last_steps(first, last, _LONGEST_PATH + 1)
-        if len(steps) > _LONGEST_PATH:  # like routes have met long before
+        if len(steps) > _LONGEST_PATH:  # like routes differ only in fewer of their last steps
             length, head = self._length_and_head(first)
             steps[:-_KEPT_AT_EACH_END] = [
                 *self._last_steps(head, head, _KEPT_AT_EACH_END),
@@ -115,7 +115,7 @@ class Routes:
         return above + len(trail), head
 
     def likeness(self, routes: Nodes, steps: int) -> Any:
-        """Hashes that are equal for routes whose last folded steps are, and what leads to those."""
+        """Hashes that are equal for routes that differ only by folding, in their last `steps`."""
         is_near, level = np.zeros(len(self.parents), bool), routes
         is_near[0] = is_near[routes] = True
         for _ in range(steps):

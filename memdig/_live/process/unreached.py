@@ -43,7 +43,7 @@ def is_code_type(cls: type) -> bool:
 
 
 class Unreached:
-    """Make it before the walk, whose adapters add references of their own."""
+    """It counts references when it is made. Do that before the walk, which adds its own."""
 
     def __init__(self, asked: list[object]) -> None:
         """`asked` has objects that the collector may not know. Its references do not count."""
@@ -53,7 +53,7 @@ class Unreached:
         self._asked = asked
 
     def sort(self, find: Find, described: list[object]) -> tuple[Contents, Contents, Parts]:
-        """What is held from C, the garbage, and the parts to walk of those with adapters."""
+        """What is held from C; the garbage; and what `described` objects hold that is unwalked."""
         at = where(find(self._objects) < 0)
         unreached, counts = pick(self._objects, at), self._counts[at]
         del self._objects, self._counts
@@ -83,7 +83,7 @@ class Unreached:
             places = _referents(pick(unreached, order[places]), addresses)
         garbage = list(filter(gc.is_tracked, pick(unreached, np.sort(order[~is_live]))))
         if not self._asked:
-            # Adapters count the parts of data, but leave a function's to the program.
+            # An adapter has counted the bytes of such parts, unless their owner is a function.
             is_code = np.isin(owners, addresses_of(list(filter(callable, described))))
             owners, parts = owners[is_code], parts[is_code]
         return (
@@ -132,7 +132,7 @@ def _is_the_interpreters(obj: dict[Any, Any]) -> bool:
 
 
 def _by_type(objects: list[Any], kind: str) -> Contents:
-    """Steps such as `<dict objects>[3]`. A piece of code stands alone, to be folded away."""
+    """Steps such as `<dict objects>[3]`. Code goes under `<code>`, which reports fold away."""
     by_class: dict[int, list[Any]] = defaultdict(list)
     for obj in objects:
         by_class[id(type(obj))].append(obj)

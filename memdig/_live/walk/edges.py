@@ -27,7 +27,7 @@ from .result import Edges, Walk
 from .state import Links
 
 _DEPTH = 6
-# A program has thousands of sets, whose members soon lead to all the rest of it.
+# Less deep in a snapshot, where the members of thousands of sets soon lead to every object.
 _DEPTH_IN_PROGRAM = 2
 _MOST_VALUES_READ = 50_000
 _LONGEST_VALUE = 500

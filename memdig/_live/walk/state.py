@@ -22,7 +22,7 @@ Find = Callable[[Sizes | list[Any]], Nodes]
 
 
 class Claim(NamedTuple):
-    """The address is None if nothing else can share the memory."""
+    """Memory outside any object, which a node holds. It has no address if none can share it."""
 
     node: int
     address: int | None

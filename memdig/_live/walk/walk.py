@@ -26,7 +26,7 @@ _RESULT_TYPES: tuple[Any, ...] = (np.int64, np.int32, np.int32, np.int32, np.int
 Named = Sequence[tuple[str, object]]
 # Nodes, and for each an object that it refers to but that its adapter did not follow.
 Parts = tuple[Nodes, list[object]]
-# Given the node at each address or -1, and the objects that had an adapter: more roots, and parts.
+# It is given `find` and the objects that had an adapter, and returns more roots and parts to walk.
 Unreached = Callable[[Find, list[object]], tuple[Named, Parts]]
 
 
@@ -58,10 +58,10 @@ def walk(
         types[node] = number
     for node, overhead in state.overheads:
         sizes[node] += overhead
-    # The libraries' thousands of handles and constants are not worth a closer look.
+    # In a snapshot, only the user's handles and bytes objects are measured closely: it is slow.
     is_users = _users_part(state, types, offsets, targets) if scope.users_roots else None
     correct_sizes(state, sizes, types, is_users)
-    sizes[leaf_sizes.nonzero()] = 0  # stand-ins have none to correct
+    sizes[leaf_sizes.nonzero()] = 0  # a stand-in has no bytes, whatever its type
     with_dicts, dicts = charge_attributes(state, sizes, types)
 
     arrays = as_nodes(state.ndarrays) if state.ndarrays else NO_NODES
