@@ -59,15 +59,7 @@ class Attachment:
             if each.address_of("usleep") or each.address_of("pthread_detach")
         ]
         system.sort(key=lambda each: not each.address_of("__libc_start_main"))
-        self._functions = {}
-        for name in debugger.FUNCTIONS:
-            if not (
-                address := next(
-                    filter(None, (each.address_of(name) for each in [python, *system])), None
-                )
-            ):
-                raise NoAnswer(f"it has no function {name}, as when it is linked statically")
-            self._functions[name] = address
+        self._functions = {name: _address_of(name, [python, *system]) for name in debugger.FUNCTIONS}
         self._allocators = [
             each
             for each in loaded
@@ -152,6 +144,13 @@ class Attachment:
     def __exit__(self, *error: object) -> None:
         with self._one_at_a_time:
             self._scripts.close()
+
+
+def _address_of(function: str, libraries: list[symbols.Library]) -> int:
+    for library in libraries:
+        if address := library.address_of(function):
+            return address
+    raise NoAnswer(f"it has no function {function}, as when it is linked statically")
 
 
 def _python_among(loaded: list[symbols.Library]) -> symbols.Library | None:

@@ -13,6 +13,7 @@ import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
 
+from . import processes
 from .symbols import Library
 
 # The words just before the source, from the nearest on. The machine code finds them there.
@@ -58,6 +59,10 @@ set unwindonsignal on
 handle all nostop noprint pass
 handle SIGINT nostop noprint pass
 attach {pid}
+# The addresses are void if it has replaced its program since they were found.
+if *(long *) {PyGILState_Ensure} != {first_word}
+  quit
+end
 echo memdig: attached\\n
 # gdb before 14 cannot restore the registers of some processors. Fail before any call, if so.
 set $mxcsr = $mxcsr ^ 1
@@ -114,6 +119,7 @@ def start_thread(
     text = source.encode() + b"\0"
     words = {**found, "length": _SOURCE_AT + len(text)}
     table = struct.pack(f"{len(_TABLE)}Q", *(words.get(name, 0) for name in reversed(_TABLE)))
+    (code,) = processes.read_memory(pid, [found["PyGILState_Ensure"]], 8) or [b""]
     spans = [(each.regions[0].start, each.regions[-1].stop) for each in allocators]
     with ExitStack() as files:
         # They have no names, so nobody else can open them.
@@ -123,6 +129,7 @@ def start_thread(
         image.write((_THREAD + _LAUNCH).ljust(_SOURCE_AT - len(table), b"\0") + table + text)
         commands = _SCRIPT.format(
             pid=pid,
+            first_word=int.from_bytes(code, sys.byteorder, signed=True),
             is_inside=" || ".join(
                 f"(long) $pc >= {low} && (long) $pc < {high}" for low, high in spans
             ),
