@@ -59,7 +59,9 @@ class Attachment:
             if each.address_of("usleep") or each.address_of("pthread_detach")
         ]
         system.sort(key=lambda each: not each.address_of("__libc_start_main"))
-        self._functions = {name: _address_of(name, [python, *system]) for name in debugger.FUNCTIONS}
+        self._functions = {
+            name: _address_of(name, [python, *system]) for name in debugger.FUNCTIONS
+        }
         self._allocators = [
             each
             for each in loaded

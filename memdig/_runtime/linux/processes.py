@@ -29,8 +29,9 @@ class Usage(NamedTuple):
 
 
 def _read(pid: int, name: str) -> bytes:
-    with suppress(OSError), open(f"/proc/{pid}/{name}", "rb") as file:
-        return file.read()
+    if sys.platform == "linux":  # under Wine the file opens, but it is another process's
+        with suppress(OSError), open(f"/proc/{pid}/{name}", "rb") as file:
+            return file.read()
     return b""
 
 
@@ -45,7 +46,7 @@ def _names_in(folder: str) -> list[int]:
 
 
 def is_listed() -> bool:
-    """Whether this system describes its processes so. Under Wine the files are others'."""
+    """Whether this system describes its processes so."""
     return sys.platform == "linux" and os.path.exists("/proc/self/stat")
 
 
