@@ -30,10 +30,12 @@ def serve():
 class Running(contextlib.AbstractContextManager):
     """`source` must call `serve()`. Anything on its stderr fails the test."""
 
-    def __init__(self, source, *, command=(sys.executable,), script=None, **options):
+    def __init__(self, source, *, command=(sys.executable,), script=None):
         source = SERVE + textwrap.dedent(source)
         if script:
             script.write_text(source)
+        environment = dict(os.environ)
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or each copy compiles all of memdig
         self.process = subprocess.Popen(
             [*command, *([script] if script else ["-c", source])],
             stdin=subprocess.PIPE,
@@ -41,7 +43,7 @@ class Running(contextlib.AbstractContextManager):
             stderr=subprocess.PIPE,
             text=True,
             start_new_session=True,
-            **options,
+            env=environment,
         )
         self.pid = self.process.pid
         assert self.process.stdout.readline() == "ready\n", self.process.stderr.read()

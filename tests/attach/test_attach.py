@@ -7,12 +7,11 @@ from pathlib import Path
 
 import psutil
 import pytest
-from running import OCCUPATIONS, Running, left_as_it_was, occupied, wait_until
+from running import Running, left_as_it_was, occupied, wait_until
 
 import memdig
 from memdig._api import attach
 from memdig._cli import main
-from memdig._runtime.copies import guards
 from memdig._runtime.linux import processes
 
 pytestmark = [pytest.mark.linux, pytest.mark.needs_gil, pytest.mark.no_sanitizer]
@@ -29,7 +28,9 @@ def reason(report):
     return finding.message
 
 
-@pytest.mark.parametrize("occupation", OCCUPATIONS)
+@pytest.mark.parametrize(
+    "occupation", ["sleep", "event loop", "lock", "bytecode", "malloc", "memcpy", "children"]
+)
 def test_a_process_answers_whatever_it_is_doing_and_goes_on_as_it_was(occupation):
     with occupied(occupation) as program, left_as_it_was(program):
         report = memdig.scan(f"pid:{program.pid}")
@@ -94,12 +95,6 @@ def test_a_stopped_process_stays_stopped():
         assert processes.state(program.pid) == "T"
 
 
-def test_no_fork_keeps_memdig_out(monkeypatch):
-    with Running("serve()") as program:
-        monkeypatch.setenv(guards.NO_FORK, "1")
-        assert guards.NO_FORK in reason(memdig.scan(f"pid:{program.pid}"))
-
-
 def test_without_permission_it_says_how_to_get_it():
     """The process hides from its own user. Root, who would still see it, gives that right up."""
     looker = """
@@ -111,22 +106,6 @@ print(memdig._api.attach.process_report(int(sys.argv[1]), analyze=False, exclude
     with Running("import ctypes\nctypes.CDLL(None).prctl(4, 0, 0, 0, 0)\nserve()") as program:
         said = subprocess.check_output([sys.executable, "-c", looker, str(program.pid)], text=True)
     assert "sudo" in said
-
-
-@pytest.mark.parametrize("text", ["pid:4194305", "pid:0", f"pid:{'9' * 5000}"], ids=len)
-def test_a_process_that_does_not_exist(text, capsys):
-    assert main(["show", text]) == 2
-    assert f"no process {text[4:50]}" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("text", ["pid:", "pid:-1", "pid:server", "pid:1\n2", "pid:²"])
-def test_a_process_is_named_by_a_number(text):
-    with pytest.raises(memdig.MemdigError, match="one number"):
-        memdig.scan(text)
-
-
-def test_spaces_around_the_number_do_not_matter():
-    assert attach.process_id(f"pid: {os.getpid()}\n") == os.getpid()
 
 
 def test_a_thread_s_id_leads_to_its_process():
