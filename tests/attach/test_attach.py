@@ -3,6 +3,7 @@ import re
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import psutil
@@ -38,18 +39,34 @@ def test_a_process_answers_whatever_it_is_doing_and_goes_on_as_it_was(occupation
     assert held(report, "__main__") > 20_000_000
 
 
-def test_a_sleep_is_neither_cut_short_nor_repeated():
+def test_a_sleep_in_c_is_not_cut_short():
     source = """
-        import threading, time
+        import ctypes, threading
         threading.Thread(target=serve).start()
-        start = time.monotonic()
-        time.sleep(3)
-        slept = time.monotonic() - start
+        left = ctypes.CDLL(None).sleep(10_000)
     """
     with Running(source) as program:
         assert memdig.scan(f"pid:{program.pid}").complete
-        wait_until(lambda: program("'slept' in globals()"))
-        assert program("slept") >= 3
+        assert not program("'left' in globals()")
+
+
+def test_two_at_once_both_get_in_and_no_signal_is_lost():
+    source = """
+        import os, signal, threading, time
+        received, writing = os.pipe()
+        os.set_blocking(writing, False)
+        signal.set_wakeup_fd(writing)
+        signal.signal(signal.SIGRTMIN + 3, lambda *_: None)
+        threading.Thread(target=serve).start()
+        time.sleep(10_000)
+    """
+    with Running(source) as program, ThreadPoolExecutor() as pool:
+        looks, sent = [pool.submit(memdig.scan, f"pid:{program.pid}") for _ in range(2)], 0
+        while wait(looks, 0.01).not_done:
+            os.kill(program.pid, signal.SIGRTMIN + 3)
+            sent += 1
+        assert all(look.result().complete for look in looks)
+        assert program(f"len(open(received, 'rb').read({sent}))") == sent
 
 
 def test_show_diff_and_check_take_a_process(tmp_path, capsys):
