@@ -29,7 +29,8 @@ class Steps:
         self._graph, self._labels = graph, graph.walk.labels
         self._styles, self._equal_keys = Styles(graph.walk), EqualKeys(graph)
         self._second_look = SecondLook(graph, self._styles)
-        self._folding_labels: Mask = np.zeros(0, bool)
+        # Whether each label that `label` has given is one that like siblings share.
+        self.folding_labels: Mask = np.zeros(0, bool)
 
     def label(self, edges: Nodes, sources: Nodes) -> tuple[Nodes, Nodes, Mask]:
         """Each edge's label and position, and whether it has enough like siblings to fold."""
@@ -56,9 +57,9 @@ class Steps:
             labels[at], positions[at] = in_split_dicts(graph, sources[at], positions[at])
         if lowest < 0 and len(at := where(labels == UNKNOWN)):
             labels[at], positions[at] = self._second_look.label(edges[at], sources[at])
-        if new := self._labels.all[len(self._folding_labels) :]:
-            self._folding_labels = np.append(self._folding_labels, [label.folds for label in new])
-        is_many &= self._folding_labels.take(labels)
+        if new := self._labels.all[len(self.folding_labels) :]:
+            self.folding_labels = np.append(self.folding_labels, [label.folds for label in new])
+        is_many &= self.folding_labels.take(labels)
         return labels, positions, is_many
 
     def for_leaves(self) -> tuple[Any, ...] | None:

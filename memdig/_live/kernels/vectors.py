@@ -1,6 +1,6 @@
 """Small array routines that the graph code shares."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -68,6 +68,23 @@ def rows_of(offsets: Nodes, nodes: Ints) -> tuple[Nodes, Nodes]:
     lengths = chunked(offsets[1:].take, nodes)
     lengths -= starts
     return spans(starts, lengths), lengths
+
+
+def rows_in_pieces(offsets: Nodes, nodes: Nodes) -> Iterator[tuple[Nodes, Nodes]]:
+    """The places that `rows_of` gives, CHUNK at a time, each beside its node's place in `nodes`."""
+    starts = offsets.take(nodes)
+    lengths = offsets[1:].take(nodes) - starts
+    ends = lengths.cumsum(dtype=np.int32)
+    for low in range(0, int(ends[-1]) if len(ends) else 0, CHUNK):
+        high = min(low + CHUNK, int(ends[-1]))
+        first, last = ends.searchsorted(np.array([low, high - 1], np.int32), "right").tolist()
+        at = slice(first, last + 1)
+        skipped = np.maximum(low - (ends[at] - lengths[at]), 0)
+        taken = lengths[at] - skipped - np.maximum(ends[at] - high, 0)
+        yield (
+            spans(starts[at] + skipped, taken),
+            np.arange(first, last + 1, dtype=np.int32).repeat(taken),
+        )
 
 
 def owners_of(offsets: Nodes, places: Ints) -> Nodes:

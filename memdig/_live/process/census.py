@@ -4,13 +4,25 @@ Each object counts at its shortest path, and like siblings are always folded, so
 name in every census whatever its size.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from ..graph.graph import Graph
-from ..kernels.codes import BACKING, Nodes, Sizes
-from ..kernels.vectors import distinct, rows_of, sum_by, where
+from ..kernels.codes import BACKING, LEAF, Nodes, Sizes
+from ..kernels.vectors import (
+    NO_NODES,
+    chunked,
+    distinct,
+    rows_in_pieces,
+    rows_of,
+    run_starts,
+    sum_by,
+    where,
+)
+from ..walk.leaves import leaf_sums
 from .routes import Routes
 
 SMALLEST_PLACE = 4 * 1024
@@ -37,61 +49,138 @@ class Place:
     children: dict[str, "Place"] = field(default_factory=dict)
 
 
+class _Groups(NamedTuple):
+    """Like objects, by a key that is their parent's place and their folded step.
+
+    `firsts` and `lasts` have the parent's turn in its level, above the id of a node or leaf.
+    """
+
+    keys: Sizes
+    totals: Sizes
+    counts: Sizes
+    largest: Sizes
+    firsts: Sizes
+    lasts: Sizes
+
+
 def take_census(graph: Graph) -> Place:
     sizes = _subtree_bytes(graph)
+    is_opened = sizes >= _SMALLEST_OPENED
+    is_opened[graph.order[: graph.early_count]] = True
     nodes = graph.order[1:]
-    parents = graph.parents[nodes]
-    is_worth_a_look = ~graph.is_late(parents) | (sizes[parents] >= _SMALLEST_OPENED)
-    nodes = nodes[is_worth_a_look]
+    nodes = nodes[is_opened[graph.parents[nodes]]]
     routes = Routes(graph, nodes)
     # The memory behind an array is the array's.
     nodes = nodes[routes.is_step[nodes] & (graph.last_costs(nodes) != BACKING)]
-    parents = routes.parents[nodes]
-    children = nodes[parents.argsort(kind="stable")]
-    offsets = np.zeros(graph.count + 1, np.int32)
-    np.cumsum(sum_by(parents, None, graph.count), out=offsets[1:])
-    del nodes, parents, is_worth_a_look
+    children = _Lists(nodes, routes.parents[nodes], graph.count)
+    nodes = graph.order[:0]
+    if len(graph.walk.leaf_sizes):
+        is_opened &= leaf_sums(graph.walk, graph.costs, graph.walk.leaf_sizes) > 0
+        nodes = graph.order[is_opened[graph.order]]
+    with_leaves = _Lists(nodes, routes.nearest_steps(nodes), graph.count if len(nodes) else 0)
+    del nodes, is_opened
 
     root = Place("", int(sizes[0]), 1, int(sizes[0]))
-    level, members, places = [root], np.zeros(1, np.int32), np.zeros(1, np.int32)
+    level, members, places = [root], np.zeros(1, np.int32), np.zeros(1, np.int64)
     for _ in range(_DEEPEST):
-        at, degrees = rows_of(offsets, members)
-        if not len(at):
+        found = list(_leaf_groups(graph, routes, *with_leaves.of(members), places))
+        members, turns = children.of(members)
+        if not len(members) and not found:
             break
-        members = children[at]
-        keys = places.astype(np.int64).repeat(degrees) << 32 | routes.folded_steps(members)
-        level, places = _next_level(graph, level, members, keys, sizes, routes)
+        keys = places[turns] << 32 | chunked(routes.folded_steps, members)
+        found.append(_grouped(keys, sizes[members], turns, members))
+        groups = _merged(graph, found)
+        level, numbers = _next_level(graph, level, groups, routes)
+        places = numbers[groups.keys.searchsorted(keys)]
         members, places = members[places >= 0], places[places >= 0]
     return root
 
 
-def _next_level(
-    graph: Graph, above: list[Place], members: Nodes, keys: Sizes, sizes: Sizes, routes: Routes
-) -> tuple[list[Place], Nodes]:
-    """The places that are kept, and each member's, or -1. A key is a parent and a step."""
+class _Lists:
+    """For each node, a list of nodes."""
+
+    def __init__(self, items: Nodes, owners: Nodes, count: int) -> None:
+        self._items = items[owners.argsort(kind="stable")]
+        self._offsets = np.zeros(count + 1, np.int32)
+        np.cumsum(sum_by(owners, None, count), out=self._offsets[1:])
+
+    def of(self, owners: Nodes) -> tuple[Nodes, Nodes]:
+        """Their lists end to end, and beside each item its owner's place in `owners`."""
+        if not len(self._items):
+            return NO_NODES, NO_NODES
+        at, lengths = rows_of(self._offsets, owners)
+        return self._items[at], np.arange(len(owners), dtype=np.int32).repeat(lengths)
+
+
+def _leaf_groups(
+    graph: Graph, routes: Routes, parents: Nodes, turns: Nodes, places: Sizes
+) -> Iterator[_Groups]:
+    """The leaves of these nodes, a few at a time, since there may be tens of millions."""
+    for edges, which in rows_in_pieces(graph.offsets, parents):
+        is_leaf = graph.costs[edges] == LEAF
+        if len(edges := edges[is_leaf]):
+            which = which[is_leaf]
+            keys = places[turns[which]] << 32 | routes.folded_edges(edges, parents[which])
+            yield _grouped(keys, graph.leaf_bytes(edges), turns[which], edges + graph.count)
+
+
+def _grouped(keys: Sizes, sizes: Sizes, turns: Nodes, ids: Nodes) -> _Groups:
+    """They come in the order of their paths, so all share what the first and the last share."""
     unique = distinct(keys)
     groups = unique.searchsorted(keys).astype(np.int32)
-    # Members come in the order of their paths, so all share what the first and the last share.
     firsts, lasts = np.empty((2, len(unique)), np.int32)
-    lasts[groups], firsts[groups[::-1]] = members, members[::-1]
-    totals, counts = (sum_by(groups, values, len(unique)) for values in (sizes[members], None))
-    largest = np.zeros(len(unique), np.int64)
-    is_large = sizes[members] >= SMALLEST_PLACE
-    np.maximum.at(largest, groups[is_large], sizes[members[is_large]])
-    is_kept = totals >= SMALLEST_PLACE
-    is_kept[where(~is_kept & ~graph.is_late(firsts))[:_MOST_SMALL_IN_LEVEL]] = True
+    places = np.arange(len(keys), dtype=np.int32)
+    lasts[groups], firsts[groups[::-1]] = places, places[::-1]
+    totals, counts = (sum_by(groups, values, len(unique)) for values in (sizes, None))
+    largest, is_large = np.zeros(len(unique), np.int64), sizes >= SMALLEST_PLACE
+    np.maximum.at(largest, groups[is_large], sizes[is_large])
+    ends = (turns[at].astype(np.int64) << 32 | ids[at] for at in (firsts, lasts))
+    return _Groups(unique, totals, counts, largest, *ends)
+
+
+def _merged(graph: Graph, pieces: list[_Groups]) -> _Groups:
+    if len(pieces) == 1:
+        return pieces[0]
+    every = _Groups(*map(np.concatenate, zip(*pieces, strict=True)))
+    by_first, by_last = (
+        np.lexsort((graph.nearness(ends.astype(np.int32)), ends >> 32, every.keys))
+        for ends in (every.firsts, every.lasts)
+    )
+    starts = run_starts(every.keys[by_first])
+    return _Groups(
+        keys=every.keys[by_first[starts]],
+        totals=np.add.reduceat(every.totals[by_first], starts),
+        counts=np.add.reduceat(every.counts[by_first], starts),
+        largest=np.maximum.reduceat(every.largest[by_first], starts),
+        firsts=every.firsts[by_first[starts]],
+        lasts=every.lasts[by_last[np.append(starts[1:], len(by_last)) - 1]],
+    )
+
+
+def _next_level(
+    graph: Graph, above: list[Place], groups: _Groups, routes: Routes
+) -> tuple[list[Place], Sizes]:
+    """The places that are kept, and each group's number among them, or -1."""
+    firsts, lasts = groups.firsts.astype(np.int32), groups.lasts.astype(np.int32)
+    is_leaf, nodes = firsts >= graph.count, firsts.copy()
+    nodes[is_leaf] = graph.sources(firsts[is_leaf] - graph.count)
+    is_kept = groups.totals >= SMALLEST_PLACE
+    is_kept[where(~is_kept & ~graph.is_late(nodes))[:_MOST_SMALL_IN_LEVEL]] = True
     kept, texts = where(is_kept), routes.step_texts
     level: list[Place] = []
-    numbers = np.full(len(unique), -1, np.int32)
-    columns = (each[kept].tolist() for each in (unique, firsts, lasts, totals, counts, largest))
-    for group, key, first, last, *figures in zip(kept.tolist(), *columns, strict=True):
-        step, place = texts[key & 0xFFFFFFFF], Place(routes.path(first, last), *figures)
+    numbers = np.full(len(firsts), -1, np.int64)
+    columns = groups.keys, groups.totals, groups.counts, groups.largest
+    paths = routes.paths(firsts[kept], lasts[kept])
+    for group, path, key, *figures in zip(
+        kept.tolist(), paths, *(column[kept].tolist() for column in columns), strict=True
+    ):
+        step, place = texts[key & 0xFFFFFFFF], Place(path, *figures)
         above[key >> 32].children[step] = place
         # Only the first few links of a linked list get places.
         if step == ANY_ITEM or not place.path.endswith(step * _LINKS_SHOWN):
             numbers[group] = len(level)
             level.append(place)
-    return level, numbers[groups]
+    return level, numbers
 
 
 def _subtree_bytes(graph: Graph) -> Sizes:

@@ -36,7 +36,6 @@ class Routes:
         self.ends = np.arange(graph.count, len(self._sources), dtype=np.int32)
         self._label(nodes, graph.parent_edges[nodes])
         self._label(self.ends, edges)
-        self._folds: Mask = np.array([label.folds for label in graph.walk.labels.all])
         self.is_step: Mask = np.ones(graph.count, bool)
         self.is_step[nodes] = graph.last_costs(nodes) != FREE
         self.parents = nearest_marked(graph.parents, self.is_step)[np.maximum(self._sources, 0)]
@@ -59,12 +58,19 @@ class Routes:
 
     def folded_steps(self, routes: Nodes) -> Ints:
         """Each route's last step, as a place in `step_texts`."""
-        offsets, labels = self._graph.offsets, self._labels[routes]
-        folds = self._folds[labels]
+        return self._folded(self._labels[routes], self._positions[routes], self._sources[routes])
+
+    def folded_edges(self, edges: Nodes, sources: Nodes) -> Ints:
+        """`folded_steps` for edges that have no routes, such as those to leaves."""
+        labels, positions, _ = self._steps.label(edges, sources)
+        return self._folded(labels, positions, sources)
+
+    def _folded(self, labels: Nodes, positions: Nodes, sources: Nodes) -> Ints:
+        offsets, folds = self._graph.offsets, self._steps.folding_labels[labels]
         items = where(labels == STR_ITEM)
-        dicts = self._sources[routes[items]]
+        dicts = sources[items]
         folds[items] = offsets[dicts + 1] - offsets[dicts] > 2 * _MOST_FIELDS
-        packed = np.where(folds, -labels, pack(labels, self._positions[routes]))
+        packed = np.where(folds, -labels, pack(labels, positions))
         unique = distinct(packed)
         texts = (
             self._steps.starred(-step << 32) if step < 0 else _without_numbers(self._text(step))
@@ -84,18 +90,43 @@ class Routes:
             ]
         return "".join(steps)
 
+    def paths(self, firsts: Nodes, lasts: Nodes) -> list[str]:
+        """`path` for each pair of the graph's nodes or leaves."""
+        graph, ids = self._graph, np.append(firsts, lasts)
+        nodes = graph.nodes_for(ids)
+        labels, positions = self._labels[nodes], self._positions[nodes]
+        has_siblings, parents = self._has_siblings[nodes], self.parents[nodes]
+        if len(at := where(ids >= graph.count)):
+            sources = graph.sources(edges := ids[at] - graph.count)
+            labels[at], positions[at], has_siblings[at] = self._steps.label(edges, sources)
+            parents[at] = self.nearest_steps(sources)
+        steps, above = (np.split(each, 2) for each in (pack(labels, positions), parents))
+        columns = *above, *steps, firsts != lasts, has_siblings[: len(firsts)]
+        return [
+            self.path(first, last) + self._common_step(*rest)
+            for first, last, *rest in zip(*(column.tolist() for column in columns), strict=True)
+        ]
+
+    def nearest_steps(self, nodes: Nodes) -> Nodes:
+        """Each node, or for an instance's dict, the instance."""
+        return np.where(self.is_step[nodes], nodes, self.parents[nodes])
+
+    def _common_step(self, first: int, last: int, are_two: bool, has_siblings: bool) -> str:
+        text = self._text(first)
+        if are_two and (has_siblings or text != self._text(last)):
+            is_item = self._steps.folding_labels[first >> 32] or first >> 32 == STR_ITEM
+            return self._steps.starred(first) if is_item else _without_numbers(text)
+        return text
+
     def _last_steps(self, first: int, last: int, most: int) -> list[str]:
         steps: list[str] = []
         parents = self.parents.data
         while first and len(steps) < most:
-            step = self._packed(first)
-            text = self._text(step)
-            if first != last and (
-                self._has_siblings[first] or text != self._text(self._packed(last))
-            ):
-                is_item = self._folds[step >> 32] or step >> 32 == STR_ITEM
-                text = self._steps.starred(step) if is_item else _without_numbers(text)
-            steps.append(text)
+            if first == last:
+                steps.append(self._text(self._packed(first)))
+            else:
+                ends = self._packed(first), self._packed(last)
+                steps.append(self._common_step(*ends, True, self._has_siblings[first]))
             first, last = parents[first], parents[last]
         return steps[::-1]
 

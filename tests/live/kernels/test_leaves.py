@@ -12,6 +12,8 @@ from helpers import Box, node_at, peak_while, run_python
 import memdig
 from memdig._api.objects import graph_of
 from memdig._live.graph.select import Selector
+from memdig._live.kernels import vectors
+from memdig._live.process import census
 from memdig._live.walk import leaves
 from memdig._live.walk.scope import Scope
 from memdig._model.paths import PathPattern
@@ -155,6 +157,14 @@ def test_they_can_be_excluded_and_given_budgets(same, seed):
     same(
         lambda: list(map(Selector(graph_of(obj, Scope())).bytes_under, map(PathPattern, patterns)))
     )
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_census_is_the_same_without_their_nodes(same, monkeypatch, seed):
+    monkeypatch.setattr(census, "_MOST_SMALL_IN_LEVEL", 10**6)  # which are kept is arbitrary
+    monkeypatch.setattr(vectors, "CHUNK", 50)
+    obj = {"parts": thicket(seed), "named": {f"k{n}": n / 7 for n in range(60)}}
+    assert same(lambda: census.take_census(graph_of(obj, Scope()))).children
 
 
 def test_the_nearest_are_kept_of_too_many_parts(same):
