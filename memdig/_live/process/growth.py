@@ -1,11 +1,28 @@
-"""The holders that grew between two censuses."""
+"""The holders that grew between two censuses. `memdig run` does without numpy here."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
+from ..._build.folding import SMALLEST_FOLD
 from ..._model.process import Growth
-from ..graph.steps import SMALLEST_FOLD
-from .census import ANY_ITEM, SMALLEST_PLACE, Place
+
+SMALLEST_PLACE = 4 * 1024
+ANY_ITEM = "[*]"
+
+
+@dataclass(slots=True)
+class Place:
+    """`count` like objects, the bytes of all whose paths lead through them, and the most for one.
+
+    `children` are keyed by their folded step. `path` has a `*` only where their paths differ.
+    """
+
+    path: str
+    size: int
+    count: int
+    largest: int
+    children: dict[str, "Place"] = field(default_factory=dict)
+
 
 _NOTHING = Place("", 0, 0, 0)
 _ITEM_STEPS = (ANY_ITEM, "<key *>", "<member *>")
