@@ -5,12 +5,11 @@ from contextlib import AbstractContextManager
 
 from ._api.diffs import Diff
 from ._api.report import Report
-from ._budgets import ledger
 from ._budgets.check import Budget, BudgetError, check, warn_or_fail
 from ._budgets.completeness import IN_PYTHON, parse_allowed
-from ._budgets.peak_limit import PeakLimit
 from ._budgets.verdicts import parse_limits
 from ._model.units import parse_size
+from ._runtime.pause import importing, own_turn
 
 __all__ = ["BudgetError", "assert_footprint", "assert_no_leak", "assert_peak"]
 
@@ -32,7 +31,7 @@ def assert_footprint(
         paths: Limits by path pattern, in which `*` stands for any text.
         kinds: Limits by where memory lives, such as "heap" or "device".
         allow_incomplete: True, or the path patterns under which memory may be unmeasured.
-        native: Measure what libraries keep behind their handles, as in `memdig.dig`.
+        native: Also measure the handles that have a formula, as in `memdig.dig`.
 
     Raises:
         BudgetError: An `AssertionError`. It is also raised if there is no limit, if a pattern in
@@ -50,7 +49,8 @@ def assert_footprint(
     if not limits:
         raise BudgetError("There is no limit to check: pass limit, paths or kinds.")
     budget = Budget(limits=limits, allow_incomplete=parse_allowed(allow_incomplete), native=native)
-    judged = check(obj, budget, IN_PYTHON)
+    with own_turn():
+        judged = check(obj, budget, IN_PYTHON)
     warn_or_fail(judged.doubts, judged.failure_text)
     return judged.report
 
@@ -62,7 +62,7 @@ def assert_no_leak(
     repeats: int = 10,
     tolerance: str | int = "64 KiB",
 ) -> Diff:
-    """Fail if memory grows with the calls of `func`, in objects or natively.
+    """Fail if memory grows with the calls of `func`, in objects, natively or on CUDA devices.
 
     Args:
         func: A function without arguments. What it returns is dropped.
@@ -84,26 +84,27 @@ def assert_no_leak(
         True
     """
     __tracebackhide__ = True
-    from ._budgets.leaks import deciding_round, leak_text  # most tests need only a footprint
-
-    allowed = parse_size(tolerance)
-    last = deciding_round(func, warmup, repeats, allowed)
-    leaks = last.growth > allowed
-    ledger.record("leak", last.growth, allowed, "leaks" if leaks else "ok")
-    warn_or_fail([], leak_text(func, last, repeats, allowed) if leaks else None)
-    return last.diff
+    with own_turn():
+        with importing():  # most tests need only a footprint
+            from ._budgets.leaks import check_for_leak
+        change, failure = check_for_leak(func, warmup, repeats, parse_size(tolerance))
+    warn_or_fail([], failure)
+    return change
 
 
 def assert_peak(limit: str | int) -> AbstractContextManager[None]:
     """Fail if the process's resident memory rises by more than `limit` in a `with` block.
 
-    It counts every thread and every allocator. On Linux no temporary is too brief to be caught.
+    It counts every thread and every allocator. On Linux no temporary is too brief to be caught,
+    because it resets the process's high-water mark: afterwards `ru_maxrss` and GNU time no longer
+    know of earlier peaks. `memdig.watch` leaves the mark alone.
 
     Args:
         limit: A number of bytes, or text such as "2 GB".
 
     Raises:
-        BudgetError: At the end of the block, unless that raised an error of its own.
+        BudgetError: At the end of the block, unless that raised an error of its own. It names the
+            line of the peak.
 
     Example:
         >>> import numpy as np
@@ -111,4 +112,6 @@ def assert_peak(limit: str | int) -> AbstractContextManager[None]:
         >>> with assert_peak("100 MB"):
         ...     total = np.ones(1_000_000).sum()
     """
+    with importing():
+        from ._budgets.peak_limit import PeakLimit
     return PeakLimit(parse_size(limit))

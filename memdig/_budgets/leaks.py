@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from .._api.diffs import Diff, diff
 from .._api.process import DetailedSnapshot
 from .._base.errors import InputError, InputTypeError
-from .._live.process.allocators import bytes_in_use
-from .._live.process.peaks import return_freed_memory
+from .._live.process.allocators import bytes_in_use, return_freed_memory
 from .._model.units import format_size
 from .._render.text.table import finding_lines
 from .._render.text.terminal import counted, printable
 from .._render.text.watch import growth_lines
+from . import ledger
 
 _MOST_ROUNDS = 3
 _SHOWN_FINDINGS = 2
@@ -35,20 +35,37 @@ class Round:
         return self.end.report.total_bytes - self.start.report.total_bytes
 
     @property
+    def device(self) -> int:
+        """By the count of torch's CUDA allocator. The objects include the tensors among it."""
+        before, after = self.start.report.process, self.end.report.process
+        assert before and after
+        return max((after.cuda_allocated_bytes or 0) - (before.cuda_allocated_bytes or 0), 0)
+
+    @property
     def counted(self) -> int:
-        return max(self.objects, self.allocated, 0)
+        return max(self.objects, max(self.allocated, 0) + self.device)
 
     @property
     def growth(self) -> int:
-        is_unseen = self.unexplained > self.counted + _RESIDENT_NOISE
-        return self.unexplained + max(self.objects, 0) if is_unseen else self.counted
+        is_unseen = self.unexplained > self.counted - self.device + _RESIDENT_NOISE
+        return self.unexplained + max(self.objects, self.device) if is_unseen else self.counted
 
     @property
     def diff(self) -> Diff:
         return diff(self.start.report, self.end.report)
 
 
-def deciding_round(func: Callable[[], object], warmup: int, repeats: int, tolerance: int) -> Round:
+def check_for_leak(
+    func: Callable[[], object], warmup: int, repeats: int, tolerance: int
+) -> tuple[Diff, str | None]:
+    """The last round's diff, and what to say if it leaked."""
+    last = _deciding_round(func, warmup, repeats, tolerance)
+    leaks = last.growth > tolerance
+    ledger.record("leak", last.growth, tolerance, "leaks" if leaks else "ok")
+    return last.diff, _leak_text(func, last, repeats, tolerance) if leaks else None
+
+
+def _deciding_round(func: Callable[[], object], warmup: int, repeats: int, tolerance: int) -> Round:
     """The first round within the tolerance, or else the one that shows the growth to go on.
 
     A cache that is still filling after the warm-up grows in one round, and little in the next.
@@ -118,14 +135,20 @@ def _round(func: Callable[[], object], repeats: int, start: DetailedSnapshot) ->
     return Round(start=start, end=end, allocated=allocated, unexplained=now - was)
 
 
-def leak_text(func: object, last: Round, repeats: int, tolerance: int) -> str:
+def _leak_text(func: object, last: Round, repeats: int, tolerance: int) -> str:
     lines = [
         f"{_name(func)} leaks {format_size(last.growth // repeats)} per call: memory grew by "
         f"{format_size(last.growth)} in the last {counted(repeats, 'call')}, "
         f"over the tolerance of {format_size(tolerance)}."
     ]
     native = last.growth - max(last.objects, 0)
-    if native * 2 > last.growth:
+    if native * 2 > last.growth and last.device * 2 > last.growth:
+        lines.append(
+            f"{format_size(min(native, last.device))} of that is CUDA memory that is in no tensor "
+            "which Python can see; torch.cuda.memory._record_memory_history() shows which code "
+            "allocated it."
+        )
+    elif native * 2 > last.growth:
         lines.append(
             f"{format_size(native)} of that is native memory, which no Python object explains. "
             "If a holder below keeps handles, it may be theirs; "

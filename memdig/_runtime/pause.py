@@ -8,6 +8,7 @@ not need one. If it does all the same, as a user's adapter may, the threads are 
 import _imp
 import _thread
 import gc
+import math
 import os
 import sys
 import time
@@ -29,6 +30,8 @@ from .thread_traps import (
 _POLL_SECONDS = 0.1
 # A thread is taken to be stuck if it got less than this share of a CPU for so many polls.
 _IDLE_SHARE, _PATIENT_POLLS, _IMPATIENT_POLLS = 0.01, 20, 2
+# A function under a leak check may spin until another thread has taken its snapshot.
+_LONGEST_TURN_SECONDS = 30
 _RETRY_SECONDS, _MOST_RETRIES = 0.001, 1000
 # Snapshots in a tight loop would otherwise never let the waiting threads have the GIL.
 _LEAST_GAP_SECONDS = 0.02
@@ -47,7 +50,7 @@ _LET_GO = (
 class _Hold:
     """A lock that its maker holds, and that others wait for only while that thread is at work."""
 
-    def __init__(self, polls: int) -> None:
+    def __init__(self, polls: int, most_seconds: float = math.inf) -> None:
         # gevent replaces the other kinds of lock with ones that switch greenlets.
         self._lock: Any = _thread.RLock()  # type: ignore[attr-defined]
         self._queue: Any = _thread.RLock()  # type: ignore[attr-defined]
@@ -56,7 +59,7 @@ class _Hold:
         self._has_waiters = False
         self.awaits_a_copy = False
         self._polls, self._pid, self._is_stuck = polls, os.getpid(), False
-        self._clock = None
+        self._most_seconds, self._clock = most_seconds, None
         if sys.platform == "linux":
             self._clock = time.pthread_getcpuclockid(thread_ident())
 
@@ -72,6 +75,7 @@ class _Hold:
         if os.getpid() != self._pid:
             return False
         with self._queue:  # one thread polls for all
+            deadline = time.monotonic() + self._most_seconds
             while not self._is_stuck:
                 used = self._cpu_seconds()
                 for _ in range(self._polls):
@@ -79,7 +83,7 @@ class _Hold:
                         self._lock.release()
                         return True
                 is_idle = self._cpu_seconds() - used < _IDLE_SHARE * self._polls * _POLL_SECONDS
-                self._is_stuck = is_idle and not self.awaits_a_copy
+                self._is_stuck = (is_idle and not self.awaits_a_copy) or time.monotonic() > deadline
         return False
 
     def _cpu_seconds(self) -> float:
@@ -141,7 +145,7 @@ def own_turn() -> Iterator[None]:
     """Other threads' measurements wait for the block, so that it does not measure their work."""
     if not any(hold.is_mine() for hold in list(_current.values())):
         let_others_run(max(_next_start - time.monotonic(), 0))
-    mine = _Hold(_PATIENT_POLLS)
+    mine = _Hold(_PATIENT_POLLS, _LONGEST_TURN_SECONDS)
     try:
         while not (holder := _turn.setdefault(0, mine)).is_mine() and holder.wait():
             pass

@@ -1,9 +1,11 @@
 import ctypes
+import ctypes.util
 import gc
+import os
 
 import numpy as np
 import pytest
-from helpers import MB
+from helpers import MB, run_python
 
 import memdig
 from memdig.testing import BudgetError, assert_peak
@@ -72,3 +74,52 @@ def test_the_block_s_own_error_is_not_hidden():
 def test_a_bad_limit_is_refused_before_the_block():
     with pytest.raises(memdig.MemdigError, match="ambiguous"):
         assert_peak("2 G")
+
+
+AFTER_A_WARM_UP = """
+    import warnings
+    import numpy as np
+    from memdig.testing import BudgetError, assert_peak
+    {setup}
+
+    def outcome(limit, work):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            try:
+                with assert_peak(limit):
+                    work()
+            except BudgetError:
+                return "fails"
+        return "warns" if caught else "passes"
+
+    clean = outcome("1 MB", int)
+    work()
+    tight = outcome("1 MB", work)
+    print(clean, tight, outcome("1 GB", work))
+"""
+POLARS = """
+    import polars as pl
+    kept = pl.int_range(3_000_000, eager=True)
+    def work():
+        pl.int_range(25_000_000, eager=True).sum()
+"""
+PIECES = "def work(): [np.ones(10_000) for _ in range(2000)]"
+
+
+@pytest.mark.parametrize("name", ["jemalloc", "tcmalloc_minimal", "mimalloc"])
+def test_another_malloc_is_made_to_give_its_free_pages_back(name):
+    if (library := ctypes.util.find_library(name)) is None:
+        pytest.skip(f"needs lib{name}")
+    environment = os.environ | {"LD_PRELOAD": library}
+    printed = run_python(AFTER_A_WARM_UP.format(setup=PIECES), env=environment)
+    assert printed.split() == ["passes", "fails", "passes"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "tight"), [("", "fails"), ("dirty_decay_ms:-1,oversize_threshold:0", "warns")]
+)
+def test_what_polars_keeps_is_waited_for_or_else_warned_of(settings, tight):
+    pytest.importorskip("polars")
+    environment = os.environ | {"_RJEM_MALLOC_CONF": settings}
+    clean, *others = run_python(AFTER_A_WARM_UP.format(setup=POLARS), env=environment).split()
+    assert (clean, others) == ("passes", [tight, "passes"])

@@ -1,104 +1,96 @@
-"""How far the process's resident memory rises during a block.
+"""How far the process's resident memory rises during a block, and on which line.
 
-Linux keeps the highest resident size for us, to the page, and lets us reset it. Elsewhere a thread
-samples the size, and can miss a short-lived temporary.
+The kernel keeps the highest resident size, to the page. That mark tells of a block only if the
+block passes it, or if it is reset first. Below it there are only samples.
 """
 
-import ctypes
-import re
-import sys
-import threading
-from collections.abc import Callable
+import linecache
+import os
+import time
 from typing import Self
 
-_RESET_FILE = "/proc/self/clear_refs"
-_SAMPLE_SECONDS = 0.001
+from ..._model.process import Peak
+from ..._model.records import FrozenDict
+from ..._runtime.linux import own_pages, processes, threads
+from .sampler import Sampler, Samples
 
-# The kernel has one mark for the whole process, so a block that resets it tells the others first.
-_open_blocks: list["Peak"] = []
-_lock = threading.RLock()
+# The kernel counts pages for each CPU, and adds them up only now and then.
+_SLACK_BYTES = 1024 * 1024
+_LONGEST_SOURCE = 200
+
+# There is one mark for the whole process, so a block that resets it tells the others first.
+_open_meters: list["PeakMeter"] = []
 
 
-class Peak:
-    """A context manager. `peak_bytes` is set when it ends; it is a lower bound unless `exact`.
+class PeakMeter:
+    """A context manager. `reset` makes the peak exact, but lowers what `ru_maxrss` says."""
 
-    It starts by making the allocators return what they have kept, unless `trim` is false.
-    """
-
-    def __init__(self, *, trim: bool = True) -> None:
-        self._trim = trim
-        self.peak_bytes: int | None = None
-        self.exact = True
-        self.start_bytes = self.highest_bytes = 0
-        self._stop_sampling: Callable[[], None] = lambda: None
+    def __init__(self, *, reset: bool = False) -> None:
+        self._reset, self._sampler = reset, Sampler()
+        self.start_bytes = self.highest_bytes = self._first_mark = 0
+        self.samples = Samples()
+        self.seconds = self._started = 0.0
 
     def __enter__(self) -> Self:
-        if self._trim:
-            return_freed_memory()
-        if sys.platform != "linux" or not self._reset_mark():
-            self._start_sampling()
+        self._sampler.start()
+        if self._reset:
+            for meter in list(_open_meters):
+                meter._look()
+            own_pages.reset_high_water_mark()
+        self.start_bytes, self._first_mark = levels()
+        self.highest_bytes, self._started = self.start_bytes, time.monotonic()
+        _open_meters.append(self)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._stop_sampling()
-        with _lock:
-            if self in _open_blocks:
-                _tell_open_blocks()
-                _open_blocks.remove(self)
-        self.peak_bytes = self.highest_bytes - self.start_bytes
+        self._look()
+        _open_meters.remove(self)
+        self.seconds = time.monotonic() - self._started
+        self.samples = self._sampler.stop(self.highest_bytes)
+        if not self.exact:
+            self.highest_bytes = max(self.highest_bytes, self.samples.peak_bytes)
 
-    def _reset_mark(self) -> bool:
-        """False where a sandbox forbids it."""
-        with _lock:
-            try:
-                _tell_open_blocks()
-                with open(_RESET_FILE, "w") as control:
-                    control.write("5")
-                self.start_bytes = self.highest_bytes = _high_water_mark()
-            except OSError:
-                return False
-            _open_blocks.append(self)
-            return True
+    def close(self) -> None:
+        """For one that will not be entered after all."""
+        self._sampler.close()
 
-    def _start_sampling(self) -> None:
-        import psutil
+    def _look(self) -> None:
+        resident, mark = levels()
+        is_news = mark != self._first_mark
+        self.highest_bytes = max(self.highest_bytes, resident, mark if is_news else 0)
 
-        process, is_over = psutil.Process(), threading.Event()
+    @property
+    def peak_bytes(self) -> int:
+        """Above the start. It is a lower bound unless `exact`."""
+        return self.highest_bytes - self.start_bytes
 
-        def sample() -> None:
-            self.highest_bytes = max(self.highest_bytes, process.memory_info().rss)
+    @property
+    def exact(self) -> bool:
+        return 0 < self._first_mark <= self.highest_bytes + _SLACK_BYTES
 
-        def keep_sampling() -> None:
-            while not is_over.wait(_SAMPLE_SECONDS):
-                sample()
-
-        def stop() -> None:
-            is_over.set()
-            sampler.join()
-            sample()
-
-        sampler = threading.Thread(target=keep_sampling, name="memdig peak", daemon=True)
-        self.exact, self._stop_sampling = False, stop
-        self.start_bytes = self.highest_bytes = process.memory_info().rss
-        sampler.start()
-
-
-def _tell_open_blocks() -> None:
-    for block in _open_blocks:
-        block.highest_bytes = max(block.highest_bytes, _high_water_mark())
+    def peak(self) -> Peak:
+        samples = self.samples
+        frame = samples.place.frame if samples.place else None
+        # Only this process has the text of a notebook's cells.
+        source = linecache.getline(frame.file, frame.line).strip() if frame else ""
+        return Peak(
+            rss_bytes=self.highest_bytes,
+            seconds=min(samples.seconds, self.seconds),
+            exact=self.exact,
+            with_children_bytes=samples.with_children_bytes,
+            line=samples.line,
+            function=frame.function if frame else None,
+            source=source[:_LONGEST_SOURCE] or None,
+            inside=samples.place.inside if samples.place else None,
+            rises=FrozenDict(samples.rises),
+        )
 
 
-def _high_water_mark() -> int:
-    with open("/proc/self/status", "rb") as status:
-        found = re.search(rb"^VmHWM:\s*(\d+) kB", status.read(), re.MULTILINE)
-    if found is None:
-        raise OSError("the system does not tell the highest resident size")
-    return int(found[1]) * 1024
+def levels() -> tuple[int, int]:
+    """The resident size, and its high-water mark or 0."""
+    if processes.is_listed() and (found := threads.levels(os.getpid())):
+        return found[:2]
+    import psutil
 
-
-def return_freed_memory() -> None:
-    """A block that reused what the allocators have kept would seem to need nothing."""
-    if (arrow := sys.modules.get("pyarrow.lib")) is not None:
-        arrow.default_memory_pool().release_unused()
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(ctypes.c_size_t(0))
+    sizes = psutil.Process().memory_info()
+    return sizes.rss, getattr(sizes, "peak_wset", 0)

@@ -1,6 +1,7 @@
 """Splits the process's resident memory into parts that add up."""
 
 import bisect
+import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -14,7 +15,9 @@ from ..kernels.vectors import CHUNK, where
 from ..walk.leaves import padded_sizes
 from ..walk.result import Walk
 from .allocators import cuda_usage
+from .family import Family, read_family
 from .mappings import Mapping, absent_bytes, read_mappings
+from .sampler import helper_pids
 
 # Smaller buffers share their pages with others, and are taken to be resident.
 _LARGE_BUFFER = 64 * 1024
@@ -32,11 +35,15 @@ class Figures:
     code: int | None
     allocator_free: int | None
     cuda: Usage | None
+    # How many of glibc's arenas for further threads there are, if most of the free memory is there.
+    arenas: int = 0
+    family: Family = ((), None)
 
 
 def read_figures() -> Figures:
     malloc, pymalloc = malloc_usage(), pymalloc_usage()
-    return figures_from(read_mappings(), malloc, pymalloc)
+    figures = figures_from(read_mappings(), malloc, pymalloc)
+    return replace(figures, family=read_family(os.getpid(), without=helper_pids))
 
 
 def figures_from(
@@ -48,8 +55,11 @@ def figures_from(
         resident[mapping.kind] += mapping.resident
     # An allocator's own count of free bytes includes those that it has given back to the system.
     free = [pymalloc.free] if pymalloc else []
+    in_arenas = 0
     if malloc and mappings:
         free.append(_clip(resident["malloc"] - (malloc.in_use - malloc.mapped), malloc.free))
+        in_main = resident["malloc"] - sum(each.resident for each in mappings if each.arena)
+        in_arenas = free[-1] - in_main  # at the least
     if arrow and mappings:
         free.append(_clip(resident["reserved"] - arrow.in_use, arrow.free))
     return Figures(
@@ -58,6 +68,7 @@ def figures_from(
         code=resident["code"] if mappings else None,
         allocator_free=sum(free) if free else None,
         cuda=cuda_usage(),
+        arenas=len({each.arena for each in mappings} - {0}) if 2 * in_arenas > sum(free) else 0,
     )
 
 
@@ -129,6 +140,8 @@ def split(figures: Figures, objects: int, garbage: int) -> ProcessMemory:
         parts=FrozenDict((name, sizes[name]) for name in PARTS if name in sizes),
         cuda_allocated_bytes=cuda.in_use if cuda else None,
         cuda_reserved_bytes=cuda.in_use + cuda.free if cuda else None,
+        children=figures.family[0],
+        with_children_bytes=figures.family[1],
     )
 
 

@@ -22,10 +22,11 @@ from ..report.measure import measure
 from ..report.patterns import excluding, regrouped
 from . import ipython
 from .ancestors import nearest_marked
-from .census import Place, take_census
+from .census import take_census
+from .growth import Place
 from .heap import Heap, of_types, walk_heap
 from .imported_code import Entries
-from .part_findings import large_parts
+from .part_findings import PART_CODES, large_parts
 from .resident import Figures, read_figures, resident_bytes, split
 
 _NAMED_TYPES = 3
@@ -43,7 +44,9 @@ class Survey:
 
     def with_figures(self, figures: Figures) -> Measurement:
         process = split(figures, self.objects, self.garbage)
-        findings = [*self.measurement.findings, *large_parts(process, self.about_garbage)]
+        mapped = sum(mapping.droppable for mapping in figures.mappings)
+        findings = [each for each in self.measurement.findings if each.code not in PART_CODES]
+        findings += large_parts(process, self.about_garbage, figures.arenas, mapped)
         return replace(self.measurement, process=process, findings=ranked_findings(findings))
 
 
