@@ -84,6 +84,8 @@ def _clip(size: int, most: int) -> int:
 
 def resident_bytes(walk: Walk, is_counted: Mask, mappings: list[Mapping]) -> int:
     """What these nodes take of the resident memory, with the allocators' rounding."""
+    if not is_counted.any():
+        return 0
     is_counted, total, padded = is_counted.copy(), 0, padded_sizes(walk, _ALIGNMENT)
     is_counted[walk.first_buffer :] &= walk.buffers.kinds != KINDS.index("device")
     for start in range(0, len(is_counted), CHUNK):

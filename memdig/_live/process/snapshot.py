@@ -17,11 +17,10 @@ from ..._runtime.pause import paused
 from ..graph.graph import Graph
 from ..graph.select import without_paths
 from ..kernels.codes import CUT, STEP, Mask
-from ..kernels.vectors import chunked, where
+from ..kernels.vectors import chunked, nearest_marked, where
 from ..report.measure import measure
 from ..report.patterns import excluding, regrouped
 from . import ipython
-from .ancestors import nearest_marked
 from .census import take_census
 from .growth import Place
 from .heap import Heap, of_types, walk_heap
@@ -74,7 +73,7 @@ def _survey(
     figures: Figures,
     also: Callable[[Heap, Graph], None] | None,
 ) -> Survey:
-    with closing(walk_heap(roots, [], omit_leaves=not with_census)) as heap:
+    with closing(walk_heap(roots, [], omit_leaves=also is None)) as heap:
         graph = heap.graph(heap.costs)
         if also:
             also(heap, graph)
@@ -86,8 +85,9 @@ def _survey(
         history = _history(heap, graph)
         entries = Entries(heap, without_paths(graph, exclude))
         census = take_census(regrouped(entries.for_census())) if with_census else None
-        graph = excluding(entries.for_report(), exclude)  # again, for autograd's short steps
-        del entries
+        entries.fold_heap()
+        del entries, graph, is_live  # the report is made at the peak of memory
+        graph = excluding(heap.graph(heap.costs), exclude)  # again, for autograd's short steps
         measured = measure(graph, analyze=analyze)
         return Survey(
             measurement=replace(measured, findings=(*measured.findings, *history)),
