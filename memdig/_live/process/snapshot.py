@@ -136,8 +136,11 @@ def _history(heap: Heap, graph: Graph) -> list[Finding]:
             (sys, ipython.TRACEBACK_NAMES),
         )
     )
-    # The display hook has the last three results, and IPython's running calls may lead to it.
-    hook_types = of_types(heap.walk, graph.type_table.numbers_of(type(shell.displayhook)))
+    # The display hook and the history manager have results too. IPython's running calls lead to
+    # them now and then, as while its thread saves the history.
+    keepers = filter(None, (shell.displayhook, shell.history_manager))
+    numbers = [n for keeper in keepers for n in graph.type_table.numbers_of(type(keeper))]
+    hook_types = of_types(heap.walk, numbers)
     is_hook = chunked(hook_types.take, heap.walk.types)
     to_hook = where(chunked(is_hook.take, graph.targets)).tolist()
     not_users = [*results, *to_hook, *range(heap.libraries.start, heap.asked.stop)]
