@@ -10,7 +10,11 @@ setup(
         Extension(
             "memdig._live.kernels._speedups",
             sources=[f"{FOLDER}/{name}.c" for name in PARTS],
-            depends=[f"{FOLDER}/speedups.h", f"{FOLDER}/graphs.h"],
+            depends=[
+                f"{FOLDER}/speedups.h",
+                f"{FOLDER}/graphs.h",
+                "memdig/_runtime/cpython/versions.h",
+            ],
             optional=True,
         )
     ]
