@@ -47,8 +47,8 @@ def install(settings: "dict[str, Any]", load: "Callable[[str], dict[str, Any]]")
     """`load` runs one of memdig's files in a namespace of its own."""
     _settings.update(settings)
     _reserve.append(bytes(_RESERVE_BYTES))  # never resident; it leaves room after a MemoryError
-    if settings["reporting"]:
-        _reporting.update(load(settings["reporting"]))
+    if settings["can_copy"]:
+        _reporting.update(load("reporting"))
         _signal.signal(_signal.SIGURG, _on_signal)
         _os.register_at_fork(after_in_child=_start)
         _follow_workers()

@@ -1,5 +1,6 @@
 """The supervisor's end of the talk with the agent in a program and its workers."""
 
+import marshal
 import os
 import shutil
 import signal
@@ -7,11 +8,13 @@ import sys
 import tempfile
 import threading
 from contextlib import suppress
+from importlib.machinery import SourceFileLoader
+from importlib.util import MAGIC_NUMBER
 from pathlib import Path
 from typing import NamedTuple
 
 from .._api.remote import NoSnapshot
-from .._runtime.copies import guards
+from .._runtime.copies import guards, reporting
 from .._runtime.linux import limits, processes, threads
 from . import agent
 from .follower import Access
@@ -19,15 +22,16 @@ from .follower import Access
 _PACKAGE = Path(agent.__file__).absolute().parents[1]
 _SHORTEST_NAP_SECONDS, _LONGEST_NAP_SECONDS = 0.0005, 0.02
 _IMPORTS_BYTES = 40 << 20
+_HEADER_BYTES = 16
 
 # It must run on any Python that it reaches, and leave no trace. If the user has a `sitecustomize`
 # of their own, the last line runs it. If not, that raises the ImportError that `site` expects.
 _SITECUSTOMIZE = """\
 import os, sys
-def load(path):
-    name, files = "memdig." + os.path.basename(path)[:-3], sys.modules["_frozen_importlib_external"]
-    namespace = {{"__name__": name}}
-    exec(files.SourceFileLoader(name, path).get_code(name), namespace)
+def load(name):
+    loader = sys.modules["_frozen_importlib_external"].SourcelessFileLoader
+    namespace = {{"__name__": "memdig." + name}}
+    exec(loader(name, os.path.join(settings["folder"], name + ".code")).get_code(name), namespace)
     return namespace
 settings = {settings!a}
 sys.path[:] = [entry for entry in sys.path if entry != settings["folder"]]
@@ -38,7 +42,7 @@ if saved is not None:
     if not saved:
         del os.environ["PYTHONPATH"]
     try:
-        load({agent!a})["install"](settings, load)
+        load("agent")["install"](settings, load)
     except Exception:
         pass
 this = sys.modules.pop("sitecustomize")
@@ -66,14 +70,17 @@ class Channel(Access):
         settings = {
             "folder": self.folder,
             "supervisor": os.getpid(),
-            "reporting": sys.platform == "linux" and str(_PACKAGE / "_runtime/copies/reporting.py"),
+            "can_copy": sys.platform == "linux",
             "needs_thread": is_periodic,
             "analyze": analyze,
             "path": [*filter(os.path.isabs, sys.path), str(_PACKAGE.parent)],
         }
-        source = _SITECUSTOMIZE.format(
-            settings=settings, saved=agent.SAVED_PATH, agent=str(_PACKAGE / "_recorder/agent.py")
-        )
+        # Compiling them would leave the program larger. Another Python refuses this code.
+        for name, module in (("agent", agent), ("reporting", reporting)):
+            code = SourceFileLoader(name, str(module.__file__)).get_code(name)
+            header = MAGIC_NUMBER.ljust(_HEADER_BYTES, b"\0")
+            Path(self.folder, f"{name}.code").write_bytes(header + marshal.dumps(code))
+        source = _SITECUSTOMIZE.format(settings=settings, saved=agent.SAVED_PATH)
         Path(self.folder, "sitecustomize.py").write_text(source, encoding="ascii")
         self._events = open(os.path.join(self.folder, agent.EVENTS), "w+b", buffering=0)  # noqa: SIM115
 

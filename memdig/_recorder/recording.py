@@ -9,9 +9,10 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from .._api.remote import empty_report
 from .._api.report import Report
-from .._model.process import Growth, ProcessMemory, Run, Timeline
-from .._model.records import Finding, FrozenDict, Node, ranked_findings
+from .._model.process import Growth, Run, Timeline
+from .._model.records import Finding, ranked_findings
 from .._model.timeline import Sample, timeline_of
 from .._render.views.peak import show_seconds
 from .._runtime.copies import guards
@@ -19,7 +20,7 @@ from .._runtime.linux import limits
 from .family import Family
 from .follower import Access, Follower, Job
 
-_BUSY_SECONDS, _IDLE_SECONDS, _PAUSE_PER_POLL = 0.001, 0.003, 10
+_BUSY_SECONDS, _IDLE_SECONDS, _PAUSE_PER_POLL = 0.001, 0.004, 10
 _FIRST_INTERVAL_SECONDS, _MOST_INTERVALS = 0.005, 500
 _MOST_SAMPLES, _MOST_ROWS = 200, 20
 # Copies at work at once: of one process, and of all workers.
@@ -271,7 +272,7 @@ class Recording:
             growth=_timeline(self._grown, 2),
         )
         snapshot = self._latest and self._latest.snapshot
-        report = snapshot.report if snapshot else _nothing(self.main.rises.rss_bytes)
+        report = snapshot.report if snapshot else empty_report(self.main.rises.rss_bytes)
         assert report.process
         findings = [*report.findings, *self.family.findings(), *self._doubts()]
         findings += self._earlier_advice(findings, peak.rss_bytes)
@@ -322,17 +323,3 @@ class Recording:
 
 def _timeline(samples: list[Sample], fewest: int) -> Timeline | None:
     return timeline_of(samples) if len(samples) >= fewest else None
-
-
-def _nothing(rss_bytes: int) -> Report:
-    return Report(
-        total_bytes=0,
-        array_bytes=0,
-        logical_bytes=0,
-        by_kind=FrozenDict(),
-        by_type=FrozenDict(),
-        arrays=(),
-        findings=(),
-        root=Node(path="", type="process", retained_bytes=0),
-        process=ProcessMemory(rss_bytes=rss_bytes, parts=FrozenDict(unexplained=rss_bytes)),
-    )

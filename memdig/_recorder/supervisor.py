@@ -3,13 +3,13 @@
 import os
 import signal
 import sys
-import sysconfig
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from .._runtime.cpython.interpreter import FREE_THREADED
 from .._runtime.linux import processes
 from . import agent
 from .channel import Channel, Event
@@ -124,7 +124,7 @@ class Supervisor:
             follower, self._exception = recording.main, event.exception
             recording.note_end()
             # Its last lines of output, and its files, wait until it goes.
-            must_wait = event.must_wait or sysconfig.get_config_var("Py_GIL_DISABLED")
+            must_wait = event.must_wait or FREE_THREADED
             job = recording.take_last((lambda: None) if must_wait else release)
         elif event.pid in recording.family.workers:
             follower = recording.family.workers[event.pid]

@@ -16,6 +16,8 @@ from .linux import threads
 from .stacks import Frame, NoStacks, Place, Reading, place_of
 
 _MIB = 1 << 20
+# Python takes nearly this much to start, before any line of the user's.
+_INTERPRETER_BYTES = 13 * _MIB
 # A reading is due when this much has no line yet. More of the same line makes readings rarer.
 _STEP_BYTES, _STEP_SHARE, _MOST_STEPS = 2 * _MIB, 0.02, 8
 _FAST_BYTES_A_SECOND = 300 * _MIB
@@ -173,6 +175,9 @@ class Rises:
         return max(_STEP_BYTES, round(_STEP_SHARE * (self.peak_bytes - self.start_bytes)))
 
     def _follow_rise(self, now: float) -> None:
+        if self.peak_bytes < _INTERPRETER_BYTES:
+            self._placed = self._burst.level = self.read_bytes = self.peak_bytes
+            return
         burst, unplaced = self._burst, self.peak_bytes - self._placed
         risen = self.peak_bytes - burst.level
         is_new = burst.place is None and risen >= 2 * self._step

@@ -11,7 +11,7 @@ from .process import family_heading, like_children
 GROWTH_HEADING, OTHERS, RESIDENT = "Growth over time", "other objects", "process, resident"
 
 _HOLDERS, _WORKER_HOLDERS, _RISES = 5, 3, 4
-_NOTABLE_SHARE = 0.01
+_NOTABLE_SHARE, _SMALLEST_HOLDER = 0.005, 1 << 20
 _AT_THE_PEAK = 0.99
 # A forked worker gains about this much by touching its libraries again.
 _WORKER_RISE_BYTES = 16 << 20
@@ -89,7 +89,8 @@ def _about(peak: Peak, depth: int, most_holders: int, si: bool) -> Iterator[Line
     yield Line(depth, f"{heading}:" if peak.source else heading, code=printable(peak.source or ""))
     if rise := peak.rises.get(peak.line or ""):
         yield Line(depth + 1, "during that line", signed_size(rise, si=si))
-    holders = [row for row in peak.holders if row.delta_bytes >= _NOTABLE_SHARE * peak.rss_bytes]
+    least = max(_SMALLEST_HOLDER, _NOTABLE_SHARE * peak.rss_bytes)
+    holders = [row for row in peak.holders if row.delta_bytes >= least]
     for row in holders[:most_holders]:
         path = with_count(holder_name(row.path, _PATH_WIDTH), row.count)
         yield Line(depth + 1, size=format_size(row.delta_bytes, si=si), code=path)
