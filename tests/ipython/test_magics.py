@@ -95,6 +95,17 @@ def test_the_history_is_a_finding_whose_remedy_frees_it(run_cells):
     assert "alive 1" in printed
 
 
+def test_the_history_is_found_while_a_thread_holds_its_manager(run_cells):
+    """As IPython's own thread does whenever it saves the history."""
+    printed = run_cells(
+        *HISTORY,
+        "import threading; timer = threading.Timer(900, id, [get_ipython().history_manager])",
+        "timer.daemon = True; timer.start(); del timer",
+        "%dig",
+    )
+    assert "ipython-history at Out, saves 12.0 MiB" in printed
+
+
 def test_watch_a_cell(run_cells):
     printed = run_cells(
         "import numpy as np",
