@@ -90,6 +90,8 @@ def run(options: argparse.Namespace) -> int:
 
     name, words = _program(options)
     check_destination(options, [name])
+    if options.output and os.path.isdir(file_name(options.output)):
+        raise InputError(f"cannot write {options.output}: it is a folder")
     if options.top is None and chosen_format(options) == "table" and not options.analyze:
         options.top = _USUAL_ROWS
     supervisor = Supervisor(
