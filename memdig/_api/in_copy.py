@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from .._runtime.usage import malloc_usage, pymalloc_usage
 
 if TYPE_CHECKING:
-    from .._live.process.census import Place
+    from .._live.process.growth import Tally
     from .._live.process.resident import Figures
 
 # Raised with any change to the answer, since the two processes may have different releases.
@@ -67,6 +67,6 @@ def dump(
     return f"{json.dumps(head)}\n{report_json(found.with_figures(figures))}"
 
 
-def _as_lists(place: "Place") -> list[object]:
-    children = {step: _as_lists(child) for step, child in place.children.items()}
-    return [place.path, place.size, place.count, place.largest, children]
+def _as_lists(tally: "Tally") -> list[object]:
+    children = {step: _as_lists(child) for step, child in tally.children.items()}
+    return [tally.path, tally.size, tally.count, tally.largest, children]

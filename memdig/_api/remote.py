@@ -4,10 +4,11 @@ import json
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from .._base.errors import InputError, MemdigError
 from .._live.process.family import read_family
+from .._live.process.growth import Tally, grown
 from .._model.footprints import MARK_BYTES, MARK_OFFSET, Footprint
 from .._model.process import Growth, ProcessMemory
 from .._model.records import Finding, FrozenDict, Node
@@ -16,9 +17,6 @@ from .._runtime.linux import processes
 from .._saved.reader import parse_saved
 from . import in_copy
 from .report import Report
-
-if TYPE_CHECKING:
-    from .._live.process.census import Place
 
 # Ample for the Python walker on a busy machine.
 _SECONDS, _SECONDS_PER_BYTE = 60, 300 / 2**30
@@ -37,7 +35,7 @@ class RemoteSnapshot:
 
     pid: int
     report: Report
-    census: "Place"
+    census: Tally
     about_garbage: str
     pages: tuple[Footprint, ...]
     loaded: tuple[Footprint, ...]
@@ -52,7 +50,7 @@ class RemoteSnapshot:
             return cls(
                 pid=pid,
                 report=Report._of(parse_saved(bytearray(report), "its report")),
-                census=_place(*found["census"]),
+                census=_tally(*found["census"]),
                 about_garbage=found["about_garbage"],
                 pages=tuple(Footprint(*each) for each in found["pages"]),
                 loaded=tuple(Footprint(*each) for each in found["variables"]),
@@ -61,13 +59,11 @@ class RemoteSnapshot:
             raise NoSnapshot("its copy ended before the report was whole") from error
 
     def growth_since(self, earlier: "RemoteSnapshot") -> tuple[Growth, ...]:
-        from .._live.process.growth import grown
-
         return tuple(grown(earlier.census, self.census))
 
     def holders(self) -> tuple[Growth, ...]:
         """The largest first."""
-        return self.growth_since(replace(self, census=_place("", 0, 0, 0, {})))
+        return self.growth_since(replace(self, census=_tally("", 0, 0, 0, {})))
 
     def findings_since(self, earlier: "RemoteSnapshot") -> tuple[Finding, ...]:
         from .._live.process.part_findings import findings_about_growth
@@ -75,10 +71,8 @@ class RemoteSnapshot:
         return findings_about_growth(earlier.report, self.report, self.about_garbage)
 
 
-def _place(path: str, size: int, count: int, largest: int, children: dict[str, Any]) -> "Place":
-    from .._live.process.census import Place
-
-    return Place(path, size, count, largest, {step: _place(*at) for step, at in children.items()})
+def _tally(path: str, size: int, count: int, largest: int, children: dict[str, Any]) -> Tally:
+    return Tally(path, size, count, largest, {step: _tally(*at) for step, at in children.items()})
 
 
 def snapshot_of(

@@ -16,7 +16,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
-from typing import Any
 
 from .thread_traps import (
     PACKAGE_FOLDER,
@@ -52,10 +51,9 @@ class _Hold:
 
     def __init__(self, polls: int, most_seconds: float = math.inf) -> None:
         # gevent replaces the other kinds of lock with ones that switch greenlets.
-        self._lock: Any = _thread.RLock()  # type: ignore[attr-defined]
-        self._queue: Any = _thread.RLock()  # type: ignore[attr-defined]
+        self._lock, self._queue = _thread.RLock(), _thread.RLock()
         self._lock.acquire()
-        self.is_mine = self._lock._is_owned
+        self.is_mine = self._lock._is_owned  # type: ignore[attr-defined]
         self._has_waiters = False
         self.awaits_a_copy = False
         self._polls, self._pid, self._is_stuck = polls, os.getpid(), False

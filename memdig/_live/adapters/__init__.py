@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from .formula import Formula
 
 Describe = Callable[[Any], Contents]
-D = TypeVar("D", bound=Describe)
+D = TypeVar("D")
 
 # A library's folder is named after it, and so is its file, with an underscore at the end.
 _LIBRARIES = {

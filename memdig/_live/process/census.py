@@ -5,7 +5,6 @@ name in every census whatever its size.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -23,30 +22,14 @@ from ..kernels.vectors import (
     where,
 )
 from ..walk.leaves import leaf_sums
+from .growth import ANY_ITEM, SMALLEST_TALLY, Tally
 from .routes import Routes
-
-SMALLEST_PLACE = 4 * 1024
-ANY_ITEM = "[*]"
 
 _DEEPEST, _LINKS_SHOWN = 40, 3
 # Libraries have very many small objects, whose insides would take long to name.
 _SMALLEST_OPENED = 2048
 # The user's small places are kept too, so that a list's first few items do not later count as new.
 _MOST_SMALL_IN_LEVEL = 500
-
-
-@dataclass(slots=True)
-class Place:
-    """`count` like objects, the bytes of all whose paths lead through them, and the most for one.
-
-    `children` are keyed by their folded step. `path` has a `*` only where their paths differ.
-    """
-
-    path: str
-    size: int
-    count: int
-    largest: int
-    children: dict[str, "Place"] = field(default_factory=dict)
 
 
 class _Groups(NamedTuple):
@@ -63,7 +46,7 @@ class _Groups(NamedTuple):
     lasts: Sizes
 
 
-def take_census(graph: Graph) -> Place:
+def take_census(graph: Graph) -> Tally:
     sizes = _subtree_bytes(graph)
     is_opened = sizes >= _SMALLEST_OPENED
     is_opened[graph.order[: graph.early_count]] = True
@@ -80,7 +63,7 @@ def take_census(graph: Graph) -> Place:
     with_leaves = _Lists(nodes, routes.nearest_steps(nodes), graph.count if len(nodes) else 0)
     del nodes, is_opened
 
-    root = Place("", int(sizes[0]), 1, int(sizes[0]))
+    root = Tally("", int(sizes[0]), 1, int(sizes[0]))
     level, members, places = [root], np.zeros(1, np.int32), np.zeros(1, np.int64)
     for _ in range(_DEEPEST):
         found = list(_leaf_groups(graph, routes, *with_leaves.of(members), places))
@@ -132,7 +115,7 @@ def _grouped(keys: Sizes, sizes: Sizes, turns: Nodes, ids: Nodes) -> _Groups:
     places = np.arange(len(keys), dtype=np.int32)
     lasts[groups], firsts[groups[::-1]] = places, places[::-1]
     totals, counts = (sum_by(groups, values, len(unique)) for values in (sizes, None))
-    largest, is_large = np.zeros(len(unique), np.int64), sizes >= SMALLEST_PLACE
+    largest, is_large = np.zeros(len(unique), np.int64), sizes >= SMALLEST_TALLY
     np.maximum.at(largest, groups[is_large], sizes[is_large])
     ends = (turns[at].astype(np.int64) << 32 | ids[at] for at in (firsts, lasts))
     return _Groups(unique, totals, counts, largest, *ends)
@@ -158,23 +141,23 @@ def _merged(graph: Graph, pieces: list[_Groups]) -> _Groups:
 
 
 def _next_level(
-    graph: Graph, above: list[Place], groups: _Groups, routes: Routes
-) -> tuple[list[Place], Sizes]:
+    graph: Graph, above: list[Tally], groups: _Groups, routes: Routes
+) -> tuple[list[Tally], Sizes]:
     """The places that are kept, and each group's number among them, or -1."""
     firsts, lasts = groups.firsts.astype(np.int32), groups.lasts.astype(np.int32)
     is_leaf, nodes = firsts >= graph.count, firsts.copy()
     nodes[is_leaf] = graph.sources(firsts[is_leaf] - graph.count)
-    is_kept = groups.totals >= SMALLEST_PLACE
+    is_kept = groups.totals >= SMALLEST_TALLY
     is_kept[where(~is_kept & ~graph.is_late(nodes))[:_MOST_SMALL_IN_LEVEL]] = True
     kept, texts = where(is_kept), routes.step_texts
-    level: list[Place] = []
+    level: list[Tally] = []
     numbers = np.full(len(firsts), -1, np.int64)
     columns = groups.keys, groups.totals, groups.counts, groups.largest
     paths = routes.paths(firsts[kept], lasts[kept])
     for group, path, key, *figures in zip(
         kept.tolist(), paths, *(column[kept].tolist() for column in columns), strict=True
     ):
-        step, place = texts[key & 0xFFFFFFFF], Place(path, *figures)
+        step, place = texts[key & 0xFFFFFFFF], Tally(path, *figures)
         above[key >> 32].children[step] = place
         # Only the first few links of a linked list get places.
         if step == ANY_ITEM or not place.path.endswith(step * _LINKS_SHOWN):

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 from ..._build.folding import SMALLEST_FOLD
 from ..._model.process import Growth
 
-SMALLEST_PLACE = 4 * 1024
+SMALLEST_TALLY = 4 * 1024
 ANY_ITEM = "[*]"
 
 
 @dataclass(slots=True)
-class Place:
+class Tally:
     """`count` like objects, the bytes of all whose paths lead through them, and the most for one.
 
     `children` are keyed by their folded step. `path` has a `*` only where their paths differ.
@@ -21,10 +21,10 @@ class Place:
     size: int
     count: int
     largest: int
-    children: dict[str, "Place"] = field(default_factory=dict)
+    children: dict[str, "Tally"] = field(default_factory=dict)
 
 
-_NOTHING = Place("", 0, 0, 0)
+_NOTHING = Tally("", 0, 0, 0)
 _ITEM_STEPS = (ANY_ITEM, "<key *>", "<member *>")
 _NEARLY_ALL, _MOST_FOR_ITEMS = 0.8, 2
 _NOTABLE_SHARE = 0.02
@@ -32,16 +32,16 @@ _NOTABLE_SHARE = 0.02
 _NOTABLE_REST = 0.1
 
 
-def grown(before: Place, after: Place) -> list[Growth]:
+def grown(before: Tally, after: Tally) -> list[Growth]:
     """Rows that do not overlap, from the largest growth down to the largest shrinkage."""
     pairs = _paired_children(before, after)
     churn = sum(abs(now.size - was.size) for _, was, now in pairs)
-    notable = max(2 * SMALLEST_PLACE, round(_NOTABLE_SHARE * churn))
+    notable = max(2 * SMALLEST_TALLY, round(_NOTABLE_SHARE * churn))
     rows = [row for _, was, now in pairs for row in _rows(was, now, notable)]
     return sorted(rows, key=lambda row: (-row.delta_bytes, row.path))
 
 
-def _rows(before: Place, after: Place, notable: int) -> list[Growth]:
+def _rows(before: Tally, after: Tally, notable: int) -> list[Growth]:
     """Go down to where like objects came or went, or to where no one part has the change."""
     delta, added = after.size - before.size, after.count - before.count
     larger = after if delta >= 0 else before
@@ -71,7 +71,7 @@ def _rows(before: Place, after: Place, notable: int) -> list[Growth]:
     return [*items, *rows]
 
 
-def _main_way(before: Place, after: Place) -> Iterator[str]:
+def _main_way(before: Tally, after: Tally) -> Iterator[str]:
     """The steps to the deepest part that has most of the change."""
     whole = after.size - before.size
     while True:
@@ -84,32 +84,32 @@ def _main_way(before: Place, after: Place) -> Iterator[str]:
             return
 
 
-def _paired_children(before: Place, after: Place) -> list[tuple[str, Place, Place]]:
+def _paired_children(before: Tally, after: Tally) -> list[tuple[str, Tally, Tally]]:
     """Many text keys that come or go are a collection's items, though the dict is still small."""
     old, new = before.children, after.children
     loose = [step for step in old.keys() ^ new.keys() if step.startswith(("['", '["'))]
-    large = [step for step in loose if (old.get(step) or new[step]).size >= SMALLEST_PLACE]
+    large = [step for step in loose if (old.get(step) or new[step]).size >= SMALLEST_TALLY]
     if loose and (len(large) >= SMALLEST_FOLD or ANY_ITEM in old or ANY_ITEM in new):
         old, new = _with_folded(before, loose), _with_folded(after, loose)
     return [(step, old.get(step, _NOTHING), new.get(step, _NOTHING)) for step in old | new]
 
 
-def _with_folded(place: Place, steps: list[str]) -> dict[str, Place]:
-    children = dict(place.children)
+def _with_folded(tally: Tally, steps: list[str]) -> dict[str, Tally]:
+    children = dict(tally.children)
     if items := [children.pop(step) for step in [ANY_ITEM, *steps] if step in children]:
-        children[ANY_ITEM] = _merged(place.path + ANY_ITEM, items)
+        children[ANY_ITEM] = _merged(tally.path + ANY_ITEM, items)
     return children
 
 
-def _merged(path: str, places: list[Place]) -> Place:
-    by_step: dict[str, list[Place]] = {}
-    for place in places:
-        for step, child in place.children.items():
+def _merged(path: str, tallies: list[Tally]) -> Tally:
+    by_step: dict[str, list[Tally]] = {}
+    for tally in tallies:
+        for step, child in tally.children.items():
             by_step.setdefault(step, []).append(child)
-    return Place(
+    return Tally(
         path,
-        sum(place.size for place in places),
-        sum(place.count for place in places),
-        max(place.largest for place in places),
+        sum(tally.size for tally in tallies),
+        sum(tally.count for tally in tallies),
+        max(tally.largest for tally in tallies),
         {step: _merged(path + step, alike) for step, alike in by_step.items()},
     )

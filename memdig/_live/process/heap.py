@@ -17,8 +17,7 @@ from ..kernels.vectors import rows_of
 from ..walk.plans import facts_about
 from ..walk.result import Walk
 from ..walk.scope import Scope
-from ..walk.state import Find
-from ..walk.walk import Parts, walk
+from ..walk.walk import Find, Parts, walk
 from . import ipython
 from .roots import Named, find_roots, is_own, module_name
 from .unreached import Unreached

@@ -161,7 +161,9 @@ def serve(pid: int, thread: int) -> None:
 
 def _start_thread(thread: int) -> Callable[[int], Samples]:
     rises = Rises(os.getpid(), thread=thread, may_hold=False)
-    is_over, known_peaks, results = threading.Event(), [], []
+    is_over = threading.Event()
+    known_peaks: list[int] = []
+    results: list[Samples] = []
 
     def follow() -> None:
         results.append(

@@ -22,7 +22,7 @@ from ..report.measure import measure
 from ..report.patterns import excluding, regrouped
 from . import ipython
 from .census import take_census
-from .growth import Place
+from .growth import Tally
 from .heap import Heap, of_types, walk_heap
 from .imported_code import Entries
 from .part_findings import PART_CODES, large_parts
@@ -36,7 +36,7 @@ class Survey:
     """Plain data: all that one walk of the process found. `objects` and `garbage` are resident."""
 
     measurement: Measurement
-    census: Place | None
+    census: Tally | None
     objects: int
     garbage: int
     about_garbage: str

@@ -20,8 +20,7 @@ from ..kernels.codes import Nodes, Sizes
 from ..kernels.vectors import distinct, positions_in, where
 from ..walk.plans import facts_about
 from ..walk.scope import PROGRAM_TYPES
-from ..walk.state import Find
-from ..walk.walk import Parts
+from ..walk.walk import Find, Parts
 from .roots import angle_step
 from .skipped import Skipped, are_kept_by_owners
 from .tracked import addresses_of, are_among, pick, reference_counts, tracked_objects, tuples_behind

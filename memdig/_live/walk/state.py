@@ -1,7 +1,7 @@
 """What one walk has found so far, shared by the parts that add to it. It ends with the walk."""
 
 from array import array
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -16,9 +16,6 @@ from .labels import NO_POSITION, Labels
 from .plans import Planner
 from .result import PATIENCE, DescribedRows, Doubt
 from .scope import Scope
-
-# The node at each address, or of each object in a list; or -1.
-Find = Callable[[Sizes | list[Any]], Nodes]
 
 
 class Claim(NamedTuple):

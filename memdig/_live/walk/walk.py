@@ -9,7 +9,7 @@ import numpy as np
 from ..._model.process import INTERNAL
 from ..._runtime import ndarrays
 from .. import kernels
-from ..kernels.codes import LATE, STEP, Mask, Nodes
+from ..kernels.codes import LATE, STEP, Mask, Nodes, Sizes
 from ..kernels.vectors import NO_NODES, as_nodes, as_sizes, chunked, distinct, rows_of, spans, where
 from . import adoption, buffers, leaves, native, visits
 from .edges import free_instance_dicts, joined_edges, sort_members
@@ -17,12 +17,14 @@ from .plans import facts_about
 from .result import Walk
 from .scope import Scope
 from .sizes import _SMALLEST_INT, charge_attributes, correct_sizes, doubts_about_all, round_arrays
-from .state import Find, WalkState
+from .state import WalkState
 from .visits import ArrayVisitor, claim_borrowed
 
 _CLASS, _MODULE = 1, 2
 _RESULT_TYPES: tuple[Any, ...] = (np.int64, np.int32, np.int32, np.int32, np.int16)
 
+# The node at each address, or of each object in a list; or -1.
+Find = Callable[[Sizes | list[Any]], Nodes]
 Named = Sequence[tuple[str, object]]
 # Nodes, and for each an object that it refers to but that its adapter did not follow.
 Parts = tuple[Nodes, list[object]]

@@ -128,7 +128,8 @@ def objects_at(addresses: Words) -> list[object]:
 
     A real one fills the start of a block. Call `serve_reads` first.
     """
-    known, found = {id(cls): cls for cls in (str, int, float)}, []
+    known: dict[int, type] = {id(cls): cls for cls in (str, int, float)}
+    found = []
     metaclasses, types = classes.family(type), words_at(addresses + WORD).tolist()
     if not set(types) <= {*known, *metaclasses}:
         known = classes.family(object)
