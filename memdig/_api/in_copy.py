@@ -69,4 +69,4 @@ def dump(
 
 def _as_lists(tally: "Tally") -> list[object]:
     children = {step: _as_lists(child) for step, child in tally.children.items()}
-    return [tally.path, tally.size, tally.count, tally.largest, children]
+    return [tally.path, tally.size, tally.count, tally.largest, tally.is_table, children]

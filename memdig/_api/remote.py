@@ -63,7 +63,7 @@ class RemoteSnapshot:
 
     def holders(self) -> tuple[Growth, ...]:
         """The largest first."""
-        return self.growth_since(replace(self, census=_tally("", 0, 0, 0, {})))
+        return self.growth_since(replace(self, census=Tally("", 0, 0, 0)))
 
     def findings_since(self, earlier: "RemoteSnapshot") -> tuple[Finding, ...]:
         from .._live.process.part_findings import findings_about_growth
@@ -71,8 +71,10 @@ class RemoteSnapshot:
         return findings_about_growth(earlier.report, self.report, self.about_garbage)
 
 
-def _tally(path: str, size: int, count: int, largest: int, children: dict[str, Any]) -> Tally:
-    return Tally(path, size, count, largest, {step: _tally(*at) for step, at in children.items()})
+def _tally(*fields: Any) -> Tally:
+    path, size, count, largest, is_table, children = fields
+    children = {step: _tally(*child) for step, child in children.items()}
+    return Tally(path, size, count, largest, is_table, children)
 
 
 def snapshot_of(

@@ -4,13 +4,14 @@ Each object counts at its shortest path, and like siblings are always folded, so
 name in every census whatever its size.
 """
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from ..graph.graph import Graph
-from ..kernels.codes import BACKING, LEAF, Nodes, Sizes
+from ..kernels.codes import BACKING, LEAF, Mask, Nodes, Sizes
 from ..kernels.vectors import (
     NO_NODES,
     chunked,
@@ -30,6 +31,7 @@ _DEEPEST, _LINKS_SHOWN = 40, 3
 _SMALLEST_OPENED = 2048
 # The user's small places are kept too, so that a list's first few items do not later count as new.
 _MOST_SMALL_IN_LEVEL = 500
+_TABLE = re.compile(r"(pandas|polars|pyarrow)\b.*\.(DataFrame|RecordBatch|Table)")
 
 
 class _Groups(NamedTuple):
@@ -65,6 +67,8 @@ def take_census(graph: Graph) -> Tally:
 
     root = Tally("", int(sizes[0]), 1, int(sizes[0]))
     level, members, places = [root], np.zeros(1, np.int32), np.zeros(1, np.int64)
+    lineages = (facts.lineage for facts in graph.type_table.facts)
+    is_table = np.array([any(map(_TABLE.fullmatch, names)) for names in lineages])
     for _ in range(_DEEPEST):
         found = list(_leaf_groups(graph, routes, *with_leaves.of(members), places))
         members, turns = children.of(members)
@@ -73,7 +77,7 @@ def take_census(graph: Graph) -> Tally:
         keys = places[turns] << 32 | chunked(routes.folded_steps, members)
         found.append(_grouped(keys, sizes[members], turns, members))
         groups = _merged(graph, found)
-        level, numbers = _next_level(graph, level, groups, routes)
+        level, numbers = _next_level(graph, level, groups, routes, is_table)
         places = numbers[groups.keys.searchsorted(keys)]
         members, places = members[places >= 0], places[places >= 0]
     return root
@@ -141,9 +145,12 @@ def _merged(graph: Graph, pieces: list[_Groups]) -> _Groups:
 
 
 def _next_level(
-    graph: Graph, above: list[Tally], groups: _Groups, routes: Routes
+    graph: Graph, above: list[Tally], groups: _Groups, routes: Routes, is_table: Mask
 ) -> tuple[list[Tally], Sizes]:
-    """The places that are kept, and each group's number among them, or -1."""
+    """The places that are kept, and each group's number among them, or -1.
+
+    `is_table` is by type.
+    """
     firsts, lasts = groups.firsts.astype(np.int32), groups.lasts.astype(np.int32)
     is_leaf, nodes = firsts >= graph.count, firsts.copy()
     nodes[is_leaf] = graph.sources(firsts[is_leaf] - graph.count)
@@ -152,7 +159,8 @@ def _next_level(
     kept, texts = where(is_kept), routes.step_texts
     level: list[Tally] = []
     numbers = np.full(len(firsts), -1, np.int64)
-    columns = groups.keys, groups.totals, groups.counts, groups.largest
+    are_tables = is_table[graph.types[graph.nodes_for(firsts)]]
+    columns = groups.keys, groups.totals, groups.counts, groups.largest, are_tables
     paths = routes.paths(firsts[kept], lasts[kept])
     for group, path, key, *figures in zip(
         kept.tolist(), paths, *(column[kept].tolist() for column in columns), strict=True

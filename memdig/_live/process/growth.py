@@ -15,12 +15,14 @@ class Tally:
     """`count` like objects, the bytes of all whose paths lead through them, and the most for one.
 
     `children` are keyed by their folded step. `path` has a `*` only where their paths differ.
+    The columns of a table may share one block, which then counts under the first of them.
     """
 
     path: str
     size: int
     count: int
     largest: int
+    is_table: bool = False
     children: dict[str, "Tally"] = field(default_factory=dict)
 
 
@@ -52,6 +54,9 @@ def _rows(before: Tally, after: Tally, notable: int) -> list[Growth]:
         inside = "".join(_main_way(before, after))
         inside = inside if inside.replace(ANY_ITEM, "") else ""
         return [Growth(path=larger.path, delta_bytes=delta, count=abs(added), mostly_in=inside)]
+    if larger.is_table and not _is_one_column(before, after):
+        row = Growth(path=larger.path, delta_bytes=delta, count=larger.count if is_many else 1)
+        return [row] if abs(delta) >= notable else []
     items: list[Growth] = []
     rows: list[Growth] = []
     for step, was, now in _paired_children(before, after):
@@ -71,10 +76,19 @@ def _rows(before: Tally, after: Tally, notable: int) -> list[Growth]:
     return [*items, *rows]
 
 
+def _is_one_column(before: Tally, after: Tally) -> bool:
+    """Whether a table's change is that of a single column that came or went."""
+    old, new = before.children, after.children
+    columns = [old.get(step) or new[step] for step in old.keys() ^ new.keys()]
+    if len(columns) != 1 or columns[0].count > after.count:
+        return False
+    return columns[0].size > _NEARLY_ALL * abs(after.size - before.size)
+
+
 def _main_way(before: Tally, after: Tally) -> Iterator[str]:
     """The steps to the deepest part that has most of the change."""
     whole = after.size - before.size
-    while True:
+    while not (before.is_table or after.is_table):
         for step, was, now in _paired_children(before, after):
             if (now.size - was.size) / whole > 0.5:
                 yield step
@@ -111,5 +125,6 @@ def _merged(path: str, tallies: list[Tally]) -> Tally:
         sum(tally.size for tally in tallies),
         sum(tally.count for tally in tallies),
         max(tally.largest for tally in tallies),
+        any(tally.is_table for tally in tallies),
         {step: _merged(path + step, alike) for step, alike in by_step.items()},
     )

@@ -44,6 +44,38 @@ def test_tensors_graphs_and_arrows_pool():
     assert sorted(found["holders"]) == ["__main__.detached", "__main__.row", "__main__.weights"]
 
 
+FRAMES = """
+    import json
+    import memdig, numpy as np, pandas as pd
+
+    frame = pd.DataFrame({"city": np.arange(200_000) % 30, "rain": 0.5})
+    pd.get_dummies(frame[:9], columns=["city"], dtype=float)
+    kept, found = [], []
+    for step in [
+        "dummies = pd.get_dummies(frame, columns=['city'], dtype=float)",
+        "frame['wind'] = np.ones(len(frame))",
+        "frame = pd.concat([frame, pd.DataFrame(np.ones((len(frame), 3)))], axis=1)",
+        "kept += [pd.DataFrame(np.ones((10**5, 4)), columns=[*'abcd']) for _ in range(6)]",
+    ]:
+        with memdig.watch() as watch:
+            exec(step)
+        row = watch.grown[0]
+        found.append((row.path, row.mostly_in, round(row.delta_bytes / 8e5)))
+    print(json.dumps(found))
+"""
+
+
+def test_a_frame_s_growth_is_not_blamed_on_one_of_its_columns():
+    pytest.importorskip("pandas")
+    dummies, *others = json.loads(run_python(FRAMES))
+    assert dummies[:2] == ["__main__.dummies", ""] and dummies[2] >= 60
+    assert others == [
+        ["__main__.frame['wind']", "", 2],
+        ["__main__.frame", "", 6],
+        ["__main__.kept[*]", "", 24],
+    ]
+
+
 OWNERS = """
     import copy, gc, json
     import memdig, numpy as np, pandas as pd, pyarrow as pa, torch
