@@ -85,10 +85,11 @@ def report_markdown(report: Measurement, *, top: int | None, si: bool) -> str:
     if not has_peak(report):
         return _document([*blocks, findings])
     from .text.peak import peak_markdown
+    from .views.peak import last_snapshot_heading
 
-    return _document(
-        [peak_markdown(report, si=si), findings, *(blocks if has_parts(report) else ())]
-    )
+    assert report.process
+    parts = [last_snapshot_heading(report.process), *blocks] if has_parts(report) else []
+    return _document([peak_markdown(report, si=si), findings, *parts])
 
 
 def diff_markdown(diff: Comparison, listed: Sequence[Change], *, top: int | None, si: bool) -> str:

@@ -116,6 +116,7 @@ def test_the_text_leads_with_the_ending_and_the_peak():
         "(held 1.0 s before the peak, at 195.0 MiB: 50% of its height)",
         "Memory rose at: <b>.py:31 +260.0 MiB, imports +20.0 MiB",
     ]
+    assert "Its last snapshot, after 3.0 s:" in killed_job().table()
 
 
 def test_every_format_but_csv_has_the_peak_and_users_text_stays_text():

@@ -50,9 +50,12 @@ def with_findings(
     """The whole text of a report, given the blocks of lines about its parts."""
     findings = finding_lines(report.findings, top=top, si=si)
     if has_peak(report):
+        from ..views.peak import last_snapshot_heading
         from .peak import peak_text
 
-        blocks = [[peak_text(report, si=si)], findings, *(blocks if has_parts(report) else ())]
+        assert report.process
+        parts = [[last_snapshot_heading(report.process)], *blocks] if has_parts(report) else []
+        blocks = [[peak_text(report, si=si)], findings, *parts]
     else:
         blocks = [*blocks, findings]
     return for_terminal("\n\n".join("\n".join(lines) for lines in blocks if lines))

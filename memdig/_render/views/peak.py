@@ -58,6 +58,12 @@ def ending_line(run: Run, *, si: bool) -> str:
     return printable(line)
 
 
+def last_snapshot_heading(process: ProcessMemory) -> str:
+    """For the parts that follow a run's peak, which are not those at the peak."""
+    held = process.run and process.run.held
+    return f"Its last snapshot{f', after {show_seconds(held.seconds[-1])}' if held else ''}:"
+
+
 def limit_name(run: Run, *, si: bool) -> str:
     size = format_size(run.limit_bytes or 0, si=si)
     return f"the container's {size}" if run.limit_kind == "container" else f"the --limit of {size}"
