@@ -56,7 +56,7 @@ def measured(handles: Handles, groups: list[Group]) -> list[Group]:
             targets,
             starts + lengths // 2,
             lambda addresses: handles.find(addresses) < 0,
-            _Weigher(handles),
+            _Weigher(handles, place_of >= 0),
             despite_mpi=state.scope.native,
         )
     except NoCopy as refusal:
@@ -140,27 +140,31 @@ def _borrowed_blocks(state: WalkState, is_destroyed: Mask) -> tuple[Sizes, Sizes
 
 
 class _Weigher:
-    """In the sealed copy: sizes the Python objects that only outlived a handle, and are new."""
+    """In the sealed copy: sizes the Python objects that only outlived a handle, and are new.
 
-    def __init__(self, handles: Handles) -> None:
-        self._handles = handles
+    It takes no reference to what is destroyed, whose count may by now be the allocator's data.
+    """
+
+    def __init__(self, handles: Handles, is_destroyed: Mask) -> None:
+        self._handles, self._is_destroyed = handles, is_destroyed
         self._seen: list[object] = []
         facts_about(np.ndarray)  # the copy can import no adapter
 
-    def __call__(self, new: list[object]) -> tuple[int, list[int]] | None:
+    def __call__(self, new: list[object], kept: list[object]) -> tuple[int, list[int]] | None:
         state = self._handles.state
         size = sum(sys.getsizeof(obj) for obj in new if type(obj) in (str, int, float))
         size *= size > _FEW_NAMES  # the interpreter's cache of methods drops a few names at random
         leaves = (str, int, float, ModuleType)
         if not (new := [obj for obj in new if not issubclass(type(obj), leaves)]):
             return size, []
-        self._seen = self._seen or [*state.objects, *state.scope.exclude_objects, *_library_state()]
-        scope = Scope(exclude_types=state.scope.exclude_types, exclude_objects=self._seen)
+        if not self._seen:
+            self._seen = state.pick(where(~self._is_destroyed))
+            self._seen += [*state.scope.exclude_objects, *_library_state()]
+        scope = Scope(exclude_types=state.scope.exclude_types, exclude_objects=self._seen + kept)
         try:
             walked = walk(new, scope, keep_edges=False)
         except Exception:  # it needed something that the seal forbids
             return None
-        self._seen += walked.objects
         # No copy can be made of the copy, so each handle is in doubt.
         doubted = {
             doubt.node
@@ -168,6 +172,7 @@ class _Weigher:
             if isinstance(doubt.reason, Measurable)
             and not kinds.is_bare_pointer(type(walked.objects[doubt.node]))
         }
+        self._seen += (obj for node, obj in enumerate(walked.objects) if node not in doubted)
         if any(d.code == "unmeasured" and d.node not in doubted for d in walked.doubts):
             return None
         size += int(walked.sizes.sum()) - sys.getsizeof(new)
@@ -180,10 +185,11 @@ def _is_ctypes_pointer(cls: type) -> bool:
 
 
 def _library_state() -> Iterator[object]:
-    """What libraries have a global name for, such as a default registry."""
+    """What libraries have a global name for, such as a default registry or SWIG's tables."""
     for name in list(sys.modules):
-        if published.is_installed(name):
-            yield from published.globals_of(name).values()
+        names = published.globals_of(name)
+        if published.is_installed(name) or (name != "__main__" and "__file__" not in names):
+            yield from names.values()
 
 
 class _Judge:

@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import compress, groupby
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -22,9 +22,10 @@ from .pages import MOST_REFERENCES, PAGE, Pages, objects_at
 from .sealed import Channel
 
 Mask = NDArray[np.bool_]
-# Given live objects: the bytes of all that they hold and that is not counted yet, and the
-# addresses of the handles among that. None if it cannot be told.
-Weigh = Callable[[list[object]], tuple[int, list[int]] | None]
+# Given live objects, and the destroyed ones whose structs were kept: the bytes of all that the
+# former hold and that is not counted yet, and the addresses of the handles among that. None if it
+# cannot be told.
+Weigh = Callable[[list[object], list[object]], tuple[int, list[int]] | None]
 
 MOST_WATCHED = 1 << 20
 
@@ -132,8 +133,10 @@ def release(plan: Plan, channel: Channel) -> Outcome | None:
     survivors = np.zeros(batches, np.int64)
     is_new = plan.is_new(alive)
     found = list(zip(dropped_by[is_new].tolist(), objects_at(alive[is_new]), strict=True))
+    kept = _objects(plan.objects[is_kept != 0].tolist() if found else [])
     for batch, some in groupby(sorted(found, key=itemgetter(0)), itemgetter(0)):
-        survivors[batch] = _weighed([obj for _, obj in some if obj is not None], plan.weigh, meter)
+        objects = [obj for _, obj in some if obj is not None]
+        survivors[batch] = _weighed(objects, kept, plan.weigh, meter)
     return Outcome(
         freed=freed,
         survivors=survivors,
@@ -266,11 +269,16 @@ def _measures_a_probe(meter: _Meter) -> bool:
     return passes
 
 
-def _weighed(objects: list[object], weigh: Weigh, meter: _Meter) -> int:
-    if (weighed := weigh(objects)) is None:
+def _weighed(objects: list[object], kept: list[object], weigh: Weigh, meter: _Meter) -> int:
+    if (weighed := weigh(objects, kept)) is None:
         return -1
     size, handles = weighed
     meter.read()
-    for address in handles:
-        _destroy(address)
-    return size + max(sum(meter.read()), 0) * bool(handles)
+    are_kept = list(map(_destroy, handles))
+    size += max(sum(meter.read()), 0) * bool(handles)
+    kept += _objects(list(compress(handles, are_kept)))
+    return size
+
+
+def _objects(addresses: list[int]) -> list[object]:
+    return [ctypes.cast(address, ctypes.py_object).value for address in addresses]

@@ -113,6 +113,14 @@ def test_a_suspended_greenlet_is_measured_and_goes_on():
     assert task.switch() == MB
 
 
+def test_a_swig_handle_is_not_charged_the_tables_that_all_of_them_share():
+    """Its destructor frees its struct itself, and drops a reference to those tables."""
+    index = pytest.importorskip("faiss").IndexBinaryFlat(256)
+    index.add(np.ones((70_000, 32), "u1"))
+    for report in [memdig.dig(index) for _ in range(5)]:
+        assert report.exact and report.total_bytes == pytest.approx(70_000 * 32, rel=0.01)
+
+
 def test_a_sentencepiece_model_is_measured():
     library, model = pytest.importorskip("sentencepiece"), io.BytesIO()
     text = iter(f"{word}a{word} " for word in WORDS)
