@@ -4,6 +4,8 @@ import sys
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from .._runtime.thread_traps import PACKAGE_FOLDER
+
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
@@ -26,8 +28,9 @@ _worst: dict[tuple[str, str, int], Reading] = {}
 
 
 def record(check: str, size: int, limit: int, status: str) -> None:
-    """Call this from the function that the user called, so that it finds the user's line."""
-    caller = sys._getframe(2)
+    caller = sys._getframe(1)
+    while caller.f_back and caller.f_code.co_filename.startswith(PACKAGE_FOLDER):
+        caller = caller.f_back
     reading = Reading(check=check, line=caller.f_lineno, size=size, limit=limit, status=status)
     key = (check, caller.f_code.co_filename, caller.f_lineno)
     known = _worst.setdefault(key, reading)
