@@ -337,12 +337,12 @@ def _report(
         if is_standard and not _is_pythons(module):
             del sys.modules[name]
             roots = {name: module, **roots} if module else roots
-    entries = [entry for entry in sys.path if type(entry) is str]
+    entries = [entry for entry in vars(sys).get("path") or () if type(entry) is str]
     entries.sort(key=lambda entry: not entry.endswith("-packages"))
     sys.path = [*_standard_path(), *path, *entries]
     files, machinery = sys.modules["_frozen_importlib_external"], sys.modules["_frozen_importlib"]
     finders = [machinery.BuiltinImporter, machinery.FrozenImporter, files.PathFinder]
-    sys.meta_path = [*finders, *sys.meta_path]
+    sys.meta_path = [*finders, *(vars(sys).get("meta_path") or ())]
     sys.path_importer_cache.clear()  # memdig may have been installed since the program looked
     sys.setrecursionlimit(max(sys.getrecursionlimit(), 1000))
     for name in _ONE_THREAD:
