@@ -1,6 +1,7 @@
 import gc
 import importlib
 import os
+import signal
 import sys
 import sysconfig
 
@@ -18,6 +19,9 @@ settings.load_profile("seeded")
 
 # CI sets this, so that a library or program that failed to install cannot pass as a skip.
 NO_SKIPS = bool(os.environ.get("MEMDIG_NO_SKIPS"))
+
+# A shell starts a background job with Ctrl-C ignored, which the tests' programs would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(config, items):

@@ -1,3 +1,4 @@
+import importlib.metadata
 import json
 import re
 
@@ -46,7 +47,8 @@ def test_it_is_active_on_install_and_imports_nothing_until_used(pytester):
             inside = ("_version", "_pickles", "_pytest", "_pytest.plugin")
             assert loaded == {"memdig", *(f"memdig.{name}" for name in inside)}
     """)
-    result = pytester.runpytest_subprocess()
+    others = set(importlib.metadata.entry_points(group="pytest11").names) - {"memdig"}
+    result = pytester.runpytest_subprocess(*(f"-pno:{name}" for name in others))
     result.assert_outcomes(passed=1)
     result.stdout.no_fnmatch_line("*memdig footprints*")
 

@@ -39,7 +39,6 @@ def started(source, *flags, **settings):
         stdout=subprocess.PIPE,
         text=True,
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         **settings,
     ) as running:
         try:
@@ -117,7 +116,6 @@ def test_ctrl_c_at_a_terminal_gives_the_traceback_and_the_report():
     write("import sys; kept = b'x' * 30_000_000; input(f'{sys.stdin.isatty()}?')")
     pid, terminal = pty.fork()
     if not pid:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
         os.execv(sys.executable, [*MEMDIG_RUN, "job.py"])
     shown = b""
     while b"True?" not in shown:

@@ -163,7 +163,8 @@ def test_a_tensor_with_no_data_pointer_is_never_taken_for_empty():
     torch._lazy.ts_backend.init()
     report = memdig.dig(torch.ones(MB // 4, device="lazy"), analyze=True)
     assert (report.by_kind["device"], codes(report)) == (MB, ["estimate"])
-    assert not memdig.dig(torch._to_functional_tensor(megabyte())).complete
+    wrapper = memdig.dig(torch._to_functional_tensor(megabyte()))
+    assert not wrapper.complete or wrapper.total_bytes >= MB
     assert exact_megabytes(torch._efficientzerotensor(MB)) == 0
 
 

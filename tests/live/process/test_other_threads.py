@@ -142,7 +142,7 @@ LIBRARY = """
     # Stands in for a library that has an adapter, and stops half way through its import.
     open("xarray.py", "w").write(
         "import sys; app = sys.modules['app']\\n"
-        "class Variable: pass\\n"
+        "class Variable:\\n __slots__ = '_data'\\n def __init__(self): self._data = None\\n"
         "app.made.append(Variable())\\n"
         "app.is_half_way.set(); app.go_on.wait()\\n"
     )

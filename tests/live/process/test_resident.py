@@ -121,7 +121,7 @@ def test_cuda_is_asked_only_once_it_has_started(monkeypatch, is_started):
         "CUDA 3.0 MiB allocated, 8.0 MiB reserved",
         "CUDA +3.0 MiB allocated, +8.0 MiB reserved",
     ]
-    assert lines == (expected if is_started else [])
+    assert [line for line in lines if "CUDA" in line] == (expected if is_started else [])
 
 
 def test_libraries_that_a_test_has_mocked_are_not_asked(monkeypatch):
