@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import NoReturn
 
-from .._runtime.linux import threads
+from .._runtime.linux import processes, threads
 
 _PASSED_ON = ("HUP", "INT", "QUIT", "ABRT", "USR1", "USR2", "ALRM", "TERM", "WINCH", "PWR", "XCPU")
 # `timeout` signals its child first, and then the whole group.
@@ -91,9 +91,9 @@ class Program:
             return True
         if sys.platform == "win32":
             self.status = self._process.poll()
-        else:
+        elif sys.platform != "linux" or processes.has_exited(self.pid):
             pid, status, usage = os.wait4(self.pid, os.WNOHANG)
-            if pid and not os.WIFSTOPPED(status):  # a thread that is being held says so
+            if pid:
                 self.status = self._process.returncode = os.waitstatus_to_exitcode(status)
                 self.highest_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
                 self._bystander.got(0)

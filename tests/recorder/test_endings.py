@@ -103,6 +103,27 @@ def test_each_signal_arrives_once_whether_sent_to_memdig_or_to_the_group():
         assert running.wait() == 2
 
 
+def test_a_signal_that_comes_while_the_program_is_held_is_not_lost():
+    script = """
+        import ctypes, os, signal, threading, psutil
+        from memdig._recorder.program import Program
+        program = Program(["sleep", "5"], os.environ, "absent")
+        def hold():
+            assert ctypes.CDLL(None).ptrace(0x4206, program.pid, None, None) == 0  # seize
+            os.kill(program.pid, signal.SIGUSR1)
+            while psutil.Process(program.pid).status() != psutil.STATUS_TRACING_STOP:
+                pass
+            print(program.has_ended())
+        (holder := threading.Thread(target=hold)).start()
+        holder.join()
+        while not program.has_ended():
+            pass
+        print(program.status)
+    """
+    write(script)
+    assert call([sys.executable, "job.py"]).stdout == f"False\n{-signal.SIGUSR1}\n"
+
+
 def _has_sigint_waiting(process):
     try:
         status = Path(f"/proc/{process.pid}/status").read_text()

@@ -55,6 +55,12 @@ def state(pid: int) -> str | None:
     return status[_STATE].decode() if (status := _status(pid)) else None
 
 
+def has_exited(child: int) -> bool:
+    """Without waiting for it: to take the news of a held thread's stop would drop its signal."""
+    news = os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    return news is not None and news.si_code in (os.CLD_EXITED, os.CLD_KILLED, os.CLD_DUMPED)
+
+
 def is_running(pid: int) -> bool:
     return state(pid) not in (None, "Z", "X")
 
