@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .._api.remote import NoSnapshot, RemoteSnapshot, snapshot_of
 from .._model.process import IMPORTED_CODE, IMPORTS, Growth, Peak
@@ -16,13 +16,14 @@ _MOST_HOLDERS, _MOST_RETRIES = 20, 3
 _WHILE_RISING, _ONCE_SETTLED, _SMALLEST_GAIN = 1.4, 1.08, 3 * _MIB
 _SETTLED_SECONDS = 0.02
 _LARGEST_IMPORT_STEP = 16 * _MIB
-_NEAR_THE_PEAK = 0.8
+_NEAR_THE_PEAK, _OTHER_TROUGH = 0.8, 0.2
 # A copy costs the program a pause, and then a fault for each page that it writes. It writes most
 # pages of small objects, since it counts references in them, and few of arrays.
 _PAUSE_SECONDS, _SECONDS_A_BYTE, _SECONDS_AN_OBJECT_BYTE = 0.004, 0.02 / 2**30, 0.8 / 2**30
 _FREE_SECONDS, _SHARE_OF_THE_TIME = 0.1, 0.02
 # With this much more than the last snapshot had, one is taken whatever it costs.
 _OVERDUE = 2.5
+_IN_ONE_CALL = "it was inside one long call until its end"
 
 
 class Access:
@@ -51,6 +52,7 @@ class Job:
     level: int
     # It is called in that thread, once the process has taken the request.
     on_taken: Callable[[], object] = lambda: None
+    asked_time: float = field(default_factory=time.monotonic)
     time: float | None = None
     was_rising: bool = False
     is_inside: bool = False
@@ -82,6 +84,10 @@ class Follower:
         self._started, self._spent = time.monotonic(), 0.0
         self._highest = Job(is_last=False, level=self.rises.start_bytes)
         self._imports, self._object_share = 0, 0.1
+        self._crest = self._trough = self.rises.start_bytes
+        self._troughs_seen: list[int] = []
+        # The latest job that was taken before the peak, and those that a later peak may follow.
+        self._recent: list[Job] = []
         self._was_inside, self._failed_level, self._retries = False, 0, 0
 
     def poll(self) -> list[Job]:
@@ -95,6 +101,13 @@ class Follower:
             is_there = self.rises.is_running() if self.is_ending else self.rises.poll()
             if not is_there:
                 self.end()
+            if (level := self.rises.rss_bytes) > self._crest:
+                self._crest = self._trough = level
+            self._trough = min(self._trough, level)
+        # The oldest goes on, so that one gets done. A request replaces none: it may never be taken.
+        taken = [job for job in self.jobs if job.time and not job.is_done]
+        for job in taken[1:-1]:
+            job.stop()
         done = [job for job in self.jobs if job.is_done]
         for job in done:
             self.jobs.remove(job)
@@ -121,22 +134,38 @@ class Follower:
     def wants_snapshot(self, *, is_urgent: bool = False) -> bool:
         """Whether one now would tell more about the peak, and the program can afford it."""
         rises, now, last = self.rises, time.monotonic(), self._highest
+        allowance = _FREE_SECONDS + _SHARE_OF_THE_TIME * (now - self._started)
+        cost = self._spent + self._cost()
+        if self._is_in_new_stage() and cost < 2 * allowance:
+            return True
         if rises.rss_bytes < _NEAR_THE_PEAK * rises.peak_bytes:
             return False
         is_settled = self.is_ending or now - rises.peak_time > _SETTLED_SECONDS
         # One from the midst of a rise may lack the name that the new object was about to get.
         is_retake = is_settled and last.was_rising and rises.rss_bytes > last.level - _SMALLEST_GAIN
         ratio = _ONCE_SETTLED if is_settled or is_urgent else _WHILE_RISING
-        if not is_retake and self.gain < max(_SMALLEST_GAIN, (ratio - 1) * last.level):
+        least = max(_SMALLEST_GAIN, (ratio - 1) * (last.level - self._imports))
+        if not is_retake and self.gain < least:
             return False
         # Imports are dull, and a copy that is made in the midst of one may fail.
         may_be_importing = rises.is_importing or (not rises.by_line and not rises.failures)
         unread = rises.rss_bytes - rises.read_bytes
         if may_be_importing and unread < max(_LARGEST_IMPORT_STEP, rises.read_bytes / 5):
             return False
-        allowance = _FREE_SECONDS + _SHARE_OF_THE_TIME * (now - self._started)
         is_overdue = rises.rss_bytes > _OVERDUE * last.level
-        return is_urgent or is_overdue or self.is_ending or self._spent + self._cost() < allowance
+        return is_urgent or is_overdue or self.is_ending or cost < allowance
+
+    def _is_in_new_stage(self) -> bool:
+        """Whether it rises again after a fall, from a level that no snapshot has seen.
+
+        What it held before may be gone, and this rise may end in one long call that is killed.
+        """
+        trough = self._trough
+        return (
+            trough < _NEAR_THE_PEAK * self._crest
+            and self.rises.rss_bytes > trough + _SMALLEST_GAIN
+            and all(abs(trough - seen) > _OTHER_TROUGH * seen for seen in self._troughs_seen)
+        )
 
     def _cost(self) -> float:
         each = _SECONDS_A_BYTE + self._object_share * _SECONDS_AN_OBJECT_BYTE
@@ -147,6 +176,9 @@ class Follower:
     ) -> Job:
         job = Job(is_last=is_last, level=self.rises.rss_bytes, on_taken=on_taken)
         self._spent += self._cost()
+        if self._is_in_new_stage():
+            self._troughs_seen.append(self._trough)
+        self._crest = self._trough = job.level
         self._note_level(job)
         self.jobs.append(job)
         threading.Thread(target=self._work, args=(job,), daemon=True).start()
@@ -189,11 +221,15 @@ class Follower:
 
     def _take_in(self, job: Job) -> None:
         if job.snapshot is None:
-            if not job.give_up.is_set() or (job.time and not job.cancel.is_set()):
+            was_needed = job.is_last or not self.best
+            if not job.give_up.is_set() or (was_needed and job.time and not job.cancel.is_set()):
                 self.failure, self._failed_level = job.failure, job.level
                 if job.time and self._retries < _MOST_RETRIES:  # as in the midst of an import
                     self._retries += 1
                     job.was_rising = True
+            elif not (self.is_alive or job.time or job.cancel.is_set()):
+                is_long = self.rises.peak_time - job.asked_time > _SETTLED_SECONDS
+                self.failure = _IN_ONE_CALL if is_long else self.failure
             return
         if job.level >= self._failed_level:
             self.failure = None
@@ -205,10 +241,24 @@ class Follower:
         self._object_share = min((report.total_bytes - report.array_bytes - code) / job.level, 1)
         if self.best is None or _is_better(job, self.best):
             self.best = job
+        recent = sorted(
+            [*self._recent, replace(job, snapshot=None)], key=lambda each: each.time or 0
+        )
+        self._recent = [*self._before_the_peak(recent)[-1:], *recent[-1:]]
+
+    def _before_the_peak(self, jobs: list[Job]) -> list[Job]:
+        return [job for job in jobs if (job.time or 0) <= self.rises.reached_time]
+
+    def _nearest(self) -> Job | None:
+        """The highest, unless that was of an earlier and lower peak, whose memory has gone."""
+        best, earlier = self.best, self._before_the_peak(self._recent)
+        is_far = best and best.level < _NEAR_THE_PEAK * self.rises.peak_bytes
+        is_stale = best and earlier and (earlier[-1].time or 0) > (best.time or 0)
+        return earlier[-1] if is_far and is_stale else best
 
     def peak(self, origin: float) -> Peak:
         """`origin` is the time that seconds count from."""
-        rises, best = self.rises, self.best
+        rises, best = self.rises, self._nearest()
         place = rises.peak_place
         # A snapshot reads the size more finely than the mark does.
         size = max(rises.peak_bytes, best.level if best else 0)

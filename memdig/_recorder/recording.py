@@ -23,7 +23,7 @@ from .follower import Access, Follower, Job
 _BUSY_SECONDS, _IDLE_SECONDS, _PAUSE_PER_POLL = 0.001, 0.004, 10
 _FIRST_INTERVAL_SECONDS, _MOST_INTERVALS = 0.005, 500
 _MOST_SAMPLES, _MOST_ROWS = 200, 20
-# Copies at work at once: of one process, and of all workers.
+# Copies at work at once: for `every`, and of all workers.
 _MOST_JOBS, _MOST_WORKER_JOBS = 2, 6
 # Workers may come and go by the thousand, and each copy keeps a core busy for a second.
 _FIRST_WORKER_JOBS, _SECONDS_A_WORKER_JOB = 24, 2
@@ -32,6 +32,7 @@ _ROOM_SECONDS = 0.02
 _SPARE_BYTES, _SPARE_SHARE = 96 << 20, 0.1
 _NEAR_THE_LIMIT = 0.75
 _NOTABLE_SAVING = 0.05
+_UNNAMED = "Or it is the result of a call, which the program had yet to give a name."
 
 
 class _Highs:
@@ -147,8 +148,6 @@ class Recording:
         elif not main.wants_snapshot(is_urgent=is_urgent):
             return
         if self._has_room(main.rises.rss_bytes):
-            for job in main.jobs[_MOST_JOBS - 1 :]:  # the oldest goes on, so that one gets done
-                job.stop()
             main.start_snapshot()
 
     def consider_worker(
@@ -156,7 +155,6 @@ class Recording:
     ) -> Job | None:
         if not worker.wants_snapshot():
             return None
-        older = [job for job in worker.jobs if not job.cancel.is_set()]
         busy = sum(len(each.jobs) for each in self.family.workers.values() if each is not worker)
         allowed = _FIRST_WORKER_JOBS + self._seconds / _SECONDS_A_WORKER_JOB
         is_highest = worker.rises.rss_bytes > 1.5 * self._highest_worker
@@ -164,9 +162,6 @@ class Recording:
             return None
         if not self._has_room(worker.rises.rss_bytes):
             return None
-        # A killed worker's copy goes on, but one that was only asked for never starts.
-        for job in older[:-1]:
-            job.stop()
         self._worker_jobs += 1
         self._highest_worker = max(self._highest_worker, worker.rises.rss_bytes)
         return worker.start_snapshot(on_taken=on_taken)
@@ -234,7 +229,7 @@ class Recording:
         """Start the last snapshot."""
         for job in self.main.jobs:
             if job.time is None:
-                job.stop()
+                job.give_up.set()  # if it has been taken meanwhile, its copy goes on
         while self.main.is_asked:  # two requests must not wait at once
             self.step()
         self.family.look_for_copying()
@@ -274,7 +269,7 @@ class Recording:
         snapshot = self._latest and self._latest.snapshot
         report = snapshot.report if snapshot else empty_report(self.main.rises.rss_bytes)
         assert report.process
-        findings = [*report.findings, *self.family.findings(), *self._doubts()]
+        findings = [*_advice(self._latest), *self.family.findings(), *self._doubts()]
         findings += self._earlier_advice(findings, peak.rss_bytes)
         process = replace(report.process, children=children, peak=peak, run=run)
         return replace(report, process=process, findings=ranked_findings(findings))
@@ -284,7 +279,7 @@ class Recording:
         best, said = self.main.best, {(finding.code, finding.path) for finding in known}
         return [
             replace(finding, message=f"Near the peak: {finding.message}")
-            for finding in (best.snapshot.report.findings if best and best.snapshot else ())
+            for finding in _advice(best)
             if (finding.code, finding.path) not in said
             and finding.code not in ("unmeasured", "estimate")
             and (not finding.path or (finding.saving_bytes or 0) > _NOTABLE_SAVING * peak_bytes)
@@ -319,6 +314,17 @@ class Recording:
                 "know a container's limit."
             )
         return notes
+
+
+def _advice(job: Job | None) -> list[Finding]:
+    """A snapshot that is asked for during a call comes just as that returns."""
+    findings = job.snapshot.report.findings if job and job.snapshot else ()
+    return [
+        replace(finding, message=f"{finding.message} {_UNNAMED}")
+        if finding.code == "unexplained" and job and job.was_rising and not job.is_last
+        else finding
+        for finding in findings
+    ]
 
 
 def _timeline(samples: list[Sample], fewest: int) -> Timeline | None:

@@ -22,6 +22,7 @@ _INTERPRETER_BYTES = 13 * _MIB
 _STEP_BYTES, _STEP_SHARE, _MOST_STEPS = 2 * _MIB, 0.02, 8
 _FAST_BYTES_A_SECOND = 300 * _MIB
 _STILL_RISING_SECONDS, _STALL_SECONDS = 0.003, 0.012
+_SHORTEST_PAUSE_SECONDS, _LONGER_PAUSE = 0.05, 2
 _FIRST_HOLDS, _HOLDS_A_SECOND = 4, 1
 # A rise of this share of the peak is always worth a hold, since there can be only few.
 _LARGE_SHARE, _LARGE_BYTES = 0.15, 8 * _MIB
@@ -71,11 +72,13 @@ class Rises:
         self._last: Place | None = None
         self._reading: Reading | None = None
         self._release: Callable[[], None] | None = None
+        self._held: list[int] = []
         self._faults: dict[int, int] = {}
         self._read_at, self._was_late = 0.0, False
         # Whether the reading under way may be of the line before a new allocation.
         self._is_straddling = False
         self._is_in_loop, self._usual = False, 0
+        self._longest_pause, self._has_paused = 0.0, False
         self._steps, self._holds, self.failures = 1, 0, 0
 
     @property
@@ -115,6 +118,7 @@ class Rises:
             self._burst = _Burst(self.peak_bytes, now - _STILL_RISING_SECONDS)
             self._is_straddling |= has_allocated
         if self.high_bytes > self.peak_bytes:
+            self._note_pause(now - self.peak_time)
             self.peak_bytes, self.peak_time = self.high_bytes, now
             if self.peak_bytes > _SAME_HEIGHT * self._reached_bytes:
                 self._reached_bytes, self.reached_time = self.peak_bytes, now
@@ -174,6 +178,12 @@ class Rises:
     def _step(self) -> int:
         return max(_STEP_BYTES, round(_STEP_SHARE * (self.peak_bytes - self.start_bytes)))
 
+    def _note_pause(self, seconds: float) -> None:
+        """After one that is out of a loop's rhythm, the line is most likely another."""
+        if seconds > max(_SHORTEST_PAUSE_SECONDS, _LONGER_PAUSE * self._longest_pause):
+            self._usual, self._is_in_loop, self._steps, self._has_paused = 0, False, 1, True
+        self._longest_pause = max(self._longest_pause, seconds)
+
     def _follow_rise(self, now: float) -> None:
         if self.peak_bytes < _INTERPRETER_BYTES:
             self._placed = self._burst.level = self.read_bytes = self.peak_bytes
@@ -189,6 +199,8 @@ class Rises:
         # Slow rises with pauses between them, as of a leak in a loop, outrun a reading too.
         is_elusive = self._was_late and burst.place is None and not self.is_importing
         is_cheap = self._holds < _FIRST_HOLDS + _HOLDS_A_SECOND * (now - self._started)
+        is_cheap |= self._has_paused
+        is_cheap &= not self.is_importing or risen >= _LARGE_BYTES  # loading a library is sudden
         if (is_sudden or is_elusive) and (is_cheap or is_large):
             self._hold()
         self._start_reading()
@@ -206,8 +218,9 @@ class Rises:
 
     def _hold(self) -> None:
         found = threads.threads_of(self.pid) if self._may_hold else {}
-        if running := [number for number, each in found.items() if each.is_running]:
-            self._release = threads.hold(running)
+        self._held = [number for number, each in found.items() if each.is_running]
+        if self._held:
+            self._release = threads.hold(self._held)
             self._holds += 1
 
     def _finish_reading(self, reading: Reading, now: float) -> None:
@@ -216,17 +229,23 @@ class Rises:
             stacks = reading.stacks()
         except NoStacks as error:
             return self._fail(error)
+        if is_held and self._held and all(threads.is_waiting(self.pid, t) for t in self._held):
+            is_held, reading.was_idle = False, True  # the hold came after the rise
+        place = self._place_among(stacks)
+        if place == Place(None) and self._last not in (None, place) and not self.failures:
+            return self._fail(NoStacks("its stack was cut short"))  # as it can be while it moves
         self._stop_reading()
         self.failures, self.failure = 0, None
-        place = self._place_among(stacks)
         has_stalled = now - self.peak_time > _STILL_RISING_SECONDS or reading.was_idle
         self._was_late = not is_held and (has_stalled or self._is_straddling)
         if self._was_late:
             return None
         if is_held:
             self._was_late, self.peak_time = place == self._last, now
+            self._holds -= place.is_import  # the program's own lines are still to come
         is_same = self._last is not None and place.label == self._last.label
         self._steps = min(2 * self._steps, _MOST_STEPS) if is_same else 1
+        self._longest_pause, self._has_paused = self._longest_pause * is_same, False
         if self._last and self.peak_bytes - self._burst.level >= 2 * self._step:
             self._charge(self._last, self._burst.level)  # what led up to a burst is not its own
         if self._burst.place is None:

@@ -36,6 +36,27 @@ def test_a_brief_temporary_that_keeps_the_gil_has_its_line_and_the_kernels_size(
     assert "<local kept>" not in report.tree().partition("(root)")[2]  # the tree is the end's
 
 
+def test_the_holders_are_not_those_of_an_earlier_peak_that_has_gone():
+    source = """
+        import time
+        from waiting import wait_for
+        def prepare():
+            scratch = b"s" * 150_000_000
+            wait_for("<local scratch>")
+        def main():
+            prepare()
+            table = []
+            while "<local table>" not in open("out.json").read():
+                table += [b"t" * 4_000_000] if len(table) < 10 else []
+                time.sleep(0.05)
+            size = 4 << 30
+            result = b"r" * size
+        main()
+    """
+    peak = record(source, "--limit", "500MiB")[1].process.peak
+    assert held(peak, "<local table>") and not held(peak, "<local scratch>")
+
+
 def test_a_pools_work_belongs_to_the_line_that_waits_for_it():
     source = """
         import operator

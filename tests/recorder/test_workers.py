@@ -9,10 +9,10 @@ from supervised import MIB, call, held, line, record
 pytestmark = [pytest.mark.linux, pytest.mark.needs_gil]
 
 LOADS = """
-import multiprocessing, os, sys
+import multiprocessing, os, sys, time
 from waiting import wait_for
 def work():
-    model = b"m" * 80_000_000  # load
+    model = bytearray(); [model.extend(time.sleep(0.01) or b"m" * 10**6) for _ in range(80)]  # load
     os.write(1, f"{sorted(os.environ.items())} {sys.path}\\n".encode())
     if "alone" not in os.listdir():
         wait_for("worker-copies")
@@ -79,7 +79,7 @@ def test_the_objects_that_forked_workers_copy_are_named():
         for _ in range(2):
             if not os.fork():
                 sum(map(len, records))
-                wait_for("copy-on-write")
+                wait_for('"copy-on-write", "path": "__main__')
                 os._exit(0)
         os.wait(), os.wait()
     """

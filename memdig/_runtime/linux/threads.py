@@ -14,6 +14,8 @@ _SET_DEATH_SIGNAL = 1
 # pause, rt_sigsuspend, nanosleep, and last clock_nanosleep. Without pause, glibc uses ppoll.
 _SLEEPS = {"x86_64": (34, 130, 35, 230), "aarch64": (133, 101, 115)}
 _PPOLL = {"x86_64": 271, "aarch64": 73}
+# futex, poll, select, pselect6, ppoll, epoll_wait, epoll_pwait and wait4, where there are such.
+_WAITS = {"x86_64": (202, 7, 23, 270, 271, 232, 281, 61), "aarch64": (98, 72, 73, 22, 260)}
 _UNTIL_A_TIME = 1
 
 
@@ -68,6 +70,13 @@ def hold(threads: Iterable[int]) -> Callable[[], None]:
     threading.Thread(target=trace, name="memdig hold", daemon=True).start()
     is_holding.wait()
     return is_over.set
+
+
+def is_waiting(pid: int, thread: int) -> bool:
+    """Whether a thread that is stopped was in a call that only waits."""
+    machine, call = platform.machine(), _read(f"/proc/{pid}/task/{thread}/syscall").split()
+    waits = (*_SLEEPS.get(machine, ()), *_WAITS.get(machine, ()))
+    return len(call) > 3 and int(call[0]) in waits
 
 
 def signal_main_thread(pid: int, number: int) -> bool:
