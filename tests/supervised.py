@@ -12,11 +12,11 @@ MEMDIG_RUN = [sys.executable, "-m", "memdig", "run"]
 # The report's file is kept current, so a program can wait until memdig has seen something.
 WAITING = """
 import time
-def wait_for(text, name="out.json"):
+def wait_for(*texts, name="out.json"):
     while True:
         try:
             with open(name, encoding="utf-8") as report:
-                if text in report.read():
+                if any(map(report.read().__contains__, texts)):
                     return
         except OSError:
             pass

@@ -86,12 +86,13 @@ def snapshot_of(
     time_limit: float | None = None,
     room: int | None = None,
     cancel: threading.Event | None = None,
+    wake: threading.Event | None = None,
     without: Iterable[int] = (),
 ) -> RemoteSnapshot:
     """`ask(request)` must have the process call `reporting.start`, and may be called again.
 
-    The copy is killed once it takes `room` bytes, or when `cancel` is set. `without` has children
-    that are memdig's own.
+    The copy is killed once it takes `room` bytes, or when `cancel` is set. With `wake`, it sleeps
+    until that is set. `without` has children that are memdig's own.
     """
     if time_limit is None:
         time_limit = _SECONDS + round(_SECONDS_PER_BYTE * (processes.resident_bytes(pid) or 0))
@@ -103,6 +104,7 @@ def snapshot_of(
         time_limit=time_limit,
         room=room,
         cancel=cancel,
+        wake=wake,
     )
     try:
         taken = RemoteSnapshot.loads(errand.answer(), pid)

@@ -98,6 +98,11 @@ def _start() -> None:
 
 
 def _on_signal(*_: object) -> None:
+    try:
+        _os.getpid()
+    except SystemError as error:  # `input` runs handlers with another's KeyboardInterrupt still set
+        _serve({})
+        raise (error.__cause__ or error) from None
     _serve({})
 
 

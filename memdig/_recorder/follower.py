@@ -8,21 +8,24 @@ from dataclasses import dataclass, field, replace
 from .._api.remote import NoSnapshot, RemoteSnapshot, snapshot_of
 from .._model.process import IMPORTED_CODE, IMPORTS, Growth, Peak
 from .._model.records import largest_first
+from .._runtime.linux import processes
 from .._runtime.rises import Rises
 
 _MIB = 1 << 20
 _MOST_HOLDERS, _MOST_RETRIES = 20, 3
 # A snapshot near the peak is due once memory is this much above the last: in a rise, or after it.
-_WHILE_RISING, _ONCE_SETTLED, _SMALLEST_GAIN = 1.4, 1.08, 3 * _MIB
-_SETTLED_SECONDS = 0.02
+_WHILE_RISING, _ONCE_SETTLED, _SMALLEST_GAIN = 1.5, 1.08, 3 * _MIB
+_SETTLED_SECONDS, _LONG_SETTLED_SECONDS = 0.02, 0.1
 _LARGEST_IMPORT_STEP = 16 * _MIB
 _NEAR_THE_PEAK, _OTHER_TROUGH = 0.8, 0.2
 # A copy costs the program a pause, and then a fault for each page that it writes. It writes most
 # pages of small objects, since it counts references in them, and few of arrays.
-_PAUSE_SECONDS, _SECONDS_A_BYTE, _SECONDS_AN_OBJECT_BYTE = 0.004, 0.02 / 2**30, 0.8 / 2**30
+_PAUSE_SECONDS, _SECONDS_A_BYTE, _SECONDS_AN_OBJECT_BYTE = 0.012, 0.05 / 2**30, 1 / 2**30
 _FREE_SECONDS, _SHARE_OF_THE_TIME = 0.1, 0.02
 # With this much more than the last snapshot had, one is taken whatever it costs.
-_OVERDUE = 2.5
+_OVERDUE, _OVERDUE_FOR_ARRAYS, _FEW_OBJECTS = 2.5, 1.5, 0.2
+_FIRST_WALK_SECONDS, _PAUSE_PER_WALK = 2.0, 10
+_IDLE_SECONDS, _IDLE_SHARE = 0.1, 0.2
 _IN_ONE_CALL = "it was inside one long call until its end"
 
 
@@ -60,6 +63,8 @@ class Job:
     snapshot: RemoteSnapshot | None = None
     holders: tuple[Growth, ...] = ()
     failure: str | None = None
+    # Until it is set, the copy sleeps.
+    wake: threading.Event = field(default_factory=threading.Event)
     cancel: threading.Event = field(default_factory=threading.Event)
     # Set when the process has ended too, which its copy outlives.
     give_up: threading.Event = field(default_factory=threading.Event)
@@ -84,6 +89,10 @@ class Follower:
         self._started, self._spent = time.monotonic(), 0.0
         self._highest = Job(is_last=False, level=self.rises.start_bytes)
         self._imports, self._object_share = 0, 0.1
+        # Whether a copy may sleep for a while. It keeps alive what the process frees meanwhile.
+        self.may_put_off = False
+        self._next_walk, self._woken_at = self._started + _FIRST_WALK_SECONDS, 0.0
+        self._processor_time = self._started, 0.0
         self._crest = self._trough = self.rises.start_bytes
         self._troughs_seen: list[int] = []
         # The latest job that was taken before the peak, and those that a later peak may follow.
@@ -104,15 +113,45 @@ class Follower:
             if (level := self.rises.rss_bytes) > self._crest:
                 self._crest = self._trough = level
             self._trough = min(self._trough, level)
-        # The oldest goes on, so that one gets done. A request replaces none: it may never be taken.
-        taken = [job for job in self.jobs if job.time and not job.is_done]
-        for job in taken[1:-1]:
-            job.stop()
+        self._tend_copies()
         done = [job for job in self.jobs if job.is_done]
         for job in done:
             self.jobs.remove(job)
             self._take_in(job)
         return [job for job in done if job.snapshot]
+
+    def _tend_copies(self) -> None:
+        """A walk takes a core from the program, so most copies only sleep until a better one comes.
+
+        A request replaces none, since it may never be taken.
+        """
+        taken = [job for job in self.jobs if job.time and not job.cancel.is_set()]
+        awake = [job for job in taken if job.wake.is_set()]
+        for job in awake[1:-1]:  # the oldest goes on, so that one gets done
+            job.stop()
+        asleep = [job for job in taken if not job.wake.is_set()]
+        alike = max((job.level for job in taken), default=0) / _ONCE_SETTLED
+        highest = next((job for job in taken[::-1] if job.level >= alike), None)
+        nearest = self._nearest(highest, taken)
+        for job in asleep:
+            if job not in (nearest, taken[-1]):
+                job.stop()
+        now = time.monotonic()
+        if awake:
+            self._woken_at = self._woken_at or now
+        elif self._woken_at:
+            self._next_walk, self._woken_at = now + _PAUSE_PER_WALK * (now - self._woken_at), 0.0
+        may_wait = self.may_put_off and self.is_alive and (self.is_asked or not self.is_ending)
+        for job in asleep:
+            if not may_wait or (not awake and (now > self._next_walk or self._is_idle(now))):
+                job.wake.set()
+
+    def _is_idle(self, now: float) -> bool:
+        then, used = self._processor_time
+        if now < then + _IDLE_SECONDS:
+            return False
+        self._processor_time = now, processes.processor_seconds(self.pid) or 0
+        return self._processor_time[1] - used < _IDLE_SHARE * (now - then) < _IDLE_SECONDS
 
     def end(self) -> None:
         self.is_alive = False
@@ -135,25 +174,27 @@ class Follower:
         """Whether one now would tell more about the peak, and the program can afford it."""
         rises, now, last = self.rises, time.monotonic(), self._highest
         allowance = _FREE_SECONDS + _SHARE_OF_THE_TIME * (now - self._started)
-        cost = self._spent + self._cost()
-        if self._is_in_new_stage() and cost < 2 * allowance:
+        # A rise has many short pauses, and they must not use up what its end will need.
+        pause = _SETTLED_SECONDS if self._spent < allowance / 4 else _LONG_SETTLED_SECONDS
+        is_settled = self.is_ending or now - rises.peak_time > pause
+        # Imports are dull, and a copy that is made in the midst of one may fail.
+        may_be_importing = rises.is_importing or (not rises.by_line and not rises.failures)
+        is_unread = rises.rss_bytes - rises.read_bytes > _LARGEST_IMPORT_STEP
+        if may_be_importing and not (is_settled and is_unread):
+            return False
+        is_cheap = self._spent + self._cost() < allowance
+        if self._is_in_new_stage() and self._spent < 2 * allowance:
             return True
         if rises.rss_bytes < _NEAR_THE_PEAK * rises.peak_bytes:
             return False
-        is_settled = self.is_ending or now - rises.peak_time > _SETTLED_SECONDS
         # One from the midst of a rise may lack the name that the new object was about to get.
         is_retake = is_settled and last.was_rising and rises.rss_bytes > last.level - _SMALLEST_GAIN
         ratio = _ONCE_SETTLED if is_settled or is_urgent else _WHILE_RISING
-        least = max(_SMALLEST_GAIN, (ratio - 1) * (last.level - self._imports))
+        least = max(_SMALLEST_GAIN, min((ratio - 1) * last.level, last.level - self._imports))
         if not is_retake and self.gain < least:
             return False
-        # Imports are dull, and a copy that is made in the midst of one may fail.
-        may_be_importing = rises.is_importing or (not rises.by_line and not rises.failures)
-        unread = rises.rss_bytes - rises.read_bytes
-        if may_be_importing and unread < max(_LARGEST_IMPORT_STEP, rises.read_bytes / 5):
-            return False
-        is_overdue = rises.rss_bytes > _OVERDUE * last.level
-        return is_urgent or is_overdue or self.is_ending or cost < allowance
+        overdue = _OVERDUE if self._object_share > _FEW_OBJECTS else _OVERDUE_FOR_ARRAYS
+        return is_urgent or self.is_ending or is_cheap or rises.rss_bytes > overdue * last.level
 
     def _is_in_new_stage(self) -> bool:
         """Whether it rises again after a fall, from a level that no snapshot has seen.
@@ -202,7 +243,9 @@ class Follower:
 
         try:
             try:
-                job.snapshot = snapshot_of(self.pid, ask, analyze=self._analyze, cancel=job.cancel)
+                job.snapshot = snapshot_of(
+                    self.pid, ask, analyze=self._analyze, cancel=job.cancel, wake=job.wake
+                )
             except NoSnapshot:
                 if not self._access.can_go_inside(self.pid):
                     raise
@@ -237,8 +280,7 @@ class Follower:
         assert report.process
         if not job.is_inside:  # or else that counts memdig's own imports
             job.level = report.process.rss_bytes
-        code = sum(n.retained_bytes for n in report.root.children if n.path == IMPORTED_CODE)
-        self._object_share = min((report.total_bytes - report.array_bytes - code) / job.level, 1)
+        self._object_share = min(sum(each.size for each in job.snapshot.pages) / job.level, 1)
         if self.best is None or _is_better(job, self.best):
             self.best = job
         recent = sorted(
@@ -249,16 +291,18 @@ class Follower:
     def _before_the_peak(self, jobs: list[Job]) -> list[Job]:
         return [job for job in jobs if (job.time or 0) <= self.rises.reached_time]
 
-    def _nearest(self) -> Job | None:
-        """The highest, unless that was of an earlier and lower peak, whose memory has gone."""
-        best, earlier = self.best, self._before_the_peak(self._recent)
-        is_far = best and best.level < _NEAR_THE_PEAK * self.rises.peak_bytes
-        is_stale = best and earlier and (earlier[-1].time or 0) > (best.time or 0)
-        return earlier[-1] if is_far and is_stale else best
+    def _nearest(self, best: Job | None, jobs: list[Job]) -> Job | None:
+        """The highest, if that is near the peak. Otherwise what the rise to it started from."""
+        earlier = self._before_the_peak(jobs)
+        if best and earlier and best.level < _NEAR_THE_PEAK * self.rises.peak_bytes:
+            is_later = (earlier[-1].time or 0) > (best.time or 0)
+            if is_later or earlier[-1].level > _NEAR_THE_PEAK * best.level:
+                return earlier[-1]
+        return best
 
     def peak(self, origin: float) -> Peak:
         """`origin` is the time that seconds count from."""
-        rises, best = self.rises, self._nearest()
+        rises, best = self.rises, self._nearest(self.best, self._recent)
         place = rises.peak_place
         # A snapshot reads the size more finely than the mark does.
         size = max(rises.peak_bytes, best.level if best else 0)

@@ -33,10 +33,14 @@ _SAME_HEIGHT = 1.01
 
 @dataclass
 class _Burst:
-    """A rise without a pause or a new large allocation, and so most likely of one line."""
+    """A rise without a pause or a new large allocation, and so most likely of one line.
+
+    It may start with `allocated` bytes, which take no memory until they are written.
+    """
 
     level: int
     started: float
+    allocated: int = 0
     place: Place | None = None
 
 
@@ -63,7 +67,8 @@ class Rises:
         self.peak_time = self._started = time.monotonic()
         # When it came within a trifle of its peak. It may creep up for hours after that.
         self.reached_time, self._reached_bytes = self._started, self.rss_bytes
-        self.read_bytes = self.rss_bytes  # the level at the last reading
+        # The levels at the last reading that counted, and at the very last.
+        self.read_bytes = self._tried_bytes = self.rss_bytes
         self.exact = 0 < self._mark <= self.rss_bytes + _MIB
         self.by_line: Counter[str] = Counter()
         self.failure: str | None = None
@@ -112,10 +117,11 @@ class Rises:
         self.exact |= mark > self._mark
         self._mark, now = mark, time.monotonic()
         has_stalled = now - self.peak_time > _STALL_SECONDS
-        has_allocated, self._reserved = reserved - self._reserved >= self._step, reserved
+        allocated, self._reserved = reserved - self._reserved, reserved
+        has_allocated = allocated >= self._step
         if not self._release and (has_stalled or has_allocated):
             self._end_burst()
-            self._burst = _Burst(self.peak_bytes, now - _STILL_RISING_SECONDS)
+            self._burst = _Burst(self.peak_bytes, now - _STILL_RISING_SECONDS, allocated)
             self._is_straddling |= has_allocated
         if self.high_bytes > self.peak_bytes:
             self._note_pause(now - self.peak_time)
@@ -193,7 +199,11 @@ class Rises:
         is_new = burst.place is None and risen >= 2 * self._step
         is_sudden = is_new and risen > _FAST_BYTES_A_SECOND * (now - burst.started)
         is_large = unplaced >= max(_LARGE_BYTES, _LARGE_SHARE * self.peak_bytes)
-        is_due = is_new or is_large or unplaced >= self._step * self._steps
+        # A reading gets all that has no line, so a trifle must be unlikely to set one off.
+        has_stepped = self.peak_bytes - self._tried_bytes >= self._step
+        is_due = is_new or (has_stepped and (is_large or unplaced >= self._step * self._steps))
+        is_due &= not (burst.place and risen <= burst.allocated)  # it is still filling that block
+        is_due &= not self.is_importing or unplaced >= _LARGE_BYTES
         if self._release or self.failures >= _MOST_FAILURES or not is_due:
             return
         # Slow rises with pauses between them, as of a leak in a loop, outrun a reading too.
@@ -211,6 +221,7 @@ class Rises:
             self._reading = None
         if self._reading is None:
             self._read_at, self._is_straddling = time.monotonic(), False
+            self._tried_bytes = self.peak_bytes
             try:
                 self._reading = Reading(self.pid)
             except NoStacks as error:
@@ -236,6 +247,7 @@ class Rises:
             return self._fail(NoStacks("its stack was cut short"))  # as it can be while it moves
         self._stop_reading()
         self.failures, self.failure = 0, None
+        self._tried_bytes = self.peak_bytes
         has_stalled = now - self.peak_time > _STILL_RISING_SECONDS or reading.was_idle
         self._was_late = not is_held and (has_stalled or self._is_straddling)
         if self._was_late:

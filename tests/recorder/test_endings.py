@@ -146,7 +146,7 @@ def test_ctrl_c_at_a_terminal_gives_the_traceback_and_the_report():
         while True:
             shown += os.read(terminal, 1000)
     os.close(terminal)
-    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == -signal.SIGINT
+    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == -signal.SIGINT, shown.decode()
     assert shown.count(b"Traceback") == 1
     assert b"ended with KeyboardInterrupt" in shown and b"__main__.kept" in shown
 
@@ -182,7 +182,7 @@ def test_nearing_a_containers_limit_is_said_once_and_no_copy_is_made(version, tm
     write("""
         from waiting import wait_for
         kept = b"x" * 50_000_000
-        wait_for("near", "errors.txt")
+        wait_for("near", name="errors.txt")
     """)
     driver = (
         f"from memdig._runtime.linux import limits; limits.PROC = {str(proc)!r}\n"

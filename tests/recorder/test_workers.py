@@ -9,13 +9,14 @@ from supervised import MIB, call, held, line, record
 pytestmark = [pytest.mark.linux, pytest.mark.needs_gil]
 
 LOADS = """
-import multiprocessing, os, sys, time
+import multiprocessing, os, sys
 from waiting import wait_for
-def work():
-    model = bytearray(); [model.extend(time.sleep(0.01) or b"m" * 10**6) for _ in range(80)]  # load
+def work(size=1_000_000):
+    model = []
+    while len(model) < 80: model.append(sum(range(size // 4)) and b"m" * size)  # load
     os.write(1, f"{sorted(os.environ.items())} {sys.path}\\n".encode())
     if "alone" not in os.listdir():
-        wait_for("worker-copies")
+        wait_for(*(f"has loaded this for itself, about {tens}" for tens in (6, 7)))
 if __name__ == "__main__":
     workers = [multiprocessing.get_context(METHOD).Process(target=work) for _ in range(2)]
     [worker.start() for worker in workers]
@@ -31,11 +32,11 @@ def test_like_workers_are_looked_into_and_share_a_row(method):
     assert (run.returncode, run.stdout) == (0, call([sys.executable, "job.py"]).stdout)
     process = report.process
     workers = [each for each in process.children if each.peak and each.peak.line == line("load")]
-    assert len(workers) == 2 and not any(each.was_killed for each in workers)
-    assert all(held(each.peak, "<local model>") >= 80_000_000 for each in workers)
+    assert len(workers) == 2 and not any(each.was_killed for each in workers), process.children
+    assert all(held(each.peak, "<local model>") >= 54 * MIB for each in workers)
     assert 160_000_000 < process.peak.with_children_bytes < 160_000_000 + 80 * MIB
     assert process.peak.rss_bytes < 40 * MIB
-    assert re.search(r".2: .* private each.*\n +Peak .* at job\.py:5 in work", report.table())
+    assert re.search(r".2: .* private each.*\n +Peak .* at job\.py:6 in work", report.table())
 
 
 def test_a_killed_worker_and_children_that_are_not_python():

@@ -110,7 +110,8 @@ def _about(peak: Peak, depth: int, most_holders: int, si: bool) -> Iterator[Line
 
 
 def holder_name(path: str, width: int | None = None) -> str:
-    return show_path(path.replace("<thread MainThread><frame", "<frame", 1), width)
+    path = path.replace("<thread MainThread><frame", "<frame", 1)
+    return show_path(path.replace(">.cell_contents", ">"), width)  # a closure's is a variable too
 
 
 def _nearness(peak: Peak, si: bool) -> str:

@@ -82,7 +82,8 @@ def _highest(alike: Sequence[ChildProcess]) -> ChildProcess:
 
 def _children_label(alike: Sequence[ChildProcess], *, si: bool) -> str:
     """ "python serve.py ×4: 80.0 MiB to 82.5 MiB private each, 321.0 MiB in all"."""
-    name = shorten(re.sub(r"(?<= )/\S*/", "", alike[0].command), _COMMAND_WIDTH)  # no folders
+    name = re.sub(r"(?<= )/\S*/", "", alike[0].command)  # no folders
+    name = shorten(re.sub(r" .*-c from (\S+) import .*", r" (\1)", name), _COMMAND_WIDTH)
     name += f" ×{len(alike):,}" if len(alike) > 1 else f" (pid {alike[0].pid})"
     if killed := sum(child.was_killed for child in alike):
         name += f", {killed:,} killed" if len(alike) > 1 else ", killed"

@@ -28,7 +28,7 @@ T = TypeVar("T")
 # What importing numpy and memdig takes, before any walk.
 _SMALLEST_COPY = 40 * 1024 * 1024
 _LARGEST_ANSWER, _PIECE = 1 << 30, 1 << 16
-_POLL_SECONDS = 0.005
+_POLL_SECONDS, _SLEEP_SECONDS = 0.005, 0.02
 _ARRIVAL_SECONDS, _QUEUE_SECONDS = 30.0, 2.0
 # For the copy of a process that has ended to arrive, and for a killed copy to go.
 _LAST_CALL_SECONDS = 2.0
@@ -57,7 +57,10 @@ class _Stuck(Exception):
 
 @dataclass(frozen=True, kw_only=True)
 class Errand:
-    """`ask` has the process call `reporting.start`. Its copy may take `room` bytes at most."""
+    """`ask` has the process call `reporting.start`. Its copy may take `room` bytes at most.
+
+    With `wake`, the copy sleeps until that is set, and the time limit counts from then.
+    """
 
     pid: int
     ask: Callable[[str], object]
@@ -65,6 +68,7 @@ class Errand:
     time_limit: float
     room: int | None
     cancel: threading.Event | None
+    wake: threading.Event | None
 
     def answer(self) -> bytearray:
         failure = "one of its threads held a lock, or was importing numpy, at every try"
@@ -150,6 +154,11 @@ class Errand:
                 sys.modules["posix"].waitpid(copy, os.WNOHANG)
             alive.discard(copy)
 
+    def _sleep(self, groups: list[limits.Cgroup]) -> None:
+        while self.wake and not self._soon(partial(self.wake.wait, _SLEEP_SECONDS)):
+            if guards.is_short_of_room(groups):
+                raise NoAnswer(guards.NO_ROOM)
+
     def _receive(self, channel: _socket.socket, copy: int) -> bytearray:
         groups, deadline = limits.cgroups(self.pid), time.monotonic() + self.time_limit
         answer, mark, marked_at, next_measure = bytearray(), None, 0.0, 0.0
@@ -157,6 +166,11 @@ class Errand:
             if (piece := self._soon(partial(channel.recv, _PIECE))) is not None:
                 if not piece:
                     return answer
+                if piece == reporting.READY and not answer:
+                    self._sleep(groups)
+                    channel.sendall(reporting.READY, _socket.MSG_NOSIGNAL)
+                    mark, deadline = None, time.monotonic() + self.time_limit
+                    continue
                 answer += piece
                 if len(answer) > _LARGEST_ANSWER:
                     raise NoAnswer("its report is over 1 GiB")

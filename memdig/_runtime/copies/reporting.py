@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 # The first byte of an answer. The last two are followed by the reason.
 REPORT, FAILED, TOO_EARLY = b"R", b"F", b"E"
+# Before that, the copy says that it is ready, and starts its work when it is sent the same.
+READY = b"?"
 
 _CLONE = {"x86_64": 56, "aarch64": 220}
 _ANY_KIND_OF_CHILD = 0x40000000  # __WALL
@@ -197,7 +199,7 @@ def _copy_process(address: bytes, work: "_Step") -> None:
 
 
 def _connecting(address: bytes) -> "_Step":
-    """Nothing is sent to the copy. The one event that it can get is a hang-up, which kills it.
+    """From here on a hang-up kills the copy, as any other event on its channel would.
 
     This comes first, since whatever follows may wait for a lock that another thread had.
     """
@@ -288,6 +290,7 @@ def _answer(job: list[bytes], roots: "dict[str, object]", listing: list[bytes]) 
     is_same = interpreter == f"{sys.prefix} {sys.hexversion}"
     try:
         _withdraw()
+        _wait_for_the_word()
         kind, text = _report(path if is_same else [], settings, roots, b"".join(listing))
     except Exception as error:
         kind = TOO_EARLY if _is_importing() else FAILED
@@ -296,6 +299,16 @@ def _answer(job: list[bytes], roots: "dict[str, object]", listing: list[bytes]) 
     unsent = memoryview(kind + text.encode(errors="backslashreplace"))
     while unsent:
         unsent = unsent[sys.modules["posix"].write(_CHANNEL, unsent) :]
+
+
+def _wait_for_the_word() -> None:
+    """Until then it takes no processor time, and a later copy may make it needless."""
+    posix, control = sys.modules["posix"], _c_function("fcntl")
+    control(_CHANNEL, _SET_FLAGS, 0)
+    posix.write(_CHANNEL, READY)
+    if not posix.read(_CHANNEL, 1):
+        posix._exit(0)
+    control(_CHANNEL, _SET_FLAGS, _SIGNAL_EVENTS)
 
 
 def _is_importing() -> bool:

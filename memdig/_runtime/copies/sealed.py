@@ -21,14 +21,13 @@ import pickle
 import posix  # gevent replaces the `waitpid` of `os`
 import signal
 import sys
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, repeat, takewhile, tee
 from typing import Any
 
 from .. import pause
-from ..linux import limits, maps
+from ..linux import limits, maps, processes
 from ..memory import WORD
 from ..ndarrays import address_of
 from ..thread_traps import let_others_run
@@ -212,8 +211,7 @@ def _watch(children: list[int], channel: Channel) -> Ending:
         -signal.SIGSYS: Ending.WAITED,
         -signal.SIGKILL: Ending.NO_ROOM,
     }
-    groups, clock = limits.cgroups(), ~children[0] << 3 | 2  # as clock_getcpuclockid makes it
-    step, deadline = 0, TIME_LIMIT
+    groups, step, deadline = limits.cgroups(), 0, TIME_LIMIT
     while True:
         for _ in range(_PAUSES_BETWEEN_CHECKS):
             let_others_run(_PAUSE)
@@ -223,7 +221,8 @@ def _watch(children: list[int], channel: Channel) -> Ending:
                 return endings.get(os.waitstatus_to_exitcode(status), Ending.CRASHED)
         if guards.is_short_of_room(groups):
             return Ending.NO_ROOM
+        used = processes.processor_seconds(children[0]) or 0
         if step != (step := channel.step):
-            deadline = time.clock_gettime(clock) + TIME_LIMIT
-        elif time.clock_gettime(clock) > deadline:
+            deadline = used + TIME_LIMIT
+        elif used > deadline:
             return Ending.TIMED_OUT

@@ -8,6 +8,7 @@ import os
 import re
 import sys
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -59,6 +60,12 @@ def has_exited(child: int) -> bool:
     """Without waiting for it: to take the news of a held thread's stop would drop its signal."""
     news = os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     return news is not None and news.si_code in (os.CLD_EXITED, os.CLD_KILLED, os.CLD_DUMPED)
+
+
+def processor_seconds(pid: int) -> float | None:
+    with suppress(OSError):
+        return time.clock_gettime(~pid << 3 | 2)  # as clock_getcpuclockid makes it
+    return None
 
 
 def is_running(pid: int) -> bool:
