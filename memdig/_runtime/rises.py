@@ -250,6 +250,8 @@ class Rises:
         self._tried_bytes = self.peak_bytes
         has_stalled = now - self.peak_time > _STILL_RISING_SECONDS or reading.was_idle
         self._was_late = not is_held and (has_stalled or self._is_straddling)
+        if self._was_late and self.is_importing:  # it still tells whether the imports have ended
+            self._was_late, self._last = not place.is_import, place if place.is_import else None
         if self._was_late:
             return None
         if is_held:
