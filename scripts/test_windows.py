@@ -97,7 +97,12 @@ def main():
     }
     arguments = sys.argv[1:]
     if not any(argument.startswith("tests") for argument in arguments):
-        arguments += CORE_TESTS + TABLE_TESTS
+        arguments += [
+            *CORE_TESTS,
+            *TABLE_TESTS,
+            "tests/recorder/test_run.py",
+            "tests/attach/test_from_outside.py",
+        ]
     command = ["wine", PYTHON / "python.exe", "-m", "pytest", "-q", *arguments]
     # Python does not start under Wine with a file for its output, so that goes through a pipe.
     streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}

@@ -107,3 +107,51 @@ async def coroutine():
 def test_what_could_not_fail_is_refused(func, settings, cause):
     with pytest.raises(memdig.MemdigError, match=cause):
         assert_no_leak(func, **settings)
+
+
+CHECK = """
+import json
+from memdig.testing import BudgetError, assert_no_leak
+
+def check(func):
+    try:
+        assert_no_leak(func)
+    except BudgetError as error:
+        return str(error)
+"""
+
+
+def test_memdig_s_own_work_is_no_leak_under_gevent():
+    pytest.importorskip("gevent")
+    source = "print([check(lambda: None) for _ in range(2)])"
+    printed = run_python(f"from gevent import monkey; monkey.patch_all(){CHECK}{source}")
+    assert printed == "[None, None]\n"
+
+
+def test_another_thread_s_check_is_no_leak():
+    source = """
+from concurrent.futures import ThreadPoolExecutor
+with ThreadPoolExecutor(2) as pool:
+    print(list(pool.map(check, [lambda: None] * 4)))
+"""
+    assert run_python(CHECK + source) == "[None, None, None, None]\n"
+
+
+def test_cuda_s_count_is_judged_and_an_allocator_that_keeps_none_is_no_error():
+    """torch's CPU build has no such allocator, so its counters are stood in for."""
+    source = """
+import sys, types
+cuda = sys.modules["torch.cuda"] = types.ModuleType("torch.cuda")
+cuda.is_initialized, cuda.device_count, cuda.used = lambda: True, lambda: 1, 0
+cuda.memory_allocated = cuda.memory_reserved = lambda device: cuda.used
+def allocate():
+    cuda.used += 2**30
+def pluggable(device):
+    raise RuntimeError("CUDAPluggableAllocator does not yet support getDeviceStats")
+found = [check(allocate), check(lambda: None)]
+cuda.memory_allocated = cuda.memory_reserved = pluggable
+print(json.dumps([*found, check(lambda: None)]))
+"""
+    leak, *clean = json.loads(run_python(CHECK + source))
+    assert "leaks 1.0 GiB per call" in leak and "CUDA memory" in leak
+    assert clean == [None, None]

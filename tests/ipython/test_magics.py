@@ -115,3 +115,9 @@ def test_watch_a_cell(run_cells):
     )
     assert "1008" in printed and "+8.0 MiB  __main__.kept[*] ×8" in printed
     assert "+4.0 MiB  __main__.more" in printed and "ZeroDivisionError is passed on" in printed
+
+
+@pytest.mark.linux
+def test_watching_a_cell_names_the_line_of_its_peak(run_cells):
+    printed = run_cells("size = 400_000_000", "%%watch\nsmall = 1\nlength = len(b'x' * size)")
+    assert re.search(r"Peak .*, at \S+:2:  length = len\(b'x' \* size\)", printed)
