@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._runtime import pointers
 from ..._runtime.cpython import classes, instances
+from ..._runtime.cpython.published import per_thread_state
 from ..._runtime.cpython.references import named_references
 from .. import adapters
 from ..adapters.contents import Contents
@@ -86,7 +87,7 @@ class Handles:
         self.space = pointers.Targets()
         # The nodes that are destroyed with a handle, and count for it: its pointer, or its owner.
         self.parts: dict[int, int] = {}
-        # The nodes that a formula has sized, or that lend to an array.
+        # The nodes that a formula has sized, that lend to an array, or that are a library's.
         self.sized: list[int] = []
         # By node: the bytes after its struct.
         self.inline: dict[int, int] = {}
@@ -114,7 +115,11 @@ class Handles:
         self.sized += covered.tolist()
         for cls, formula, nodes in others:
             if len(nodes := self._wanted(nodes[~np.isin(nodes, covered)])):
-                yield self._unknown(cls, formula, self._with_pointers(cls, nodes))
+                # Such as the context that all of a thread's pyproj objects share.
+                shared = [*filter(None, self.nodes_at(per_thread_state(classes.module_name(cls))))]
+                self.sized += shared
+                if len(nodes := nodes[~np.isin(nodes, shared)]):
+                    yield self._unknown(cls, formula, self._with_pointers(cls, nodes))
         yield from self._doubted(set(covered.tolist()))
 
     def nodes_at(self, addresses: Iterable[int]) -> list[int]:

@@ -1,6 +1,8 @@
 """Whether the program knows an object by name, so that it lives whoever else refers to it."""
 
+import _thread
 import atexit
+import gc
 import sys
 from collections.abc import Mapping
 from types import FunctionType, ModuleType
@@ -11,6 +13,7 @@ from . import classes, frames, instances
 module_dict = vars(ModuleType)["__dict__"].__get__
 
 _INSTALL_FOLDERS = ("site-packages", "dist-packages")
+_MOST_PER_THREAD = 10_000
 
 
 def globals_of(module_name: object) -> Mapping[str, Any]:
@@ -54,6 +57,17 @@ def is_installed(module_name: str) -> bool:
     """Whether a module is part of an installed library, rather than of the user's own code."""
     path = globals_of(module_name).get("__file__")
     return type(path) is str and any(folder in path for folder in _INSTALL_FOLDERS)
+
+
+def per_thread_state(module_name: str) -> list[int]:
+    """The ids of what an installed module keeps in its `threading.local`s."""
+    values = list(globals_of(module_name).values()) if is_installed(module_name) else []
+    level, found = [each for each in values if classes.is_a(each, _thread._local)], []
+    while level and len(found) < _MOST_PER_THREAD:
+        referents = gc.get_referents(*level)
+        found += map(id, referents)
+        level = [each for each in referents if type(each) is dict]
+    return found
 
 
 def namespaces_in_use() -> set[int]:

@@ -113,6 +113,13 @@ def test_a_suspended_greenlet_is_measured_and_goes_on():
     assert task.switch() == MB
 
 
+def test_a_handle_is_not_charged_the_context_that_its_library_keeps_for_the_thread():
+    pyproj = pytest.importorskip("pyproj")
+    others = [pyproj.CRS(f"EPSG:{32601 + zone}") for zone in range(30)]
+    report = memdig.dig(others.pop())
+    assert report.complete and report.total_bytes < 20_000
+
+
 def test_a_swig_handle_is_not_charged_the_tables_that_all_of_them_share():
     """Its destructor frees its struct itself, and drops a reference to those tables."""
     index = pytest.importorskip("faiss").IndexBinaryFlat(256)
