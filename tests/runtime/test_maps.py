@@ -12,7 +12,7 @@ from memdig._runtime.ndarrays import address_of
 pytestmark = pytest.mark.linux
 
 
-@pytest.mark.parametrize("name", ["plain", "two  words", "café", os.fsdecode(b"\xff\r")])
+@pytest.mark.parametrize("name", ["plain", "two  words", "café", "\udcff\r"])
 def test_a_mapped_file_is_found_under_its_name(tmp_path, name):
     (path := tmp_path / name).write_bytes(bytes(3 * mmap.PAGESIZE))
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) as mapped:

@@ -18,7 +18,6 @@ import mmap
 import operator
 import os
 import pickle
-import posix  # gevent replaces the `waitpid` of `os`
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -32,6 +31,9 @@ from ..memory import WORD
 from ..ndarrays import address_of
 from ..thread_traps import let_others_run
 from . import guards, seal
+
+if sys.platform != "win32":
+    import posix  # gevent replaces the `waitpid` of `os`
 
 _Step = Callable[[], object]
 
