@@ -241,7 +241,7 @@ class _Copies:
         self.order = self.order[self.order != culprit]
         if culprit not in self._suspects and ending is not Ending.TIMED_OUT:
             self._suspects.add(culprit)
-            self.order = np.append(culprit, self.order)
+            self.order = np.r_[culprit, self.order]
             self._batches[culprit] = -1 - culprit
             if len(self._suspects) <= _FAILURES_IN_ALL:
                 return

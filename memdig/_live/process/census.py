@@ -140,7 +140,7 @@ def _merged(graph: Graph, pieces: list[_Groups]) -> _Groups:
         counts=np.add.reduceat(every.counts[by_first], starts),
         largest=np.maximum.reduceat(every.largest[by_first], starts),
         firsts=every.firsts[by_first[starts]],
-        lasts=every.lasts[by_last[np.append(starts[1:], len(by_last)) - 1]],
+        lasts=every.lasts[by_last[np.r_[starts[1:], len(by_last)] - 1]],
     )
 
 

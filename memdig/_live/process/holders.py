@@ -138,7 +138,7 @@ def _folded(graph: Graph, edges: Nodes, most: int | None) -> tuple[list[_Found],
     prints = routes.likeness(ends, _STEPS_COMPARED)
     order = prints.argsort(kind="stable")
     starts = run_starts(prints[order])
-    stops = np.append(starts[1:], len(order))
+    stops = np.r_[starts[1:], len(order)]
     found: list[_Found] = []
     for group in order[starts].argsort()[:most].tolist():
         alike = ends[order[starts[group] : stops[group]]]

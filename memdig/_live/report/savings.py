@@ -73,7 +73,7 @@ def pinned_buffers(extension: Extension) -> Iterator[Advice[int]]:
     used = np.add.reduceat(ownership.nbytes[ownership.holders].astype(float), firsts)
     is_wasted = (ownership.store_bytes[firsts] > used) & graph.is_backing(stores[firsts])
     is_wasted &= ~needed_by_others(graph, ownership)[stores[firsts]]
-    ends = np.append(firsts[1:], len(stores))
+    ends = np.r_[firsts[1:], len(stores)]
     pinned: Counter[tuple[int, ...]] = Counter()
     in_arrow = set()
     for first, end in zip(firsts[is_wasted].tolist(), ends[is_wasted].tolist(), strict=True):
