@@ -53,6 +53,7 @@ def install(settings: "dict[str, Any]", load: "Callable[[str], dict[str, Any]]")
         _os.register_at_fork(after_in_child=_start)
         _follow_workers()
     elif settings["needs_thread"]:
+        __import__("threading")  # it takes the thread that imports it for the main one
         _builtin("_thread").start_new_thread(_keep_serving, ())
     _builtin("atexit").register(_end)  # the first, and so the last to run
     _wrap(_os, "_exit", _before_exit)

@@ -48,7 +48,7 @@ def test_the_program_runs_as_under_python(program):
     run = call([*python, "-m", "memdig", "run", "-o", "out.json", *words])
     assert (run.returncode, run.stdout) == (7, plain.stdout), run.stderr
     report = memdig.load("out.json")
-    assert report.complete and report.process.run.status == 7
+    assert report.complete and report.process.run.status == 7, run.stderr
     assert "__main__.made_late" in report.tree()
     assert held(report.process.peak, "made_late") >= 30_000_000
 
