@@ -12,7 +12,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from memdig._values.stats import RunningStats, array_stats, blocks
 
-pytestmark = pytest.mark.filterwarnings("error")
+# Hypothesis looks for its generator's holder among objects that conftest.py has frozen.
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.*`register_random` was passed")
 
 NUMERIC = st.one_of(
     hnp.integer_dtypes(), hnp.unsigned_integer_dtypes(), hnp.floating_dtypes(), st.just(bool)

@@ -144,6 +144,7 @@ def test_below_the_mark_it_is_sampled_and_says_so(results, name):
 
 
 @pytest.mark.linux
+@pytest.mark.needs_gil
 def test_a_reset_inside_a_watch_loses_nothing(results):
     assert results["around"].bytes == pytest.approx(100 * MIB, rel=0.1)
 

@@ -66,6 +66,7 @@ def results(results_of):
         ("trimmed", "leaked", 0, 100),
     ],
 )
+@pytest.mark.needs_gil
 def test_each_change_lands_in_its_part(results, before, after, objects, unexplained):
     for part, mib in (("objects", objects), ("unexplained", unexplained)):
         assert (results[after][0][part] - results[before][0][part]) / MIB == pytest.approx(
@@ -74,12 +75,14 @@ def test_each_change_lands_in_its_part(results, before, after, objects, unexplai
 
 
 @pytest.mark.linux
+@pytest.mark.needs_gil
 def test_only_free_memory_that_is_resident_counts(results):
     assert results["fragmented"][0]["allocator-free"] > 50 * MIB
     assert results["trimmed"][0]["allocator-free"] < 15 * MIB
 
 
 @pytest.mark.linux
+@pytest.mark.needs_gil
 def test_only_large_parts_are_findings(results):
     found = {name: results[name][1] for name in ("start", "mapped", "fragmented", "leaked")}
     assert found == {

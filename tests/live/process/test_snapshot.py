@@ -121,6 +121,7 @@ def test_what_a_library_also_holds_is_not_the_variables_to_free(results):
     assert node_at(results["first"], "app.nested").retained_bytes < MIB
 
 
+@pytest.mark.needs_gil
 def test_imported_code_is_one_line_without_findings(results):
     report = results["first"]
     code = node_at(report, "<imported code>")

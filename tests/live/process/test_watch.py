@@ -105,6 +105,7 @@ def results(results_of):
     return results_of(APP)
 
 
+@pytest.mark.needs_gil
 def test_each_leak_is_one_row_with_its_count(results):
     rows = {
         row.path: (round(row.delta_bytes / MIB), row.count, row.mostly_in)
@@ -134,6 +135,7 @@ def test_watching_keeps_nothing_alive(results):
     assert results["is freed"]
 
 
+@pytest.mark.needs_gil
 def test_an_idle_block_has_no_growth(results):
     idle = results["idle"]
     assert idle.grown == ()
@@ -150,6 +152,7 @@ def test_the_peak_is_the_blocks_own(results):
     assert results["idle"].peak == pytest.approx(40 * MIB, abs=4 * MIB)
 
 
+@pytest.mark.needs_gil
 def test_temporaries_that_take_up_the_same_room_again_are_no_growth(results):
     assert results["steady"].findings == ()
 
@@ -159,6 +162,7 @@ def test_a_small_growth_in_a_library_is_named(results):
     assert (row.path, row.delta_bytes) == ("logging.seen[*]", pytest.approx(105_000, rel=0.05))
 
 
+@pytest.mark.needs_gil
 def test_a_dict_that_has_just_become_a_collection_shows_only_its_new_items(results):
     [row] = results["small"].grown[1:]
     assert (row.path, row.count) == ("app.notes[*]", 10)

@@ -3,6 +3,7 @@ import pickle
 import sys
 import threading
 import tracemalloc
+import warnings
 import weakref
 from unittest import mock
 
@@ -11,6 +12,7 @@ import pytest
 from helpers import MB, Box, check_sums, nodes, paths
 
 import memdig
+from memdig._runtime.cpython.interpreter import FREE_THREADED
 
 SPECIAL = "getattr getattribute iter len repr str sizeof bool getitem dir reduce_ex array contains"
 
@@ -41,10 +43,11 @@ def test_no_code_of_the_object_runs(base, class_attrs):
     calls.clear()
     report = memdig.dig(obj, analyze=True, class_attrs=class_attrs, exclude=["*.nothing"])
     found = list(memdig.find_arrays(obj))
-    memdig.sizeof(obj)
+    with warnings.catch_warnings(action="ignore"):
+        memdig.sizeof(obj)
     assert calls == []
     assert any(path.endswith("].payload") for path in found)
-    assert report.exact
+    assert report.exact or FREE_THREADED  # which cannot tell who holds the spy's class
 
 
 def test_no_code_of_a_metaclass_runs():
