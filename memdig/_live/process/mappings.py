@@ -42,12 +42,11 @@ def _mapping(region: maps.Region, details: maps.Details) -> Mapping:
         return Mapping(start, stop, resident, "file", droppable)
     if region.name == "[heap]":
         return Mapping(start, stop, resident, "malloc")
-    if b"nr" not in details.flags:
-        return Mapping(start, stop, resident, "other")
     # numpy asks for huge pages, which splits a heap into several mappings.
     base = start - start % THREAD_HEAP
-    arena = arena_of_heap(base) if stop <= base + THREAD_HEAP else 0
-    return Mapping(start, stop, resident, "malloc" if arena else "reserved", arena=arena)
+    if resident and stop <= base + THREAD_HEAP and (arena := arena_of_heap(base)):
+        return Mapping(start, stop, resident, "malloc", arena=arena)
+    return Mapping(start, stop, resident, "reserved" if b"nr" in details.flags else "other")
 
 
 def absent_bytes(start: int, stop: int) -> int:

@@ -18,8 +18,10 @@ import mmap
 import operator
 import os
 import pickle
+import re
 import signal
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, repeat, takewhile, tee
@@ -46,7 +48,8 @@ _ANY_KIND_OF_CHILD = 0x40000000  # __WALL
 _UNSEALED_STATUS = 3
 _PAUSE, _PAUSES_BETWEEN_CHECKS = 0.001, 5
 _READ_SIZE = 64 * 1024
-_PAGES = b"/proc/self/pagemap"
+_MAPS, _PAGES = b"/proc/self/maps", b"/proc/self/pagemap"
+_REMOVE_GUARDS = 103  # for madvise
 
 
 class Ending(enum.Enum):
@@ -151,31 +154,32 @@ def _sealing(libc: Any, shared: mmap.mmap) -> list[_Step]:
         gc.disable,
         control(_SET_DEATH_SIGNAL, signal.SIGKILL),
         partial(any, map((0).__mul__, scored)),  # where it fails, the parent still watches the room
-        open_as(seal.MAPS_FILE, b"/proc/self/maps"),
+        open_as(seal.MAPS_FILE, _MAPS),
+        # Since 2.42, glibc puts a thread's guard page inside a mapping that is listed as readable.
+        partial(deque, _for_mappings(libc, maps.ANONYMOUS, libc.madvise, _REMOVE_GUARDS), 0),
+        open_as(seal.MAPS_FILE, _MAPS),
         open_as(seal.SIZE_FILE, b"/proc/self/statm"),
         open_as(seal.PAGES_FILE, _PAGES if can_read_pages() else os.devnull.encode()),
         control(_SET_DUMPABLE, 0),
         control(_SET_NO_NEW_PRIVILEGES, 1),
         install(seal.make_filter(is_final=False)),
-        partial(any, _protecting_shared_mappings(libc)),
+        partial(any, _for_mappings(libc, maps.WRITABLE_SHARED, libc.mprotect, mmap.PROT_READ)),
         partial(libc.mprotect, *_longs(address_of(shared), len(shared), writable)),
         install(seal.make_filter(is_final=True)),
     ]
 
 
-def _protecting_shared_mappings(libc: Any) -> Iterator[int]:
-    """Make each read-only. The child lists them, since the parent's threads can add more."""
+def _for_mappings(libc: Any, pattern: re.Pattern[bytes], call: Any, setting: int) -> Iterator[int]:
+    """The child lists them, since the parent's threads can add more."""
     buffer: Any = ctypes.create_string_buffer(_READ_SIZE)
     lengths = takewhile((0).__lt__, iter(partial(libc.read, seal.MAPS_FILE, buffer, _READ_SIZE), 0))
     listing = map(b"".join, [map(buffer.__getitem__, map(slice, lengths))])
-    firsts, lasts = tee(chain.from_iterable(map(maps.WRITABLE_SHARED.findall, listing)))
+    firsts, lasts = tee(chain.from_iterable(map(pattern.findall, listing)))
     starts, starts_again = tee(map(int, map(operator.itemgetter(0), firsts), repeat(16)))
     sizes = map(
         operator.sub, map(int, map(operator.itemgetter(1), lasts), repeat(16)), starts_again
     )
-    return map(
-        libc.mprotect, map(ctypes.c_long, starts), map(ctypes.c_long, sizes), repeat(mmap.PROT_READ)
-    )
+    return map(call, map(ctypes.c_long, starts), map(ctypes.c_long, sizes), repeat(setting))
 
 
 def _resuming() -> list[_Step]:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import BinaryIO, NamedTuple
 
 # For code that must not run bytecode between listing the mappings and acting on them.
+ANONYMOUS = re.compile(rb"^([0-9a-f]+)-([0-9a-f]+) rw-p 0+ 00:00 ", re.MULTILINE)
 WRITABLE_SHARED = re.compile(rb"^(\w+)-(\w+) .w.s", re.MULTILINE)
 
 _SHARED_FILES = ("/dev/shm/", "/dev/zero", "/memfd:", "/SYSV", "[anon_shmem")
