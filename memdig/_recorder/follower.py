@@ -16,7 +16,7 @@ _MOST_HOLDERS, _MOST_RETRIES = 20, 3
 # A snapshot near the peak is due once memory is this much above the last: in a rise, or after it.
 _WHILE_RISING, _ONCE_SETTLED, _SMALLEST_GAIN = 1.5, 1.08, 3 * _MIB
 _SETTLED_SECONDS, _LONG_SETTLED_SECONDS = 0.02, 0.1
-_LARGEST_IMPORT_STEP = 16 * _MIB
+_LARGEST_IMPORT_STEP, _LONGEST_IMPORT_PAUSE_SECONDS = 16 * _MIB, 0.4
 _NEAR_THE_PEAK, _OTHER_TROUGH = 0.8, 0.2
 # A copy costs the program a pause, and then a fault for each page that it writes. It writes most
 # pages of small objects, since it counts references in them, and few of arrays.
@@ -161,8 +161,8 @@ class Follower:
 
     @property
     def is_asked(self) -> bool:
-        """Whether a request is still waiting for it."""
-        return any(job.time is None for job in self.jobs)
+        """Whether a request is still waiting for it, or it is taking a snapshot of itself."""
+        return any(job.time is None or job.is_inside for job in self.jobs)
 
     @property
     def gain(self) -> int:
@@ -180,6 +180,7 @@ class Follower:
         # Imports are dull, and a copy that is made in the midst of one may fail.
         may_be_importing = rises.is_importing or (not rises.by_line and not rises.failures)
         is_unread = rises.rss_bytes - rises.read_bytes > _LARGEST_IMPORT_STEP
+        may_be_importing &= now - rises.peak_time < _LONGEST_IMPORT_PAUSE_SECONDS
         if may_be_importing and not (is_settled and is_unread):
             return False
         is_cheap = self._spent + self._cost() < allowance
@@ -249,8 +250,8 @@ class Follower:
             except NoSnapshot:
                 if not self._access.can_go_inside(self.pid):
                     raise
-                note_taken()
                 job.is_inside = True
+                note_taken()
                 job.snapshot = RemoteSnapshot.loads(
                     self._access.take_inside(self.pid, job.give_up), self.pid
                 )

@@ -260,8 +260,8 @@ class Rises:
         is_same = self._last is not None and place.label == self._last.label
         self._steps = min(2 * self._steps, _MOST_STEPS) if is_same else 1
         self._longest_pause, self._has_paused = self._longest_pause * is_same, False
-        if self._last and self.peak_bytes - self._burst.level >= 2 * self._step:
-            self._charge(self._last, self._burst.level)  # what led up to a burst is not its own
+        if self._last:  # what led up to a burst is not its own, but for the step that was read
+            self._charge(self._last, min(self._burst.level, self.peak_bytes - self._step))
         if self._burst.place is None:
             self._is_in_loop = is_same
         self._last = self._burst.place = place
