@@ -250,14 +250,15 @@ class Rises:
         self._tried_bytes = self.peak_bytes
         has_stalled = now - self.peak_time > _STILL_RISING_SECONDS or reading.was_idle
         self._was_late = not is_held and (has_stalled or self._is_straddling)
-        if self._was_late and self.is_importing:  # it still tells whether the imports have ended
-            self._was_late, self._last = not place.is_import, place if place.is_import else None
-        if self._was_late:
+        # A late one can still confirm the last line, or tell that the imports have ended.
+        is_same = self._last is not None and place.label == self._last.label
+        if self._was_late and not is_same:
+            self._last = None if self.is_importing else self._last
             return None
+        self._was_late = False
         if is_held:
             self._was_late, self.peak_time = place == self._last, now
             self._holds -= place.is_import  # the program's own lines are still to come
-        is_same = self._last is not None and place.label == self._last.label
         self._steps = min(2 * self._steps, _MOST_STEPS) if is_same else 1
         self._longest_pause, self._has_paused = self._longest_pause * is_same, False
         if self._last:  # what led up to a burst is not its own, but for the step that was read

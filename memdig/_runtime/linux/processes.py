@@ -63,8 +63,9 @@ def has_exited(child: int) -> bool:
 
 
 def processor_seconds(pid: int) -> float | None:
-    with suppress(OSError):
-        return time.clock_gettime(~pid << 3 | 2)  # as clock_getcpuclockid makes it
+    if sys.platform == "linux":
+        with suppress(OSError):
+            return time.clock_gettime(~pid << 3 | 2)  # as clock_getcpuclockid makes it
     return None
 
 

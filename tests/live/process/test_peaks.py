@@ -9,7 +9,7 @@ from memdig._runtime.linux import own_pages
 
 MIB = 2**20
 APP = """
-    import os, resource, sys, time
+    import os, resource, sys
     from types import SimpleNamespace
     import numpy as np, psutil
     import memdig
@@ -17,7 +17,7 @@ APP = """
 
     def climb(mib):
         # Slowly, and so that no sampler can miss it however busy the machine is.
-        return len([(np.ones(2**20, "u1"), time.sleep(0.01)) for _ in range(mib)])
+        return len([(np.ones(2**20, "u1"), sum(range(500_000))) for _ in range(mib)])
 
     def note(name, watch):
         results[name] = SimpleNamespace(peak=watch.peak, bytes=watch.peak_bytes, text=repr(watch))
