@@ -10,6 +10,7 @@ from .._model.process import IMPORTED_CODE, IMPORTS, Growth, Peak
 from .._model.records import largest_first
 from .._runtime.linux import processes
 from .._runtime.rises import Rises
+from .._runtime.stacks import Started
 
 _MIB = 1 << 20
 _MOST_HOLDERS, _MOST_RETRIES = 20, 3
@@ -78,10 +79,10 @@ class Follower:
     """`best` is the finished job at the highest level, and `jobs` are those still under way."""
 
     def __init__(
-        self, pid: int, access: Access, *, analyze: bool = False, package: str | None = None
+        self, pid: int, access: Access, *, analyze: bool = False, started: Started | None = None
     ) -> None:
         self.pid, self._access, self._analyze = pid, access, analyze
-        self.rises = Rises(pid, package=package)
+        self.rises = Rises(pid, started=started)
         self.is_alive, self.is_ending = True, False
         self.jobs: list[Job] = []
         self.best: Job | None = None

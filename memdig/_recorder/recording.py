@@ -17,6 +17,7 @@ from .._model.timeline import Sample, timeline_of
 from .._render.views.peak import show_seconds
 from .._runtime.copies import guards
 from .._runtime.linux import limits
+from .._runtime.stacks import Started
 from .family import Family
 from .follower import Access, Follower, Job
 
@@ -68,11 +69,11 @@ class Recording:
         every: float | None = None,
         analyze: bool = False,
         limit: int | None = None,
-        package: str | None = None,
+        started: Started | None = None,
     ) -> None:
-        self._access, self._every, self._package = access, every, package
+        self._access, self._every, self._program = access, every, started
         self._origin = time.monotonic()
-        self.main = Follower(pid, access, analyze=analyze, package=package)
+        self.main = Follower(pid, access, analyze=analyze, started=started)
         self.family = Family(self.main, self._origin)
         self.groups = limits.cgroups(pid)
         bounds = [(group.limit_bytes, "container") for group in self.groups]
@@ -94,7 +95,7 @@ class Recording:
         self._room_time, self._lacked_room = 0.0, False
 
     def add_worker(self, pid: int) -> None:
-        self.family.add(Follower(pid, self._access, package=self._package))
+        self.family.add(Follower(pid, self._access, started=self._program))
 
     def step(self) -> None:
         """Poll once, and sleep until it is time for the next."""
@@ -286,6 +287,7 @@ class Recording:
             for finding in _advice(best)
             if (finding.code, finding.path) not in said
             and finding.code not in ("unmeasured", "estimate")
+            and not finding.message.endswith(_UNNAMED)
             and (not finding.path or (finding.saving_bytes or 0) > _NOTABLE_SAVING * peak_bytes)
         ]
 

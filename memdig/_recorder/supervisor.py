@@ -11,6 +11,7 @@ from functools import partial
 
 from .._runtime.cpython.interpreter import FREE_THREADED
 from .._runtime.linux import processes
+from .._runtime.stacks import Started
 from . import agent
 from .channel import Channel, Event
 from .follower import Follower, Job
@@ -45,9 +46,12 @@ class Supervisor:
         except BaseException:
             self._channel.close()
             raise
-        package = words[1].partition(".")[0] if words[0] == "-m" else None
+        is_module = words[0] == "-m"
+        started = (
+            Started(name.partition(".")[0]) if is_module else Started(None, os.path.abspath(name))
+        )
         self._record = partial(
-            Recording, every=every, analyze=analyze, limit=limit, package=package
+            Recording, every=every, analyze=analyze, limit=limit, started=started
         )
         self._name, self._limit = name, limit
         self.recording = self._recording_of(self.program.pid)

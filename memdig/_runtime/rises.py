@@ -13,7 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from .linux import threads
-from .stacks import Frame, NoStacks, Place, Reading, place_of
+from .stacks import Frame, NoStacks, Place, Reading, Started, place_of
 
 _MIB = 1 << 20
 # Python takes nearly this much to start, before any line of the user's.
@@ -57,9 +57,9 @@ class Rises:
         *,
         may_hold: bool = True,
         thread: int | None = None,
-        package: str | None = None,
+        started: Started | None = None,
     ) -> None:
-        self.pid, self._thread, self._package = pid, thread or pid, package
+        self.pid, self._thread, self._program = pid, thread or pid, started or Started()
         self._is_linux = sys.platform == "linux"
         self._may_hold = may_hold and self._is_linux
         self.rss_bytes, self._mark, self._reserved = self._levels() or (0, 0, 0)
@@ -298,7 +298,14 @@ class Rises:
         else:
             busiest = next(iter(stacks), None)
         numbers = dict.fromkeys([busiest or self._thread, self._thread, *stacks])
-        places = [place_of(stacks.get(each, ()), package=self._package) for each in numbers]
+        places = [
+            place_of(
+                stacks.get(each, ()),
+                self._program,
+                is_main=each == self._thread or not self._is_linux,
+            )
+            for each in numbers
+        ]
         if places[0].is_import:
             return places[0]
         return next((place for place in places if place.frame), places[0])

@@ -18,12 +18,21 @@ IMPORTS = "imports"
 _OWN_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 _LONGEST_SOURCE = 200
+# cloudpickle's file name for a function of `__main__` that it sends to a worker, as for joblib.
+_PICKLED = "<dynamic-code>"
 
 
 class Frame(NamedTuple):
     file: str
     line: int
     function: str
+
+
+class Started(NamedTuple):
+    """What the user ran: a package, which is theirs even if it is installed, or a script."""
+
+    package: str | None = None
+    script: str | None = None
 
 
 class Place(NamedTuple):
@@ -68,7 +77,8 @@ def _standard_folder() -> str:
 def _is_standard(file: str) -> bool:
     """Generated code, such as a dataclass's, has a name in angle brackets. So has a cell."""
     if file.startswith("<"):
-        return not file.startswith(("<ipython-input", "<doctest", "<stdin", "<python-input"))
+        cells = "<ipython-input", "<doctest", "<stdin", "<python-input"
+        return file != _PICKLED and not file.startswith(cells)
     return os.path.normcase(file).startswith(_standard_folder()) and not _is_installed(file)
 
 
@@ -82,16 +92,27 @@ def _is_launcher(file: str) -> bool:
     return os.path.dirname(file) == sysconfig.get_path("scripts")
 
 
-def place_of(frames: Sequence[Frame], *, package: str | None = None) -> Place:
-    """`frames` are one thread's, innermost first. An installed `package` is the user's too."""
+def place_of(frames: Sequence[Frame], started: Started, *, is_main: bool) -> Place:
+    """`frames` are one thread's, innermost first."""
     for at, frame in enumerate(frames):
         file = frame.file
         if file.startswith(_OWN_FOLDER) or _is_standard(file) or _is_launcher(file):
             continue
-        if not _is_installed(file) or (package and f"-packages{os.sep}{package}" in file):
+        if file == _PICKLED and started.script:
+            name = f"def {frame.function.rpartition('.')[2]}("
+            is_there = any(
+                name in text for text in linecache.getlines(started.script)[: frame.line]
+            )
+            frame = frame._replace(file=started.script if is_there else file)
+        if not _is_installed(file):
             return _place_in(frame, frames[:at])
+    # It may be only a launcher, as torch is, so its lines come second.
+    if started.package and not _place_in(None, frames).is_import:
+        for at, frame in enumerate(frames):
+            if f"-packages{os.sep}{started.package}{os.sep}" in frame.file.replace(".py", os.sep):
+                return _place_in(frame, frames[:at])
     # `python -c` runs a string, but so do the starts of workers and much generated code.
-    if frames and (frames[-1].file, frames[-1].function) == ("<string>", "<module>"):
+    if is_main and frames and (frames[-1].file, frames[-1].function) == ("<string>", "<module>"):
         own = len(frames) - 1
         while own and frames[own - 1].file == "<string>":
             own -= 1

@@ -39,6 +39,18 @@ def test_like_workers_are_looked_into_and_share_a_row(method):
     assert re.search(r".2: .* private each.*\n +Peak .* at job\.py:6 in work", report.table())
 
 
+def test_a_function_that_joblib_sends_to_a_worker_has_its_line_in_the_script():
+    pytest.importorskip("joblib")
+    source = """
+        from joblib import Parallel, delayed
+        def fit(size):
+            return len([sum(range(size // 2)) and b"x" * size for _ in range(100)])  # fit
+        Parallel(2)(delayed(fit)(1_000_000) for _ in range(2))
+    """
+    peaks = [child.peak for child in record(source)[1].process.children if child.peak]
+    assert max(peaks, key=lambda peak: peak.rss_bytes).line == line("fit")
+
+
 def test_a_killed_worker_and_children_that_are_not_python():
     source = """
         import os, subprocess, sys

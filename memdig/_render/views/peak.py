@@ -132,9 +132,15 @@ def _about_children(process: ProcessMemory, si: bool) -> Iterator[Line]:
     shown, rest = like_children(process.children, si=si)
     for label, child in shown:
         yield Line(1, printable(label))
-        if (peak := child.peak) and (peak.holders or sum(peak.rises.values()) > _WORKER_RISE_BYTES):
+        if (peak := child.peak) and _is_notable(peak):
             yield from _about(peak, 2, _WORKER_HOLDERS, si)
     yield from (Line(1, text) for text in rest)
+
+
+def _is_notable(worker: Peak) -> bool:
+    own = sum(size for line, size in worker.rises.items() if line != IMPORTS)
+    has_holder = any(row.delta_bytes >= _SMALLEST_HOLDER for row in worker.holders)
+    return has_holder or own > _WORKER_RISE_BYTES
 
 
 def growth_cells(

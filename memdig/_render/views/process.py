@@ -59,9 +59,11 @@ def like_children(
 
     Like children differ only in their commands' numbers, such as a rank, and rose on one line.
     """
-    groups: dict[object, list[ChildProcess]] = {}
+    groups: dict[tuple[str, frozenset[str]], list[ChildProcess]] = {}
     for child in sorted(children, key=lambda child: -(child.private_bytes or 0)):
-        groups.setdefault((re.sub(r"\d+", "0", child.command), _work(child)), []).append(child)
+        command, lines = own = re.sub(r"\d+", "0", child.command), _work(child)
+        key = next((key for key in groups if key[0] == command and key[1] & lines), own)
+        groups.setdefault(key, []).append(child)
     ranked = sorted(groups.values(), key=lambda alike: -_private(alike))
     shown = [(_children_label(alike, si=si), _highest(alike)) for alike in ranked[:_CHILD_ROWS]]
     rest = [child for alike in ranked[_CHILD_ROWS:] for child in alike]
@@ -69,10 +71,9 @@ def like_children(
     return shown, [more] if rest else []
 
 
-def _work(child: ChildProcess) -> str | None:
+def _work(child: ChildProcess) -> frozenset[str]:
     rises = child.peak.rises if child.peak else {}
-    lines = (line for line, size in rises.items() if size >= _OWN_WORK_BYTES and line != IMPORTS)
-    return next(lines, None)
+    return frozenset(line for line, size in rises.items() if size >= _OWN_WORK_BYTES) - {IMPORTS}
 
 
 def _highest(alike: Sequence[ChildProcess]) -> ChildProcess:

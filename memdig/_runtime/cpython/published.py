@@ -62,7 +62,8 @@ def is_installed(module_name: str) -> bool:
 def per_thread_state(module_name: str) -> list[int]:
     """The ids of what an installed module keeps in its `threading.local`s."""
     values = list(globals_of(module_name).values()) if is_installed(module_name) else []
-    level, found = [each for each in values if classes.is_a(each, _thread._local)], []
+    level = [each for each in values if classes.is_a(each, _thread._local)]
+    found: list[int] = []
     while level and len(found) < _MOST_PER_THREAD:
         referents = gc.get_referents(*level)
         found += map(id, referents)
