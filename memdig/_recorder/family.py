@@ -118,7 +118,9 @@ class Family:
     def note_ending(self, worker: Follower) -> None:
         """A last look at a worker, unless there has just been one or it has taken nothing."""
         has_grown = worker.rises.peak_bytes - worker.rises.start_bytes > _NOTABLE_BYTES
-        if has_grown and not (worker.pid in self._children and worker.gain < _NOTABLE_BYTES):
+        if has_grown and not (
+            worker.pid in self._children and worker.schedule.gain < _NOTABLE_BYTES
+        ):
             self.read()
         if time.monotonic() > self._next_copying - _COPYING_SECONDS / 2:
             self.look_for_copying()

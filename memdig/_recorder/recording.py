@@ -32,7 +32,8 @@ _ROOM_SECONDS = 0.02
 # A program that goes on growing must not meet its limit before a copy can be killed.
 _SPARE_BYTES, _SPARE_SHARE = 96 << 20, 0.1
 _NEAR_THE_LIMIT = 0.75
-_AMPLE = 30
+# A sleeping copy is killed when room runs short, so it needs this many peaks to spare.
+_AMPLE_ROOM = 3
 _NOTABLE_SAVING = 0.05
 _UNNAMED = "Or it is the result of a call, which the program had yet to give a name."
 
@@ -115,9 +116,11 @@ class Recording:
         family.poll()
         if main.is_alive and not main.is_ending:
             self._note_sizes()
-            main.may_put_off = not (self._every or family.workers) and self._has_room(
-                _AMPLE * main.rises.peak_bytes, counts=False
+            room = self._room_bytes()
+            is_roomy = (
+                room is not None and room > _AMPLE_ROOM * main.rises.peak_bytes + _SPARE_BYTES
             )
+            main.may_put_off = is_roomy and not (self._every or family.workers)
             if self.is_open and not main.is_asked:
                 self._consider_snapshot()
         for worker in family.workers.values():
@@ -185,13 +188,16 @@ class Recording:
             on_taken()
         return asked[0]
 
-    def _has_room(self, for_bytes: int, *, counts: bool = True) -> bool:
-        """For a copy of so many resident bytes. With 0, for the copies that are at work."""
+    def _room_bytes(self) -> int | None:
         if (now := time.monotonic()) > self._room_time + _ROOM_SECONDS / (4 if self.groups else 1):
             self._room, self._room_time = limits.room_bytes(self.groups), now
+        return self._room
+
+    def _has_room(self, for_bytes: int) -> bool:
+        """For a copy of so many resident bytes. With 0, for the copies that are at work."""
         needed = _SPARE_BYTES + _SPARE_SHARE * for_bytes if for_bytes else _SPARE_BYTES / 2
-        has_room = self._room is None or self._room > needed
-        self._lacked_room |= counts and not has_room
+        has_room = (room := self._room_bytes()) is None or room > needed
+        self._lacked_room |= not has_room
         return has_room or not self.main.is_alive or self.main.is_ending
 
     def _stop_copies(self) -> None:

@@ -99,10 +99,10 @@ def place_of(frames: Sequence[Frame], started: Started, *, is_main: bool) -> Pla
         if file.startswith(_OWN_FOLDER) or _is_standard(file) or _is_launcher(file):
             continue
         if file == _PICKLED and started.script:
-            name = f"def {frame.function.rpartition('.')[2]}("
-            is_there = any(
-                name in text for text in linecache.getlines(started.script)[: frame.line]
-            )
+            name = frame.function.partition(".")[0]
+            starts = f"def {name}(", f"async def {name}(", f"class {name}"
+            above = linecache.getlines(started.script)[: frame.line]
+            is_there = any(text.lstrip().startswith(starts) for text in above)
             frame = frame._replace(file=started.script if is_there else file)
         if not _is_installed(file):
             return _place_in(frame, frames[:at])
