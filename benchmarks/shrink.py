@@ -4,6 +4,8 @@
 
 The workloads are large, gzipped, small and deep. It needs h5repack (Debian's hdf5-tools) and three
 times the large dataset's size of free disk. It exits with 1 if a target is missed.
+
+The target for datasets of 8 kB is missed: h5py's cost for each outweighs the compression.
 """
 
 import argparse

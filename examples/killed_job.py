@@ -1,4 +1,4 @@
-"""A pandas job on 100 MB of data that runs out of memory.
+"""A pandas job on 75 MB of data that runs out of memory.
 
     memdig run --limit 1GiB examples/killed_job.py          # stopped, with the line and variables
     memdig run --limit 1GiB examples/killed_job.py fixed
@@ -17,17 +17,19 @@ PRODUCTS, DAYS, ORDERS = 500, 365, 3_000_000
 
 def load_orders():
     rng = np.random.default_rng(0)
-    orders = pd.DataFrame(rng.integers(0, [PRODUCTS, DAYS, 9], (ORDERS, 3)))
-    return orders.set_axis(["product", "day", "count"], axis=1).sort_values("day")
+    numbers = rng.integers(0, [PRODUCTS, DAYS, 9], (ORDERS, 3))
+    return pd.DataFrame(numbers, columns=["product", "day", "count"], copy=False)
 
 
 def load_prices():
-    index = pd.MultiIndex.from_product([range(PRODUCTS), range(DAYS)], names=["product", "day"])
-    return index.to_frame(index=False).assign(price=np.random.default_rng(1).random(len(index)))
+    rng = np.random.default_rng(1)
+    rows = ((product, day, rng.uniform()) for product in range(PRODUCTS) for day in range(DAYS))
+    return pd.DataFrame(np.fromiter(rows, [("product", int), ("day", int), ("price", float)]))
 
 
 def main():
-    orders, prices = load_orders(), load_prices()
+    orders = load_orders()
+    prices = load_prices()
     keys = ["product", "day"] if "fixed" in sys.argv else ["product"]
     priced = orders.merge(prices, on=keys)
     print(f"Revenue: {(priced['count'] * priced['price']).sum():,.0f}")

@@ -2,7 +2,8 @@
 
 A comment on the line before a block changes that: `<!-- not run -->` is for a fragment that needs
 the reader's own files, and `<!-- within 30% -->` for figures that depend on the machine. In a
-`text` block, a first or last line of `...` stands for the output before or after.
+`text` block, a first or last line of `...` stands for the output before or after. A shell block is
+run only after `<!-- run -->`, and then each line that the page shows must be among those printed.
 """
 
 import doctest
@@ -10,6 +11,8 @@ import importlib.util
 import inspect
 import re
 import shlex
+import shutil
+import sys
 from itertools import dropwhile
 from pathlib import Path
 
@@ -24,6 +27,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^(?:<!-- ([^\n]*) -->\n)?```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 FIGURE = re.compile(r"(\d+(?:,\d{3})*(?:\.\d+)?)( (?:[kKMGT]i?)?B\b|%)?")
 END_OF_BLOCK = "=== a text block follows ==="
+RUN = "print(subprocess.run({}, stdout=-1, stderr=-2, encoding='utf-8').stdout)"
+SECONDS = re.compile(r"[\d.]+ s\b")
 
 
 def blocks(page):
@@ -36,18 +41,30 @@ def has(page, language):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if has(p, "python")], ids=lambda page: page.name)
 def test_a_page_s_python_runs_and_prints_what_the_page_shows(page, tmp_path):
-    program = ["import sys; sys.stdout.reconfigure(encoding='utf-8')"]
-    for _, language, text in blocks(page):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    program = ["import subprocess, sys; sys.stdout.reconfigure(encoding='utf-8')"]
+    shown, is_shell = [], False
+    for note, language, text in blocks(page):
         for heavy in re.findall(r"^(?:import|from) .*\b(torch|transformers|jax)\b", text, re.M):
             if importlib.util.find_spec(heavy) is None:
                 pytest.skip(f"{heavy} is not installed")
+        if note == "run":
+            program.append(RUN.format([sys.executable, "-X", "utf8", "-m", *shlex.split(text)]))
         program.append({"python": text, "text": f"print({END_OF_BLOCK!r})"}.get(language, ""))
+        shown += [(note, text, is_shell)] * (language == "text")
+        is_shell = note == "run"
     printed = run_python("\n".join(program), cwd=tmp_path, encoding="utf-8").split(END_OF_BLOCK)
-    shown = [(note, text) for note, language, text in blocks(page) if language == "text"]
     assert len(printed) == len(shown) + 1
-    for (note, text), output in zip(shown, printed, strict=False):
+    for (note, text, is_shell), output in zip(shown, printed, strict=False):
         share = int(found[1]) / 100 if (found := re.fullmatch(r"within (\d+)%", note)) else 0.05
-        assert difference(text, output, share) is None, f"it printed:\n{output}"
+        compare = missing_line if is_shell else difference
+        assert compare(text, output, share) is None, f"it printed:\n{output}"
+
+
+def missing_line(shown, printed, share):
+    shown, printed = (SECONDS.sub("", text).splitlines() for text in (shown, printed))
+    lines = (line for line in shown if line.strip() not in ("", "..."))
+    return next((line for line in lines if all(difference(line, p, share) for p in printed)), None)
 
 
 def difference(shown, printed, share):

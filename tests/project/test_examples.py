@@ -1,8 +1,13 @@
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+from helpers import codes
+
+import memdig
 
 ROOT = Path(__file__).parents[2]
 
@@ -34,3 +39,12 @@ def test_a_transformer_s_total_agrees_with_its_parameter_count():
     assert report.logical_bytes == pytest.approx(parameter_bytes, rel=0.001)
     assert report.total_bytes == pytest.approx(parameter_bytes, rel=0.01)
     assert (report.exact, len(report.arrays[0].aliases)) == (True, 1)
+
+
+@pytest.mark.linux
+@pytest.mark.parametrize("name", ["killed_job.py", "forked_workers.py"])
+def test_the_fixes_that_the_manual_names_work(name, tmp_path):
+    flags = ["--limit", "400MiB", "-o", tmp_path / "out.json"]
+    command = [sys.executable, "-m", "memdig", "run", *flags, ROOT / "examples" / name, "fixed"]
+    assert subprocess.run(command).returncode == 0
+    assert "copy-on-write" not in codes(memdig.load(tmp_path / "out.json"))
