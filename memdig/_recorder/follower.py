@@ -118,7 +118,9 @@ class Follower:
         for job in asleep:
             if job not in (nearest, taken[-1]):
                 job.stop()
-        is_due = self._walks.is_due(is_under_way=bool(awake))
+        known = self.best.level if self.best else 0
+        news = [job.time or 0 for job in asleep if job.level * NEAR_THE_PEAK > known]
+        is_due = self._walks.is_due(is_under_way=bool(awake), news_since=max(news, default=None))
         may_wait = self.may_put_off and self.is_alive and (self.is_asked or not self.is_ending)
         for job in asleep if is_due or not may_wait else ():
             job.wake.set()

@@ -19,7 +19,7 @@ _PAUSE_SECONDS, _SECONDS_A_BYTE, _SECONDS_AN_OBJECT_BYTE = 0.012, 0.05 / 2**30, 
 _FREE_SECONDS, _SHARE_OF_THE_TIME = 0.1, 0.02
 # With this much more than the last snapshot had, one is taken whatever it costs.
 _OVERDUE, _OVERDUE_FOR_ARRAYS, _FEW_OBJECTS = 2.5, 1.5, 0.2
-_FIRST_WALK_SECONDS, _PAUSE_PER_WALK = 2.0, 10
+_FIRST_WALK_SECONDS, _NEWS_SECONDS, _PAUSE_PER_WALK = 2.0, 1.0, 10
 _IDLE_SECONDS, _IDLE_SHARE = 0.1, 0.2
 
 
@@ -115,15 +115,16 @@ class Walks:
         self._next, self._started = now + _FIRST_WALK_SECONDS, 0.0
         self._processor_time = now, 0.0
 
-    def is_due(self, *, is_under_way: bool) -> bool:
-        """Call it often, so that it can time them."""
+    def is_due(self, *, is_under_way: bool, news_since: float | None) -> bool:
+        """Call it often. A copy far above the last snapshot has slept since `news_since`."""
         now = time.monotonic()
         if is_under_way:
             self._started = self._started or now
             return False
         if self._started:
             self._next, self._started = now + _PAUSE_PER_WALK * (now - self._started), 0.0
-        return now > self._next or self._is_idle(now)
+        has_news = news_since is not None and now > news_since + _NEWS_SECONDS
+        return now > self._next or has_news or self._is_idle(now)
 
     def _is_idle(self, now: float) -> bool:
         then, used = self._processor_time
