@@ -11,12 +11,12 @@ from .._live.process.family import read_family
 from .._live.process.growth import Tally, grown
 from .._model.footprints import MARK_BYTES, MARK_OFFSET, Footprint
 from .._model.process import Growth, ProcessMemory
-from .._model.records import Finding, FrozenDict, Node
+from .._model.records import Finding, FrozenDict
 from .._runtime.copies import rendezvous
 from .._runtime.linux import processes
 from .._saved.reader import parse_saved
 from . import in_copy
-from .report import Report
+from .report import NOTHING, Report
 
 # Ample for the Python walker on a busy machine.
 _SECONDS, _SECONDS_PER_BYTE = 60, 300 / 2**30
@@ -123,17 +123,8 @@ def dump_here(roots: Mapping[str, object], *, analyze: bool = False) -> bytes:
 
 def empty_report(rss_bytes: int) -> Report:
     """Of a process that has given no snapshot."""
-    return Report(
-        total_bytes=0,
-        array_bytes=0,
-        logical_bytes=0,
-        by_kind=FrozenDict(),
-        by_type=FrozenDict(),
-        arrays=(),
-        findings=(),
-        root=Node(path="", type="process", retained_bytes=0),
-        process=ProcessMemory(rss_bytes=rss_bytes, parts=FrozenDict(unexplained=rss_bytes)),
-    )
+    process = ProcessMemory(rss_bytes=rss_bytes, parts=FrozenDict(unexplained=rss_bytes))
+    return replace(NOTHING, root=replace(NOTHING.root, type="process"), process=process)
 
 
 def copies() -> list[int]:

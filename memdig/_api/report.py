@@ -7,7 +7,7 @@ from typing import Self, TypeGuard
 
 from .._base.errors import InputError
 from .._base.files import FilePath, file_name, write_text
-from .._model.records import Measurement
+from .._model.records import FrozenDict, Measurement, Node
 from .._pickles import pickles_by_name
 from .._render.text import table, tree
 from .._render.text.terminal import Text
@@ -182,3 +182,15 @@ def is_report(value: object) -> TypeGuard[Report]:
 def _check_count(name: str, value: int | None) -> None:
     if value is not None and (not isinstance(value, int) or value < 0):
         raise InputError(f"{name} must be a whole number from 0 up, or None, not {value!r}")
+
+
+NOTHING = Report(
+    total_bytes=0,
+    array_bytes=0,
+    logical_bytes=0,
+    by_kind=FrozenDict(),
+    by_type=FrozenDict(),
+    arrays=(),
+    findings=(),
+    root=Node(path="", type="", retained_bytes=0),
+)

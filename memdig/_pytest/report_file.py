@@ -4,10 +4,9 @@ import os
 from pathlib import Path
 
 from .._api.diffs import combine, diff
-from .._api.report import Report
+from .._api.report import NOTHING
 from .._base.files import file_error, make_folder_for, write_text
 from .._diff.changes import compare
-from .._model.records import FrozenDict, Node
 from .._render import markdown
 from .._render.html.document import diff_page, static_table
 from .results import ALIGN, NONE_CHECKED, Entry, Table
@@ -17,17 +16,6 @@ _SHOWN_ROWS = 10
 # GitHub drops the whole summary of a step that writes more.
 _STEP_SUMMARY_BYTES = 1024 * 1024
 _CUT = "\nThe rest is left out, to keep within GitHub's limit of 1 MiB.\n"
-
-_NOTHING = Report(
-    total_bytes=0,
-    array_bytes=0,
-    logical_bytes=0,
-    by_kind=FrozenDict(),
-    by_type=FrozenDict(),
-    arrays=(),
-    findings=(),
-    root=Node(path="", type="", retained_bytes=0),
-)
 
 
 def write_report(path: Path, entries: list[Entry], tables: list[Table]) -> bool:
@@ -80,7 +68,7 @@ def _markdown_pieces(entries: list[Entry], tables: list[Table]) -> list[str]:
 def _html(entries: list[Entry], tables: list[Table]) -> str:
     before = {entry.label: entry.before for entry in entries if entry.before is not None}
     after = {entry.label: entry.after for entry in entries}
-    change = diff(*(combine(side) if side else _NOTHING for side in (before, after)))
+    change = diff(*(combine(side) if side else NOTHING for side in (before, after)))
     rows = compare(change.before, change.after, unchanged=True)
     preface = "".join(
         static_table(table.headers, ([row.label, *row.cells] for row in table.rows), ALIGN)

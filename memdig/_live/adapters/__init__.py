@@ -121,8 +121,8 @@ def returns_pages(cls: type) -> bool:
 
 def hooks(name: str) -> list[Any]:
     """What the library files that are loaded so far define under this name."""
-    files = (sys.modules.get(f"{__name__}.{file}") for file in _LIBRARIES.values())
-    return [hook for file in files if (hook := getattr(file, name, None)) is not None]
+    files = filter(None, map(globals().get, _LIBRARIES.values()))  # an import binds its name here
+    return [vars(file)[name] for file in files if name in vars(file)]
 
 
 def _by_shape(cls: type) -> Describe | None:
