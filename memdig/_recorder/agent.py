@@ -29,7 +29,15 @@ _SET_TRACER = 0x59616D61
 # What `subprocess` and `multiprocessing` start processes with.
 _LAUNCHER = "_posixsubprocess"
 
-_os: "Any" = sys.modules["os"]
+
+def _as_it_is(module: object) -> "Any":
+    """Out of reach of the program's mocks and patches, as this namespace's builtins are."""
+    vars(copy := type(sys)("copy")).update(vars(module))
+    return copy
+
+
+_os = _as_it_is(sys.modules["os"])
+_time = _as_it_is(__import__("time"))  # Python has imported it while it started
 _signal: "Any" = sys.modules.get("_signal")
 _settings: "dict[str, Any]" = {}
 _reporting: "dict[str, Any]" = {}
@@ -56,7 +64,7 @@ def install(settings: "dict[str, Any]", load: "Callable[[str], dict[str, Any]]")
         __import__("threading")  # it takes the thread that imports it for the main one
         _builtin("_thread").start_new_thread(_keep_serving, ())
     _builtin("atexit").register(_end)  # the first, and so the last to run
-    _wrap(_os, "_exit", _before_exit)
+    _wrap(sys.modules["os"], "_exit", _before_exit)
     _start()
 
 
@@ -110,7 +118,7 @@ def _on_signal(*_: object) -> None:
 def _keep_serving() -> None:
     while _os.path.isdir(_settings["folder"]) and _reserve:
         _serve({})
-        _builtin("time").sleep(20 * _NAP_SECONDS)
+        _time.sleep(20 * _NAP_SECONDS)
 
 
 def _serve(roots: dict[str, object]) -> None:
@@ -148,15 +156,14 @@ def _end() -> None:
     is_unsure = _builtin("_thread")._count() or "MEMDIG_NO_FORK" in _os.environ
     if not _post(ENDING, int(bool(is_unsure)), "" if error is None else type(error).__name__):
         return
-    time = _builtin("time")
-    deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
-    while _os.access(_settings["folder"], _os.F_OK) and time.monotonic() < deadline:
+    deadline = _time.monotonic() + _LONGEST_WAIT_SECONDS
+    while _os.access(_settings["folder"], _os.F_OK) and _time.monotonic() < deadline:
         _serve({} if error is None else {"<exception>": error})
         try:
             _os.unlink(_file(LEAVE))
             return
         except (OSError, MemoryError):
-            time.sleep(_NAP_SECONDS)
+            _time.sleep(_NAP_SECONDS)
 
 
 class _OwnImports:
@@ -223,9 +230,9 @@ class _Wrapper:
 
 def _follow_workers() -> None:
     """Give the agent to each process that starts this same Python, and to no other."""
-    _wrap(_os, "posix_spawn", _spawn)
-    _wrap(_os, "execve", _spawn)
-    _wrap(_os, "execv", _execute)
+    _wrap(sys.modules["os"], "posix_spawn", _spawn)
+    _wrap(sys.modules["os"], "execve", _spawn)
+    _wrap(sys.modules["os"], "execv", _execute)
     if _LAUNCHER in sys.modules:
         return _wrap(sys.modules[_LAUNCHER], "fork_exec", _fork_exec)
     # The first of `sys.meta_path` is asked for every module, so no finder need be added there.
@@ -276,7 +283,7 @@ def _for_worker(paths: "Sequence[Any]", words: "Any", environment: "Any") -> dic
         path = next(path for path in paths if _os.access(path, _os.X_OK))
         if not _starts_this_python(path, words):
             return None
-        pairs = (_os.environ if environment is None else environment).items()
+        pairs = (sys.modules["os"].environ if environment is None else environment).items()
         given = {_os.fsdecode(name): _os.fsdecode(value) for name, value in pairs}
         return with_agent(given, _settings["folder"])
     except (OSError, StopIteration, TypeError, ValueError, AttributeError):

@@ -30,7 +30,7 @@ _SITECUSTOMIZE = """\
 import os, sys
 def load(name):
     loader = sys.modules["_frozen_importlib_external"].SourcelessFileLoader
-    namespace = {{"__name__": "memdig." + name}}
+    namespace = {{"__name__": "memdig." + name, "__builtins__": dict(__builtins__)}}
     exec(loader(name, os.path.join(settings["folder"], name + ".code")).get_code(name), namespace)
     return namespace
 settings = {settings!a}

@@ -213,6 +213,32 @@ def test_a_device_is_written_once_and_not_replaced():
     assert text.startswith("mine\njob.py ran for") and text.count("Peak") == 1
 
 
+def test_snapshots_are_not_seen_by_a_program_s_mocks_and_work_beside_them():
+    source = """
+        import io, time
+        from unittest import mock
+        with mock.patch("builtins.open") as opened, mock.patch("os.unlink") as unlinked:
+            kept = b"x" * 60_000_000
+            while "__main__.kept" not in io.open("out.json").read():
+                time.sleep(0.02)
+        print(opened.call_count, unlinked.call_count)
+    """
+    assert record(source)[0].stdout == "0 0\n"
+
+
+def test_no_copy_keeps_the_lock_of_a_file_that_the_program_has_closed():
+    source = """
+        import fcntl, time
+        end = time.monotonic() + 2
+        while time.monotonic() < end:
+            with open("lock", "w") as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                time.sleep(0.001)
+    """
+    run, report = record(source, "--every", "0.05")
+    assert run.returncode == 0 and report.complete, run.stderr
+
+
 def test_snapshots_disturb_no_wait_alarm_or_stream():
     source = """
         import ctypes, os, signal, sys, threading, time

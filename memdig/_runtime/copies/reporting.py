@@ -26,6 +26,7 @@ REPORT, FAILED, TOO_EARLY = b"R", b"F", b"E"
 READY = b"?"
 
 _CLONE = {"x86_64": 56, "aarch64": 220}
+_CLOSE_RANGE = 436  # since Linux 5.9
 _ANY_KIND_OF_CHILD = 0x40000000  # __WALL
 _BLOCK, _SET_MASK, _SIGNAL_SET_BYTES = 0, 2, 128
 _SIGKILL = 9
@@ -99,7 +100,8 @@ def start(request: str, roots: "dict[str, object] | None" = None) -> None:
     try:
         _check_support()
         listing = _read("/proc/self/smaps")  # a copy's own lacks the pages of files
-        _copy_process(address, lambda: _answer(job, roots or {}, listing))
+        files = posix.listdir("/proc/self/fd")
+        _copy_process(address, lambda: _answer(job, roots or {}, listing, files))
     except Exception as error:
         if posix.getpid() == program:
             _excuse(address, str(error) or type(error).__name__)
@@ -181,6 +183,8 @@ def _copy_process(address: bytes, work: "_Step") -> None:
     is_orphaned = not _adopts_orphans()
     if is_orphaned:  # so that the program does not find it among its children either
         life = _in_turn(_unless(clone, life), end)
+    # While the program still waits, or a file that it closes next would keep its lock.
+    life = _in_turn(_step(_c_function("syscall", 6), _CLOSE_RANGE, 0, 2**31 - 1, 0, 0, 0), life)
     mask = bytes(bytearray(_SIGNAL_SET_BYTES))
     born: list[Any] = []
     gone_at_once = filter((0).__lt__, born if is_orphaned else ())
@@ -285,11 +289,13 @@ def _relink(own_state: int, starts: list[int]) -> None:
         word(state).value, word(state + _WORD).value = before, after
 
 
-def _answer(job: list[bytes], roots: "dict[str, object]", listing: list[bytes]) -> None:
+def _answer(
+    job: list[bytes], roots: "dict[str, object]", listing: list[bytes], files: list[str]
+) -> None:
     interpreter, settings, *path = (part.decode(errors="surrogateescape") for part in job)
     is_same = interpreter == f"{sys.prefix} {sys.hexversion}"
     try:
-        _withdraw()
+        _withdraw(files)
         _wait_for_the_word()
         kind, text = _report(path if is_same else [], settings, roots, b"".join(listing))
     except Exception as error:
@@ -321,11 +327,11 @@ def _is_importing() -> bool:
     )
 
 
-def _withdraw() -> None:
+def _withdraw(files: list[str]) -> None:
     """Keep none of the program's files and connections open, and be the first that is killed."""
     posix = sys.modules["posix"]
     nothing = posix.open("/dev/null", posix.O_RDWR)
-    for descriptor in map(int, posix.listdir("/proc/self/fd")):
+    for descriptor in map(int, {*files, *posix.listdir("/proc/self/fd")}):
         if descriptor != _CHANNEL:
             posix.dup2(nothing, descriptor)  # a closed one's number would be taken again
     posix.setsid()
@@ -345,6 +351,9 @@ def _report(
     """The program's own files must not stand in for the modules that memdig imports."""
     gc = private_module("gc")
     gc.freeze()  # so the objects that the collector lists from here on are memdig's
+    # The program may have mocked `open`. What it put there stays alive, so no destructor runs.
+    _private["builtins"] = dict(builtins := vars(sys.modules["builtins"]))
+    builtins.update(globals()["__builtins__"])
     for name, module in list(sys.modules.items()):
         is_standard = type(name) is str and name.partition(".")[0] in sys.stdlib_module_names
         if is_standard and not _is_pythons(module):
