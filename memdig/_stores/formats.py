@@ -290,7 +290,3 @@ def require_regular_file(path: str) -> None:
 def cause(error: Exception) -> str:
     """An error's reason on one line, without the number and file name that an OSError adds."""
     return " ".join((getattr(error, "strerror", None) or str(error)).splitlines())
-
-
-def require_h5py() -> None:
-    reader_of(named("hdf5"))

@@ -91,10 +91,6 @@ class Entries:
         is_chosen[entries] = True
         return chunked(is_chosen.take, self._entry_of)  # type: ignore[no-any-return]
 
-    def for_report(self) -> Graph:
-        self.fold_heap()
-        return self._heap.graph(self._heap.costs)
-
     def fold_heap(self) -> None:
         """Put the walk for a report in place of the heap's, which would only take up memory.
 

@@ -1,1 +1,0 @@
-from ..kernels.vectors import nearest_marked as nearest_marked
