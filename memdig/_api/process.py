@@ -168,12 +168,12 @@ class Watch:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        meter, start, self._start = self._meter, self._start, None
+        del self._meter
+        meter.__exit__()  # before these imports, which are no part of the block
         from .._live.process.resident import less_trimmed
         from .._render.text.watch import COPIED_PAGES
 
-        meter, start, self._start = self._meter, self._start, None
-        del self._meter
-        meter.__exit__()
         with own_turn():
             copied = own_pages.copied_since(self._sharing)
             end = DetailedSnapshot.now({} if error is None else {EXCEPTION: error})

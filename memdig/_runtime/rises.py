@@ -29,6 +29,7 @@ _LARGE_SHARE, _LARGE_BYTES = 0.15, 8 * _MIB
 _LONGEST_READING_SECONDS = 5.0
 _MOST_FAILURES = 20
 _SAME_HEIGHT = 1.01
+_NOTABLE_STEPS, _NOTABLE_UNREAD_SHARE = 1.5, 0.25
 
 
 @dataclass
@@ -102,9 +103,18 @@ class Rises:
 
     @property
     def peak_place(self) -> Place | None:
-        """That of the last notable rise. The very last is often a trifle on the next line."""
-        notable = _STEP_SHARE * (self.peak_bytes - self.start_bytes)
-        return next((place for place, size in reversed(self._stretches) if size >= notable), None)
+        """That of the last notable rise. The very last is often a trifle on the next line.
+
+        One that no reading caught is notable only beside the rise before it.
+        """
+        found, found_size = None, 0
+        for place, size in self._stretches:
+            least = _NOTABLE_STEPS * self._step if place else _NOTABLE_UNREAD_SHARE * found_size
+            if place and found and place.label == found.label:
+                found, found_size = place, found_size + size
+            elif size > least or not found_size:
+                found, found_size = place, size
+        return found
 
     def poll(self) -> bool:
         """False once the process has ended. `high_bytes` is the highest since the last call."""

@@ -56,7 +56,7 @@ APP = """
             pass
     note("around", watch)
 """
-CLIMB = APP.splitlines().index(next(line for line in APP.splitlines() if "sleep(" in line)) + 1
+CLIMB = APP.splitlines().index(next(line for line in APP.splitlines() if "range(mib)" in line)) + 1
 
 
 def about(mib):
