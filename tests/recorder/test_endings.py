@@ -6,7 +6,8 @@ import re
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -142,6 +143,10 @@ def test_ctrl_c_at_a_terminal_gives_the_traceback_and_the_report():
     while b"True?" not in shown:
         shown += os.read(terminal, 1000)
     os.write(terminal, b"\3")
+    # Python itself notices a signal that comes just before `input` blocks only when that returns.
+    time.sleep(0.5)
+    with suppress(OSError):
+        os.write(terminal, b"\n")
     with pytest.raises(OSError):  # how a terminal ends
         while True:
             shown += os.read(terminal, 1000)
