@@ -15,6 +15,7 @@ import sys
 import tempfile
 import threading
 import time
+import traceback
 import warnings
 from collections import Counter
 from pathlib import Path
@@ -44,10 +45,14 @@ def forks(_):
                 try:
                     if not number % FORKS_PER_CHILD_SNAPSHOT:
                         snapshot()
-                    status = int(not gc.isenabled())
+                    status = 0 if gc.isenabled() else 2
+                except Exception:
+                    traceback.print_exc()
                 finally:
                     os._exit(status)
-        assert os.waitpid(child, 0)[1] == 0, "a child had no collector, or its snapshot failed"
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        assert status != 2, "a child had no collector"
+        assert status == 0, f"a child's snapshot failed, with status {status}"
         yield
 
 

@@ -249,7 +249,8 @@ def _first_caller_outside() -> int:
 def _forget_other_threads() -> None:
     """In a forked child. The fork may have been under way before its thread could be stopped."""
     if (pause := _current.get(0)) is not None and not pause.is_mine():
-        pause.end()
+        if not pause.end() and pause.was_collecting:  # its maker was in the midst of ending it
+            gc.enable()
         _current.clear()
     if (holder := _turn.get(0)) is not None and not holder.is_mine():
         _turn.clear()

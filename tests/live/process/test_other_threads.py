@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from helpers import run_python
 
 STRESS = Path(__file__).parents[3] / "benchmarks" / "beside_threads.py"
 APP = """
@@ -211,3 +212,25 @@ def test_threads_that_import_fork_resize_close_and_collect_notice_nothing():
     done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=600)
     assert done.returncode == 0, done.stdout + done.stderr
     assert all(job.__name__ in done.stdout for job in runpy.run_path(STRESS)["JOBS"])
+
+
+@pytest.mark.linux
+@pytest.mark.needs_gil
+def test_what_a_fork_leaves_of_other_threads_is_no_crash():
+    """A tuple that one was filling, and a frame that it was running."""
+    source = """
+        import os, sys, threading, memdig
+        frames, is_there = [], threading.Event()
+        def items():
+            frames.append(sys._getframe(1))
+            yield []
+            is_there.set()
+            threading.Event().wait()
+        threading.Thread(target=lambda: tuple(items()), daemon=True).start()
+        is_there.wait()
+        os.environ["MEMDIG_NO_FORK"] = "1"
+        if not os.fork():
+            os._exit(not (memdig.dig(frames).total_bytes and memdig.snapshot().total_bytes))
+        print(os.wait()[1])
+    """
+    assert run_python(source) == "0\n"

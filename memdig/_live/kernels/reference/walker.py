@@ -162,8 +162,8 @@ def children_of(obj: Any, cls: type, mode: int) -> Sequence[Any]:
     """Its edges' targets, in order. Each kind is copied in one call, safe from other threads."""
     items: Sequence[Any] = ()
     if mode & SEQUENCE:
-        if cls is tuple:
-            return obj  # type: ignore[no-any-return]
+        if cls is tuple or cls is list:  # one that is still being filled has empty slots
+            return gc.get_referents(obj)[::-1]
         items = list.copy(obj) if issubclass(cls, list) else tuple(tuple.__iter__(obj))
     elif mode & DICT:
         items = _dict_snapshot(obj)
