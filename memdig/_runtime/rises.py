@@ -81,7 +81,7 @@ class Rises:
         self._held: list[int] = []
         self._faults: dict[int, int] = {}
         self._read_at, self._was_late = 0.0, False
-        # Whether the reading under way may be of the line before a new allocation.
+        # Whether the reading under way may be from before this burst.
         self._is_straddling = False
         self._is_in_loop, self._usual = False, 0
         self._longest_pause, self._has_paused = 0.0, False
@@ -132,7 +132,7 @@ class Rises:
         if not self._release and (has_stalled or has_allocated):
             self._end_burst()
             self._burst = _Burst(self.peak_bytes, now - _STILL_RISING_SECONDS, allocated)
-            self._is_straddling |= has_allocated
+            self._is_straddling = True
         if self.high_bytes > self.peak_bytes:
             self._note_pause(now - self.peak_time)
             self.peak_bytes, self.peak_time = self.high_bytes, now
@@ -262,7 +262,7 @@ class Rises:
         self._was_late = not is_held and (has_stalled or self._is_straddling)
         # A late one can still confirm the last line, or tell that the imports have ended.
         is_same = self._last is not None and place.label == self._last.label
-        if self._was_late and not is_same:
+        if self._was_late and (not is_same or (reading.was_idle and not place.is_import)):
             self._last = None if self.is_importing else self._last
             return None
         self._was_late = False
