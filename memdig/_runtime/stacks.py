@@ -10,6 +10,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import tokenize  # noqa: F401  (linecache would import it later, and a watch would see that)
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -58,7 +59,16 @@ class Place(NamedTuple):
     def source(self) -> str | None:
         if self.frame is None or not os.path.isfile(self.frame.file):
             return None
-        return linecache.getline(*self.frame[:2]).strip()[:_LONGEST_SOURCE] or None
+        return source_of(self.frame)
+
+
+def source_of(frame: Frame) -> str | None:
+    """It leaves nothing in `linecache`, where an outer watch would see growth."""
+    was_cached = frame.file in linecache.cache
+    text = linecache.getline(frame.file, frame.line)
+    if not was_cached:
+        linecache.cache.pop(frame.file, None)
+    return text.strip()[:_LONGEST_SOURCE] or None
 
 
 @functools.cache

@@ -9,6 +9,8 @@ from ..._runtime.linux import processes
 
 _LONGEST_COMMAND = 200
 
+# A watch's helper is a child for a moment, before it is orphaned.
+_STARTS_A_HELPER = f"from {__package__}.sampler import serve"
 Family = tuple[tuple[ChildProcess, ...], int | None]
 
 
@@ -22,9 +24,10 @@ def read_family(pid: int, without: Container[int] = ()) -> Family:
         return _read_with_psutil(pid, without)
     children, total = [], 0
     for child in processes.descendants(pid):
-        if child in without:
+        words = processes.command(child)
+        if child in without or any(_STARTS_A_HELPER in word for word in words):
             continue
-        command, usage = _one_line(processes.command(child)), processes.usage(child)
+        command, usage = _one_line(words), processes.usage(child)
         rss = usage.rss if usage else processes.resident_bytes(child)
         if rss:  # or else it has just ended
             private = usage.private if usage else None

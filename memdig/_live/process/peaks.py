@@ -4,7 +4,6 @@ The kernel keeps the highest resident size, to the page. That mark tells of a bl
 block passes it, or if it is reset first. Below it there are only samples.
 """
 
-import linecache
 import os
 import time
 from typing import Self
@@ -12,11 +11,11 @@ from typing import Self
 from ..._model.process import Peak
 from ..._model.records import FrozenDict
 from ..._runtime.linux import own_pages, processes, threads
+from ..._runtime.stacks import source_of
 from .sampler import Sampler, Samples
 
 # The kernel counts pages for each CPU, and adds them up only now and then.
 _SLACK_BYTES = 1024 * 1024
-_LONGEST_SOURCE = 200
 
 # There is one mark for the whole process, so a block that resets it tells the others first.
 _open_meters: list["PeakMeter"] = []
@@ -71,8 +70,6 @@ class PeakMeter:
     def peak(self) -> Peak:
         samples = self.samples
         frame = samples.place.frame if samples.place else None
-        # Only this process has the text of a notebook's cells.
-        source = linecache.getline(frame.file, frame.line).strip() if frame else ""
         return Peak(
             rss_bytes=self.highest_bytes,
             seconds=min(samples.seconds, self.seconds),
@@ -80,7 +77,7 @@ class PeakMeter:
             with_children_bytes=samples.with_children_bytes,
             line=samples.line,
             function=frame.function if frame else None,
-            source=source[:_LONGEST_SOURCE] or None,
+            source=frame and source_of(frame),  # only this process has a notebook's cells
             inside=samples.place.inside if samples.place else None,
             rises=FrozenDict(samples.rises),
         )

@@ -153,8 +153,13 @@ def test_the_peak_is_the_blocks_own(results):
 
 
 @pytest.mark.needs_gil
+@pytest.mark.no_sanitizer
 def test_temporaries_that_take_up_the_same_room_again_are_no_growth(results):
     assert results["steady"].findings == ()
+
+
+def test_an_inner_watch_s_helper_is_no_child_of_the_outer_one(results):
+    assert "child process" not in results["small"].text
 
 
 def test_a_small_growth_in_a_library_is_named(results):
