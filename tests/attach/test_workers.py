@@ -1,4 +1,7 @@
+import os
 import subprocess
+import sys
+import time
 
 import psutil
 import pytest
@@ -77,6 +80,21 @@ def test_grandchildren_and_other_programs_count_and_zombies_do_not():
     with Running(source) as program:
         expected = ["sh -c sleep 600 & echo; wait", "sleep 600"]
         wait_until(lambda: [child.command for child in read_family(program.pid)[0]] == expected)
+
+
+def test_a_child_that_has_yet_to_run_its_program_does_not_double_the_total(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    source = f"""
+import os
+held = b"x" * 100_000_000
+os.posix_spawn("/bin/true", ["true"], {{}}, file_actions=[(os.POSIX_SPAWN_OPEN, 9, "{pipe}", 0, 0)])
+"""
+    with subprocess.Popen([sys.executable, "-c", source]) as parent:
+        while not psutil.Process(parent.pid).children():
+            time.sleep(0.01)
+        children, total = read_family(parent.pid)
+        pipe.write_bytes(b"")
+    assert children == () and total < 130_000_000
 
 
 def test_children_that_come_and_go_are_no_error():

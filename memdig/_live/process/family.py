@@ -5,7 +5,7 @@ from collections.abc import Container
 from contextlib import suppress
 
 from ..._model.process import ChildProcess
-from ..._runtime.linux import processes
+from ..._runtime.linux import processes, threads
 
 _LONGEST_COMMAND = 200
 
@@ -24,8 +24,10 @@ def read_family(pid: int, without: Container[int] = ()) -> Family:
         return _read_with_psutil(pid, without)
     children, total = [], 0
     for child in processes.descendants(pid):
+        if child in without or _is_in_its_parent_s_memory(child):
+            continue
         words = processes.command(child)
-        if child in without or any(_STARTS_A_HELPER in word for word in words):
+        if any(_STARTS_A_HELPER in word for word in words):
             continue
         command, usage = _one_line(words), processes.usage(child)
         rss = usage.rss if usage else processes.resident_bytes(child)
@@ -38,6 +40,15 @@ def read_family(pid: int, without: Container[int] = ()) -> Family:
     own = processes.usage(pid)
     own_bytes = own.proportional if own else processes.resident_bytes(pid)
     return tuple(children), None if own_bytes is None else own_bytes + total
+
+
+def _is_in_its_parent_s_memory(child: int) -> bool:
+    """As one that `subprocess` starts is, until it runs its program. It would count all twice.
+
+    A forked child differs from the start, since it has none of its libraries' pages yet.
+    """
+    parent = processes.parent_of(child)
+    return bool(parent and threads.levels(child) == threads.levels(parent))
 
 
 def _read_with_psutil(pid: int, without: Container[int]) -> Family:
