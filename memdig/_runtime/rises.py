@@ -21,7 +21,7 @@ _INTERPRETER_BYTES = 13 * _MIB
 # A reading is due when this much has no line yet. More of the same line makes readings rarer.
 _STEP_BYTES, _STEP_SHARE, _MOST_STEPS = 2 * _MIB, 0.02, 8
 _FAST_BYTES_A_SECOND = 300 * _MIB
-_STILL_RISING_SECONDS, _STALL_SECONDS = 0.003, 0.012
+_STILL_RISING_SECONDS, _STALL_SECONDS, _FILLING_SECONDS = 0.003, 0.012, 0.1
 _SHORTEST_PAUSE_SECONDS, _LONGER_PAUSE = 0.05, 2
 _FIRST_HOLDS, _HOLDS_A_SECOND = 4, 1
 # A rise of this share of the peak is always worth a hold, since there can be only few.
@@ -126,7 +126,12 @@ class Rises:
         self.high_bytes = max(self.rss_bytes, mark if mark != self._mark else 0)
         self.exact |= mark > self._mark
         self._mark, now = mark, time.monotonic()
-        has_stalled = now - self.peak_time > _STALL_SECONDS
+        # On a busy machine, even the filling of one block has pauses.
+        is_filling = (
+            self._burst.place
+            and self._burst.allocated - (self.peak_bytes - self._burst.level) > self._step
+        )
+        has_stalled = now - self.peak_time > (_FILLING_SECONDS if is_filling else _STALL_SECONDS)
         allocated, self._reserved = reserved - self._reserved, reserved
         has_allocated = allocated >= self._step
         if not self._release and (has_stalled or has_allocated):
