@@ -276,8 +276,9 @@ class Rises:
             self._holds -= place.is_import  # the program's own lines are still to come
         self._steps = min(2 * self._steps, _MOST_STEPS) if is_same else 1
         self._longest_pause, self._has_paused = self._longest_pause * is_same, False
-        if self._last:  # what led up to a burst is not its own, but for the step that was read
-            self._charge(self._last, min(self._burst.level, self.peak_bytes - self._step))
+        if self._last:  # a new line gets its own burst, or else the step that was read
+            start = self.peak_bytes if self._burst.place else self._burst.level
+            self._charge(self._last, min(start, self.peak_bytes - self._step))
         if self._burst.place is None:
             self._is_in_loop = is_same
         self._last = self._burst.place = place

@@ -12,9 +12,9 @@ LOADS = """
 import multiprocessing, os, sys
 from waiting import wait_for
 def work(size=1_000_000):
+    os.write(1, f"{sorted(os.environ.items())} {sys.path}\\n".encode())
     model = []
     while len(model) < 80: model.append(sum(range(size // 4)) and b"m" * size)  # load
-    os.write(1, f"{sorted(os.environ.items())} {sys.path}\\n".encode())
     if "alone" not in os.listdir():
         wait_for(*(f"has loaded this for itself, about {tens}" for tens in (6, 7)))
 if __name__ == "__main__":
@@ -36,7 +36,7 @@ def test_like_workers_are_looked_into_and_share_a_row(method):
     assert all(held(each.peak, "<local model>") >= 54 * MIB for each in workers)
     assert 160_000_000 < process.peak.with_children_bytes < 160_000_000 + 80 * MIB
     assert process.peak.rss_bytes < 40 * MIB
-    assert re.search(r".2: .* private each.*\n +Peak .* at job\.py:6 in work", report.table())
+    assert re.search(r".2: .* private each.*\n +Peak .* at job\.py:7 in work", report.table())
 
 
 def test_a_function_that_joblib_sends_to_a_worker_has_its_line_in_the_script():
