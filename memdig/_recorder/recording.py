@@ -116,11 +116,7 @@ class Recording:
         family.poll()
         if main.is_alive and not main.is_ending:
             self._note_sizes()
-            room = self._room_bytes()
-            is_roomy = (
-                room is not None and room > _AMPLE_ROOM * main.rises.peak_bytes + _SPARE_BYTES
-            )
-            main.may_put_off = is_roomy and not (self._every or family.workers)
+            main.may_put_off = not (self._every or family.workers) and self._has_ample_room()
             if self.is_open and not main.is_asked:
                 self._consider_snapshot()
         for worker in family.workers.values():
@@ -192,6 +188,10 @@ class Recording:
         if (now := time.monotonic()) > self._room_time + _ROOM_SECONDS / (4 if self.groups else 1):
             self._room, self._room_time = limits.room_bytes(self.groups), now
         return self._room
+
+    def _has_ample_room(self) -> bool:
+        needed = _AMPLE_ROOM * self.main.rises.peak_bytes + _SPARE_BYTES
+        return (room := self._room_bytes()) is not None and room > needed
 
     def _has_room(self, for_bytes: int) -> bool:
         """For a copy of so many resident bytes. With 0, for the copies that are at work."""
