@@ -1,7 +1,6 @@
 import os
 import subprocess
 import sys
-import time
 
 import psutil
 import pytest
@@ -90,8 +89,7 @@ held = b"x" * 100_000_000
 os.posix_spawn("/bin/true", ["true"], {{}}, file_actions=[(os.POSIX_SPAWN_OPEN, 9, "{pipe}", 0, 0)])
 """
     with subprocess.Popen([sys.executable, "-c", source]) as parent:
-        while not psutil.Process(parent.pid).children():
-            time.sleep(0.01)
+        wait_until(psutil.Process(parent.pid).children)
         children, total = read_family(parent.pid)
         pipe.write_bytes(b"")
     assert children == () and total < 130_000_000
