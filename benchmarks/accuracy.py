@@ -7,6 +7,7 @@ if memdig is ever wrong without saying so.
 """
 
 import argparse
+import contextlib
 import ctypes
 import gc
 import importlib
@@ -16,6 +17,7 @@ import pickle
 import re
 import struct
 import sys
+import time
 import tracemalloc
 import warnings
 from concurrent.futures import ProcessPoolExecutor
@@ -26,6 +28,7 @@ from accuracy_cases import CASES
 from tabulate import tabulate
 
 TOLERANCE = 0.05
+NOISE_BYTES = 20_000
 OURS = ("memdig", "native")
 MODULES = {"native": "memdig", "pympler": "pympler.asizeof"}
 
@@ -65,17 +68,36 @@ def traced_bytes():
     return tracemalloc.get_traced_memory()[0]
 
 
+def running_threads():
+    running = 0
+    for task in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(OSError):  # it has ended
+            running += "(running)" in (task / "status").read_text()
+    return running
+
+
+def settled(account):
+    """Its reading once the other threads rest. Arrow's free their buffers after a read returns."""
+    gc.collect()
+    before = None
+    while True:
+        time.sleep(0.01)
+        is_alone = running_threads() == 1
+        now = account()
+        if is_alone and before is not None and abs(now - before) < NOISE_BYTES:
+            return now
+        before = now
+
+
 def freed(name):
     make = CASES[name]
     account = {"malloc": malloc_bytes, "resident": resident_bytes, "tracemalloc": traced_bytes}
     if make.oracle == "tracemalloc":
         tracemalloc.start()
     subject = make()
-    gc.collect()
-    held = account[make.oracle]()
+    held = settled(account[make.oracle])
     del subject
-    gc.collect()
-    return held - account[make.oracle]()
+    return held - settled(account[make.oracle])
 
 
 def sized(name, tool):
