@@ -13,7 +13,9 @@ from .._model.records import ArrayInfo
 
 _PIECE = re.compile(r"""[^.\[\]<>/'"]+""")
 _FILE = re.compile(
-    r"(?<![^/])[^/\[]*\.(?:safetensors|bin|pth?|pt2|ckpt|onnx|gguf|keras|pkl|joblib)(?=[/\[])"
+    r"(?<![^/])[^/\[]*\."
+    r"(?:safetensors|bin|pth?|pt2|ckpt|onnx|onnx_data|data|pb|gguf|keras|pkl|joblib)(?=[/\[])"
+    r"|(?<![^/])([^/]+)(?=/\1$)"  # ONNX may keep each tensor in a file of its name
 )
 # What a checkpoint calls its model, or a wrapper the model in it.
 _OUTER = {"model", "module", "base_model", "net", "state_dict", "model_state_dict", "weights"}

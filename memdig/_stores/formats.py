@@ -147,6 +147,7 @@ class Format:
     """`reader` is a module of this package, which is imported when it is needed.
 
     It has `read(source) -> Part`, or if it makes its own report, `measure(path, request)`.
+    If a model may be several files, it also has `read_by_file(source) -> dict[str, Part]`.
     A file with the `suffix` goes to it also if its content is that of no format.
     """
 

@@ -105,10 +105,19 @@ def test_onnx(layout):
     assert report.by_role["buffers"] == rows(report)["ids"].held_bytes == pytest.approx(872, abs=9)
     in_folder = scan(".")
     assert in_folder.total_bytes == disk_bytes()
-    assert (in_folder.by_role, bytes_under(in_folder, "model.onnx")[0]) == (
-        report.by_role,
-        disk_bytes(),
-    )
+    assert in_folder.by_role == report.by_role
+    assert not any(change.is_array for change in memdig.diff(report, in_folder).changes)
+    assert_each_file_answers_to_its_name()
+
+
+def assert_each_file_answers_to_its_name():
+    """As it did in budgets and baselines when these formats counted only by size."""
+    np.save("other.npy", np.ones(9))  # so that no exclusion leaves a folder without weights
+    report = scan(".")
+    for name in os.listdir():
+        size = os.path.getsize(name)
+        assert bytes_under(report, name) == (size, size)
+        assert scan(".", exclude=name).total_bytes == disk_bytes() - size
 
 
 def test_a_real_onnx_model_shows_its_embedding_table_first():
@@ -207,11 +216,13 @@ def test_split_gguf_files_are_one_model():
     write_gguf(split_max_tensors=2)
     names = sorted(os.listdir())
     assert len(names) == 3
-    for source, prefix in ((names[0], ""), (names[2], ""), (".", "model.gguf/")):
+    by_file = {f"{file}/{name}": form for file in names for name, form in gguf_forms(file).items()}
+    for source in (names[0], names[2], "."):
         report = memdig.scan(source)
         check_sums(report)
-        assert forms(report) == {prefix + name: form for name, form in gguf_forms(*names).items()}
+        assert forms(report) == (by_file if source == "." else gguf_forms(*names))
         assert report.total_bytes == disk_bytes()
+    assert_each_file_answers_to_its_name()
     os.remove(names[1])
     with pytest.raises(memdig.MemdigError, match=f"{names[1]} is missing"):
         memdig.scan(names[0])

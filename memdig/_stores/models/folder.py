@@ -27,9 +27,9 @@ _RAW_DATA = (".onnx_data", ".onnx.data")  # which may start as any format does
 _ALWAYS_READ = ("torch", "safetensors", "pickle")
 # Beside a model in one of those formats, these are most often its exported copies.
 _EXPORTS = ("onnx", "gguf", "keras", "pt2", "zipped-pickle")
+_OF_SEVERAL_FILES = ("onnx", "gguf")
 _INDEX = re.compile(r"(.*)(\.safetensors|\.bin)\.index(\.\w+)?\.json")
 _NUMBERED = re.compile(r"(.*)-[0-9]{5}-of-([0-9]{5})(\.safetensors|\.bin)")
-_GGUF_NUMBER = re.compile(r"-[0-9]{5}-of-[0-9]{5}(?=\.gguf$)")
 _LONGEST_POINTER = 1024
 
 
@@ -157,13 +157,23 @@ class _Folder:
             part: Part = reader.read(Source(file.path, self._request, self._counted))
             return part
 
+    def _read_by_file(self, file: File) -> dict[str, Part]:
+        """Budgets and baselines name a folder's files, so each keeps its own name and size."""
+        with _blaming(file.name):
+            reader = formats.reader_of(self._formats[file.name])
+            self._counted.add(file.identity)
+            parts = reader.read_by_file(Source(file.path, self._request, self._counted))
+        found = {posixpath.join(posixpath.dirname(file.name), n): p for n, p in parts.items()}
+        return {name: part for name, part in found.items() if not self._request.excludes(name)}
+
     def _read_all(self, names: tuple[str, ...]) -> dict[str, Part]:
         models = {}
         for file in self._of_formats(names):
             try:
-                whole = _GGUF_NUMBER.sub("", file.name)
-                is_taken = whole in self._files or whole in models
-                models[file.name if is_taken else whole] = self._read(file)
+                if self._formats[file.name].name in _OF_SEVERAL_FILES:
+                    models |= self._read_by_file(file)
+                else:
+                    models[file.name] = self._read(file)
             except formats.MissingLibrary as error:  # the folder's total does not need it
                 self._unread[file.name] = str(error)
         return models

@@ -18,7 +18,7 @@ from ..plain import decode
 from ..request import Source
 from . import limits
 from .dtypes import packed_tensor
-from .parts import Extent, Part, note_unexplained
+from .parts import Extent, Part, joined, note_unexplained
 from .roles import STATE_DICT
 from .streams import Cursor, Stream
 
@@ -38,27 +38,23 @@ _SMALLEST_LISTED = 1024
 
 def read(source: Source) -> Part:
     """Any one of a model's split files stands for them all."""
-    root = _read_file(source.path)
+    return joined(read_by_file(source).values())
+
+
+def read_by_file(source: Source) -> dict[str, Part]:
+    """By each split file's name."""
+    root, (folder, name) = _read_file(source.path), os.path.split(source.path)
     count = (root.attrs or {}).get("split.count", 0)
     if not isinstance(count, int) or count < 2:
-        return root
-    folder, name = os.path.split(source.path)
+        return {name: root}
     if not (split := _SPLIT.fullmatch(name)) or int(split[3]) != count:
         raise InputError(f"it is one of {count:,} split files, but is not named as one")
-    whole = Part(root.type, has_bare_names=True, role=STATE_DICT)
-    size, tensors = 0, set[str]()
-    for number in range(1, count + 1):
-        other = f"{split[1]}-{number:05}-of-{split[3]}{split[4]}"
-        part = root if other == name else _read_split(source, folder, other)
-        size += part.file_bytes or 0
-        whole.members += part.members
-        whole.notes += part.notes
-        whole.attrs = whole.attrs or part.attrs
-        tensors |= {step for step, member in part.members if member.array is not None}
-    if (expected := (whole.attrs or {}).get("split.tensors.count", len(tensors))) != len(tensors):
+    names = (f"{split[1]}-{number:05}-of-{split[3]}{split[4]}" for number in range(1, count + 1))
+    files = {each: root if each == name else _read_split(source, folder, each) for each in names}
+    tensors = {step for part in files.values() for step, member in part.members if member.array}
+    if (expected := (root.attrs or {}).get("split.tensors.count", len(tensors))) != len(tensors):
         raise InputError(f"its split files should have {expected} tensors, but have {len(tensors)}")
-    whole.file_bytes = size
-    return whole
+    return files
 
 
 def _read_split(source: Source, folder: str, name: str) -> Part:

@@ -1,9 +1,10 @@
 """ONNX: a protobuf message with the graph, whose tensors are in it or in files beside it."""
 
 import os
+import posixpath
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -15,7 +16,7 @@ from ..plain import decode
 from ..request import Source
 from . import limits
 from .dtypes import packed_tensor
-from .parts import LARGE_RUN, Extent, Part, note_unexplained
+from .parts import LARGE_RUN, Extent, Part, joined, note_unexplained
 from .roles import STATE_DICT
 from .streams import Stream
 
@@ -25,8 +26,13 @@ _ALIGNMENT = 1 << 16
 
 
 def read(source: Source) -> Part:
+    return joined(read_by_file(source).values())
+
+
+def read_by_file(source: Source) -> dict[str, Part]:
+    """The model and its external data, by their paths from the model's folder."""
     model, size = _load(source.path)
-    root = Part("onnx.ModelProto", has_bare_names=True, role=STATE_DICT)
+    root = Part("onnx.ModelProto", file_bytes=size, has_bare_names=True, role=STATE_DICT)
     external = _ExternalData(source)
     try:
         for tensor in tensors_in(model):
@@ -34,7 +40,8 @@ def read(source: Source) -> Part:
             if tensor.is_listed or any(map(_is_external, tensor.protos)):
                 extents = [_extent(proto, tensor, external, source) for proto in tensor.protos]
                 if tensor.is_listed:
-                    root.members.append((tensor.name or "['']", _part(tensor, extents)))
+                    file = external.part_with(extents) or root
+                    file.members.append((tensor.name or "['']", _part(tensor, extents)))
     except InputError:
         raise
     except LookupError as error:
@@ -43,10 +50,9 @@ def read(source: Source) -> Part:
         ) from None
     except (ValueError, TypeError) as error:
         raise InputError(f"a tensor in it is damaged: {str(error)[:200]}") from None
-    note_unexplained(root, [*_compiled_parts(model, root), (root, external.unused_bytes())])
-    root.file_bytes = size + external.total_bytes
+    note_unexplained(root, _compiled_parts(model, root))
     root.attrs = {decode(entry.key): decode(entry.value) for entry in model.metadata_props}
-    return root
+    return {os.path.basename(source.path): root} | external.finished_files()
 
 
 def _load(path: str) -> tuple[Any, int]:
@@ -108,15 +114,20 @@ def _compiled_parts(model: Any, root: Part) -> list[tuple[Part, int]]:
     return runs
 
 
+class _DataFile(NamedTuple):
+    location: str
+    part: Part
+    extents: dict[tuple[int, int], Extent]  # by start and length
+
+
 class _ExternalData:
     """The files that a model's tensors name. Each counts whole, and once."""
 
     def __init__(self, source: Source) -> None:
         self._source, self._folder = source, os.path.dirname(source.path)
         source.count(source.path)
-        self.total_bytes = 0
         self._streams: dict[str, Stream] = {}  # by location, and by real path
-        self._own: dict[Stream, dict[tuple[int, int], Extent]] = {}
+        self._own: dict[Stream | None, _DataFile] = {}
 
     def extent(self, proto: Any, name: str, nbytes: int) -> Extent:
         entries = {entry.key: entry.value for entry in proto.external_data}
@@ -135,19 +146,24 @@ class _ExternalData:
         extent = Extent(nbytes=nbytes, stream=stream, start=start, length=nbytes)
         if stream not in self._own:  # another model in the folder has these bytes
             return extent
-        return self._own[stream].setdefault((start, nbytes), extent)
+        return self._own[stream].extents.setdefault((start, nbytes), extent)
 
-    def unused_bytes(self) -> int:
-        """Share each file's bytes among its tensors, and return those that are no tensor's."""
-        unused = 0
-        for stream, extents in self._own.items():
-            end = 0
+    def part_with(self, extents: list[Extent]) -> Part | None:
+        """That of the file that has all of these, as a sparse tensor's may be in two."""
+        file = self._own.get(extents[0].stream)
+        is_whole = all(extent.stream is extents[0].stream for extent in extents)
+        return file.part if file and is_whole else None
+
+    def finished_files(self) -> dict[str, Part]:
+        """Share each file's bytes among its tensors, and note those that are no tensor's."""
+        for _, part, extents in self._own.values():
+            unused = end = 0
             for (start, length), extent in sorted(extents.items()):
                 extent.stored = max(start + length - max(start, end), 0)
                 unused += start - end if start - end >= _ALIGNMENT else 0
                 end = max(end, start + length)
-            unused += stream.stored_bytes - end
-        return unused
+            note_unexplained(part, [(part, unused + (part.file_bytes or 0) - end)])
+        return {file.location: file.part for file in self._own.values()}
 
     def _open(self, location: str) -> Stream:
         path = os.path.join(self._folder, location)
@@ -165,6 +181,7 @@ class _ExternalData:
         if real not in self._streams:
             stream = self._streams[real] = Stream(path, os.path.getsize(path))
             if self._source.count(path):
-                self._own[stream] = {}
-                self.total_bytes += stream.stored_bytes
+                size = stream.stored_bytes
+                part = Part("file", file_bytes=size, has_bare_names=True, role=STATE_DICT)
+                self._own[stream] = _DataFile(posixpath.normpath("/".join(steps)), part, {})
         return self._streams[real]

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -112,6 +112,17 @@ class Part:
         if self.array is not None:
             return self.array.extents
         return () if self.blob is None else (self.blob,)
+
+
+def joined(files: Iterable[Part]) -> Part:
+    """A model's files as one part, which is the first with the tensors of all."""
+    first, *others = files
+    whole = replace(first, members=[*first.members])
+    for part in others:
+        whole.file_bytes = (whole.file_bytes or 0) + (part.file_bytes or 0)
+        whole.members += part.members
+        whole.notes += part.notes
+    return whole
 
 
 def has_arrays(root: Part) -> bool:
