@@ -117,6 +117,17 @@ def test_a_folder_of_parquet_files_is_one_table(table):
             memdig.scan("data")
 
 
+def test_beside_weights_parquet_files_keep_their_names(table):
+    Path("data").mkdir()
+    pq.write_table(table, "data/train.parquet")
+    np.save("data/weights.npy", np.ones(9))
+    report, size = scan("data"), os.path.getsize("data/train.parquet")
+    assert bytes_under(report, "*.parquet") == (size, size)
+    assert [(each.code, each.path) for each in report.findings] == [
+        ("unexplained", "train.parquet")
+    ]
+
+
 def test_a_footer_that_aborts_pyarrow():
     pq.write_table(pa.table({"x": [1.5]}), "t.parquet")
     content = Path("t.parquet").read_bytes()

@@ -102,7 +102,8 @@ class _Folder:
         main = _main_model(models)
         if not any(map(has_arrays, models.values())):
             models |= self._read_all(_EXPORTS)
-        if not any(map(has_arrays, models.values())) and (table := self._table()):
+        # Beside a model, Parquet files keep their own names and sizes, which budgets may use.
+        if not (models or self._has_weights_by_size) and (table := self._table()):
             models[main := ""] = table
         self._require_weights(models)
         has_rows = any(map(has_arrays, models.values()))
@@ -112,7 +113,7 @@ class _Folder:
         if main is not None:
             root = replace(models.pop(main), type=root.type, file_bytes=total)
         if not has_rows:
-            weights = (name for name in others if name.endswith(_OTHER_WEIGHTS))
+            weights = (name for name in others if name.endswith((*_OTHER_WEIGHTS, ".parquet")))
             runs = ((others[n], self._files[n].size) for n in weights if n not in self._unread)
             note_unexplained(root, runs)
         folders = {"": root}
@@ -124,6 +125,10 @@ class _Folder:
             if name in self._former_names:
                 _mount(folders, self._former_names[name], part)
         return root
+
+    @property
+    def _has_weights_by_size(self) -> bool:
+        return bool(self._unread) or any(name.endswith(_OTHER_WEIGHTS) for name in self._files)
 
     def _uncounted(self, files: Iterable[File]) -> Iterator[File]:
         """Each counts from when it is given."""
@@ -272,7 +277,7 @@ class _Folder:
         for name, why in self._absent.items():
             if not models or name.endswith(".parquet" if is_table else ".safetensors"):
                 raise InputError(f"in this directory, {name}: {why}")
-        if models or self._unread or any(name.endswith(_OTHER_WEIGHTS) for name in self._files):
+        if models or self._has_weights_by_size:
             return
         if any(name.endswith(".incomplete") for name in self._files):
             raise InputError("it has no model file yet, only an unfinished download")
