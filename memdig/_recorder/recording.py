@@ -290,10 +290,10 @@ class Recording:
         best, said = self.main.best, {(finding.code, finding.path) for finding in known}
         return [
             replace(finding, message=f"Near the peak: {finding.message}")
-            for finding in _advice(best)
+            for finding in _findings(best)
             if (finding.code, finding.path) not in said
             and finding.code not in ("unmeasured", "estimate")
-            and not finding.message.endswith(_UNNAMED)
+            and not _may_be_unnamed(finding, best)
             and (not finding.path or (finding.saving_bytes or 0) > _NOTABLE_SAVING * peak_bytes)
         ]
 
@@ -328,14 +328,19 @@ class Recording:
         return notes
 
 
-def _advice(job: Job | None) -> list[Finding]:
+def _findings(job: Job | None) -> tuple[Finding, ...]:
+    return job.snapshot.report.findings if job and job.snapshot else ()
+
+
+def _may_be_unnamed(finding: Finding, job: Job | None) -> bool:
     """A snapshot that is asked for during a call comes just as that returns."""
-    findings = job.snapshot.report.findings if job and job.snapshot else ()
+    return finding.code == "unexplained" and job is not None and job.was_rising and not job.is_last
+
+
+def _advice(job: Job | None) -> list[Finding]:
     return [
-        replace(finding, message=f"{finding.message} {_UNNAMED}")
-        if finding.code == "unexplained" and job and job.was_rising and not job.is_last
-        else finding
-        for finding in findings
+        replace(each, message=f"{each.message} {_UNNAMED}") if _may_be_unnamed(each, job) else each
+        for each in _findings(job)
     ]
 
 
