@@ -1,10 +1,9 @@
 """The latest results of `assert_peak` and `assert_no_leak`, until the plugin takes them."""
 
-import sys
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from .._runtime.thread_traps import PACKAGE_FOLDER
+from .._runtime.own_code import caller_outside
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,9 +27,7 @@ _worst: dict[tuple[str, str, int], Reading] = {}
 
 
 def record(check: str, size: int, limit: int, status: str) -> None:
-    caller = sys._getframe(1)
-    while caller.f_back and caller.f_code.co_filename.startswith(PACKAGE_FOLDER):
-        caller = caller.f_back
+    caller, _ = caller_outside()
     reading = Reading(check=check, line=caller.f_lineno, size=size, limit=limit, status=status)
     key = (check, caller.f_code.co_filename, caller.f_lineno)
     known = _worst.setdefault(key, reading)

@@ -17,8 +17,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
+from .own_code import PACKAGE_FOLDER, caller_outside
 from .thread_traps import (
-    PACKAGE_FOLDER,
     Traps,
     are_there_other_threads,
     let_others_run,
@@ -128,7 +128,8 @@ def paused() -> Iterator[None]:
     with own_turn(), _pausing(_PATIENT_POLLS) as doubts:
         yield
     for doubt in doubts:
-        warnings.warn(doubt, RuntimeWarning, stacklevel=_first_caller_outside())
+        _, level = caller_outside(3)  # past contextlib
+        warnings.warn(doubt, RuntimeWarning, stacklevel=level)
 
 
 @contextmanager
@@ -237,13 +238,6 @@ def _wait_while_paused() -> None:
             raise interrupt
         finally:
             del interrupt
-
-
-def _first_caller_outside() -> int:
-    level, frame = 3, sys._getframe(3)
-    while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
-        level, frame = level + 1, frame.f_back
-    return level
 
 
 def _forget_other_threads() -> None:

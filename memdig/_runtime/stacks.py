@@ -14,9 +14,10 @@ import tokenize  # noqa: F401  (linecache would import it later, and a watch wou
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from .own_code import PACKAGE_FOLDER
+
 IMPORTS = "imports"
 
-_OWN_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 _LONGEST_SOURCE = 200
 # cloudpickle's file name for a function of `__main__` that it sends to a worker, as for joblib.
@@ -106,7 +107,7 @@ def place_of(frames: Sequence[Frame], started: Started, *, is_main: bool) -> Pla
     """`frames` are one thread's, innermost first."""
     for at, frame in enumerate(frames):
         file = frame.file
-        if file.startswith(_OWN_FOLDER) or _is_standard(file) or _is_launcher(file):
+        if file.startswith(PACKAGE_FOLDER) or _is_standard(file) or _is_launcher(file):
             continue
         if file == _PICKLED and started.script:
             name = frame.function.partition(".")[0]
@@ -134,7 +135,7 @@ def place_of(frames: Sequence[Frame], started: Started, *, is_main: bool) -> Pla
 def _place_in(frame: Frame | None, deeper: Sequence[Frame]) -> Place:
     if any(each.file.startswith("<frozen importlib") for each in deeper):
         return Place(frame, is_import=True)
-    calls = [each for each in reversed(deeper) if not each.file.startswith(_OWN_FOLDER)]
+    calls = [each for each in reversed(deeper) if not each.file.startswith(PACKAGE_FOLDER)]
     if frame is None:
         calls = [each for each in calls if _is_installed(each.file)]
     # A decorator's wrapper comes first, and says nothing.

@@ -5,7 +5,6 @@ A thread that is inside a C call finishes that call first. Tracers and profilers
 
 import ctypes
 import gc
-import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -17,8 +16,7 @@ from typing import Any
 
 from .cpython.frames import callers
 from .cpython.interpreter import at_once
-
-PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+from .own_code import PACKAGE_FOLDER
 
 
 def _api(name: str, result: Any, *arguments: Any) -> Any:
