@@ -32,12 +32,16 @@ MOST_WATCHED = 1 << 20
 _SMALLEST_FALL, _SHARE_OF_OVERHEAD = 256 * 1024, 10
 _PROBE_BYTES = 50_000
 _TRIM_THRESHOLD, _LARGEST_FAST_CHUNK = -1, 1  # options of mallopt
-_CACHED_SIZES, _CACHED_OF_EACH = range(24, 1033, 16), 16
+# The cache takes up to 16 of each size, but malloc answers some requests with the next size.
+_CACHED_SIZES, _CACHED_OF_EACH = range(24, 1033, 16), 32
 
 _kept: list[int] = []
 _keep = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(_kept.append)
 _KEEP = ctypes.cast(_keep, ctypes.c_void_p).value
 _drop_reference = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("Py_DecRef", ctypes.pythonapi))
+if sys.platform == "linux":
+    _malloc = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)(("malloc", ctypes.pythonapi))
+    _free = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("free", ctypes.pythonapi))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -184,6 +188,7 @@ class _Watch:
         if len(self._addresses) and self._size != (size := _sizes()[0]):
             self._size = size
             self._forget(~Pages().has(self._addresses))
+            _fill_thread_cache()
         counts = words_at(self._addresses)
         np.putmask(self._batches, (counts < self._counts) & (self._batches < 0), batch)
         self._counts[:] = counts
@@ -221,6 +226,7 @@ class _Meter:
         if size >= smallest:
             files = Pages().file_bytes_since(self._pages) - self._file_bytes
             self._file_bytes += files
+            _fill_thread_cache()
         unmapped = min(fall, size - files) if min(fall, size - files) >= smallest else 0
         discarded = fall - unmapped if fall - unmapped >= smallest else 0
         return Freed(malloc, python, arrow, unmapped, discarded, max(files, 0))
@@ -241,10 +247,12 @@ def _quieten() -> None:
     libc = ctypes.PyDLL(None)
     libc.mallopt(_LARGEST_FAST_CHUNK, 0)
     libc.mallopt(_TRIM_THRESHOLD, -1)
-    # A chunk in the thread's cache passes for one in use, so leave no room there.
-    malloc = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)(("malloc", libc))
-    free = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("free", libc))
-    list(map(free, list(map(malloc, list(_CACHED_SIZES) * _CACHED_OF_EACH))))
+    _fill_thread_cache()
+
+
+def _fill_thread_cache() -> None:
+    """A chunk there passes for one in use, so leave no room. Reading the mappings makes some."""
+    list(map(_free, list(map(_malloc, list(_CACHED_SIZES) * _CACHED_OF_EACH))))
 
 
 def _empty_free_lists() -> None:

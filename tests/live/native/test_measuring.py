@@ -40,6 +40,12 @@ def test_each_handle_s_bytes_go_to_its_path_once():
     check_sums(report)
 
 
+def test_like_handles_with_mappings_of_their_own_weigh_the_same():
+    handles = [Handle(40 * MB) for _ in range(4)]  # more than malloc ever takes from its heap
+    sizes = [each.held_bytes for each in memdig.dig(handles).arrays]
+    assert len(sizes) == 4 and max(sizes) - min(sizes) < 1000
+
+
 class ByAddress:
     def __init__(self, size):
         self.address = allocate(size)
