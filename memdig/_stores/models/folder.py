@@ -172,7 +172,7 @@ class _Folder:
         return {name: part for name, part in found.items() if not self._request.excludes(name)}
 
     def _read_all(self, names: tuple[str, ...]) -> dict[str, Part]:
-        models = {}
+        models: dict[str, Part] = {}
         for file in self._of_formats(names):
             try:
                 if self._formats[file.name].name in _OF_SEVERAL_FILES:
