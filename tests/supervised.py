@@ -9,6 +9,9 @@ import memdig
 
 MIB = 1 << 20
 MEMDIG_RUN = [sys.executable, "-m", "memdig", "run"]
+# A virtual machine can stop one core for over 0.1 s, and memdig misses a rise that fits in that.
+# So a rise whose line is tested is a block of this size, or a loop that lasts over a second.
+LONG = 800_000_000
 # The report's file is kept current, so a program can wait until memdig has seen something.
 WAITING = """
 import time

@@ -13,19 +13,19 @@ from pathlib import Path
 import psutil
 import pytest
 from fake_cgroups import fake_proc
-from supervised import MEMDIG_RUN, MIB, call, held, line, record, write
+from supervised import LONG, MEMDIG_RUN, MIB, call, held, line, record, write
 
 import memdig
 
 pytestmark = [pytest.mark.linux, pytest.mark.needs_gil]
 
-HOLDS = """
+HOLDS = f"""
 import ctypes, os, signal, sys
 from waiting import wait_for
 def main():
-    table = b"x" * 120_000_000  # big
+    table = b"x" * {LONG}  # big
     wait_for("<local table>")
-    {}
+    {{}}
 main()
 """
 
@@ -57,7 +57,7 @@ def test_a_killed_program_is_explained_and_memdig_dies_alike(end, name):
     peak = report.process.peak
     assert run.returncode == -getattr(signal, name)
     assert (peak.line, peak.function) == (line("big"), "main")
-    assert held(peak, "<local table>") >= 120_000_000 and not report.complete
+    assert held(peak, "<local table>") >= LONG and not report.complete
     assert report.table().startswith(f"job.py was killed ({name}) after")
 
 
@@ -157,11 +157,11 @@ def test_ctrl_c_at_a_terminal_gives_the_traceback_and_the_report():
 
 
 def test_a_memory_error_with_no_room_left_is_explained():
-    source = """
+    source = f"""
         import resource
         from waiting import wait_for
         def main():
-            rows = [b"x" * 100_000_000]  # first
+            rows = [b"x" * {LONG}]  # first
             wait_for("<local rows>")
             size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
             resource.setrlimit(resource.RLIMIT_AS, (size + 10_000_000,) * 2)
@@ -171,8 +171,8 @@ def test_a_memory_error_with_no_room_left_is_explained():
     """
     run, report = record(source)
     assert run.returncode == 1 and report.process.run.exception == "MemoryError"
-    assert held(report.process.peak, "<local rows>") >= 100_000_000
-    assert report.process.peak.rises[line("first")] > 70 * MIB
+    assert held(report.process.peak, "<local rows>") >= LONG
+    assert report.process.peak.rises[line("first")] > 0.9 * LONG
 
 
 def test_a_limit_names_the_line_of_one_long_call():

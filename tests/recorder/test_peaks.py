@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 import pytest
-from supervised import MIB, held, line, record
+from supervised import LONG, MIB, held, line, record
 
 import memdig
 from memdig._model.process import Run, Timeline
@@ -14,13 +14,13 @@ pytestmark = [pytest.mark.linux, pytest.mark.needs_gil]
 
 
 def test_a_brief_temporary_that_keeps_the_gil_has_its_line_and_the_kernels_size():
-    source = """
+    source = f"""
         import time
         from waiting import wait_for
         def main():
-            kept = b"k" * 100_000_000  # kept
+            kept = [sum(range(500_000)) and b"k" * size for size in [1_000_000] * 100]  # kept
             wait_for("<local kept>")
-            size = 150_000_000
+            size = {LONG}
             same = "a" * size == "b" * size  # brief
             time.sleep(0.05)
             print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
@@ -58,33 +58,57 @@ def test_the_holders_are_not_those_of_an_earlier_peak_that_has_gone():
 
 
 def test_a_pools_work_belongs_to_the_line_that_waits_for_it():
-    source = """
+    source = f"""
         import operator
         from concurrent.futures import ThreadPoolExecutor
         with ThreadPoolExecutor(2) as pool:
-            blocks = list(pool.map(operator.mul, [b"x"] * 3, [100_000_000] * 3))  # waits
+            blocks = list(pool.map(operator.mul, [b"x"] * 2, [{LONG}] * 2))  # waits
     """
     assert record(source)[1].process.peak.line == line("waits")
 
 
 def test_the_library_call_is_named_and_a_reset_mark_loses_nothing():
-    source = """
+    source = f"""
         import numpy as np
         def work():
-            return np.full(40_000_000, 1.0)[0]  # call
+            return np.full({2 * LONG // 8}, 1.0)[0]  # call
         work()
         with open("/proc/self/clear_refs", "w") as control:
             control.write("5")
     """
     peak = record(source)[1].process.peak
     assert (peak.line, peak.function, peak.inside) == (line("call"), "work", "full")
-    assert peak.rss_bytes > 320_000_000
+    assert peak.rss_bytes > 2 * LONG  # numpy's huge pages fill faster
+
+
+def test_blocks_on_neighbouring_lines_are_told_apart():
+    source = f"""
+        size = {LONG}
+        first = b"x" * size  # first
+        second = b"y" * size  # second
+        sum(range(10_000_000))
+    """
+    peak = record(source)[1].process.peak
+    assert peak.line == line("second")
+    assert peak.rises == {line(mark): pytest.approx(LONG, rel=0.05) for mark in ("first", "second")}
+
+
+def test_a_rise_that_memdig_slept_through_is_given_to_no_line():
+    source = """
+        import os, signal
+        os.kill(os.getppid(), signal.SIGSTOP)
+        block = b"x" * 100_000_000
+        os.kill(os.getppid(), signal.SIGCONT)
+        sum(range(30_000_000))
+    """
+    peak = record(source)[1].process.peak
+    assert (peak.line, peak.rises) == (None, {}) and peak.rss_bytes > 100_000_000
 
 
 def test_a_steady_leak_is_not_blamed_on_the_sleep_beside_it():
     source = """
         import ctypes, time
-        for _ in range(30):
+        for _ in range(60):
             [ctypes.pythonapi.Py_IncRef(ctypes.py_object(b"x" * n)) for n in [999] * 4000]  # leak
             time.sleep(0.03)
     """

@@ -14,7 +14,7 @@ from waiting import wait_for
 def work(size=1_000_000):
     os.write(1, f"{sorted(os.environ.items())} {sys.path}\\n".encode())
     model = []
-    while len(model) < 80: model.append(sum(range(size // 4)) and b"m" * size)  # load
+    while len(model) < 80: model.append(sum(range(2 * size)) and b"m" * size)  # load
     if "alone" not in os.listdir():
         wait_for(*(f"has loaded this for itself, about {tens}" for tens in (6, 7)))
 if __name__ == "__main__":
@@ -44,7 +44,7 @@ def test_a_function_that_joblib_sends_to_a_worker_has_its_line_in_the_script():
     source = """
         from joblib import Parallel, delayed
         def fit(size):
-            return len([sum(range(size // 2)) and b"x" * size for _ in range(100)])  # fit
+            return len([sum(range(2 * size)) and b"x" * size for _ in range(100)])  # fit
         Parallel(2)(delayed(fit)(1_000_000) for _ in range(2))
     """
     peaks = [child.peak for child in record(source)[1].process.children if child.peak]

@@ -72,11 +72,11 @@ def hold(threads: Iterable[int]) -> Callable[[], None]:
     return is_over.set
 
 
-def is_waiting(pid: int, thread: int) -> bool:
-    """Whether a thread that is stopped was in a call that only waits."""
+def was_busy(pid: int, thread: int) -> bool:
+    """Whether a thread has been stopped, and not in a call that only waits."""
     machine, call = platform.machine(), _read(f"/proc/{pid}/task/{thread}/syscall").split()
     waits = (*_SLEEPS.get(machine, ()), *_WAITS.get(machine, ()))
-    return len(call) > 3 and int(call[0]) in waits
+    return call != [b"running"] and not (len(call) > 3 and int(call[0]) in waits)
 
 
 def signal_main_thread(pid: int, number: int) -> bool:

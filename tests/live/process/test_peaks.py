@@ -10,6 +10,7 @@ from memdig._runtime.linux import own_pages
 MIB = 2**20
 APP = """
     import os, resource, sys
+    from itertools import chain, repeat
     from types import SimpleNamespace
     import numpy as np, psutil
     import memdig
@@ -17,7 +18,7 @@ APP = """
 
     def climb(mib):
         # Slowly, and so that no sampler can miss it however busy the machine is.
-        return len([(np.ones(2**20, "u1"), sum(range(500_000))) for _ in range(mib)])
+        return len([(np.ones(2**20, "u1"), sum(range(1_500_000))) for _ in range(mib)])
 
     def note(name, watch):
         results[name] = SimpleNamespace(peak=watch.peak, bytes=watch.peak_bytes, text=repr(watch))
@@ -36,7 +37,8 @@ APP = """
     note("below", watch)
     with memdig.watch() as watch:
         # One call that never lets go of the GIL. It holds the text while it counts.
-        sum(map(str.count, map("ab".__mul__, [50 * 2**20]), ["ba"]))
+        texts = chain.from_iterable(map(repeat, map("ab".__mul__, [50 * 2**20]), [5]))
+        sum(map(str.count, texts, repeat("ba")))
     note("one call", watch)
     results["mark"] = before, mark()
 
