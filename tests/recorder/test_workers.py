@@ -58,7 +58,7 @@ def test_a_killed_worker_and_children_that_are_not_python():
         import os
         from waiting import wait_for
         cache = b"c" * 90_000_000
-        wait_for("__main__.cache")
+        wait_for("__main__." + "cache")  # the report has this command too
         os.kill(os.getpid(), 9)
         '''
         with subprocess.Popen(["cat"], stdin=subprocess.PIPE):
