@@ -182,7 +182,7 @@ class _Watch:
         self._types = words_at(self._addresses + WORD)
         self._counts = np.zeros_like(self._addresses)
         self._batches = np.full_like(self._addresses, -1)
-        self._size = _sizes()[0]
+        self._size = 0  # so the first check sets up what reading the mappings needs
 
     def check(self, batch: int) -> None:
         if len(self._addresses) and self._size != (size := _sizes()[0]):

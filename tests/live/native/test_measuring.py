@@ -40,10 +40,12 @@ def test_each_handle_s_bytes_go_to_its_path_once():
     check_sums(report)
 
 
-def test_like_handles_with_mappings_of_their_own_weigh_the_same():
-    handles = [Handle(40 * MB) for _ in range(4)]  # more than malloc ever takes from its heap
-    sizes = [each.held_bytes for each in memdig.dig(handles).arrays]
-    assert len(sizes) == 4 and max(sizes) - min(sizes) < 1000
+def test_handles_with_mappings_of_their_own_weigh_what_malloc_gave_them():
+    handles = [Handle(40 * MB) for _ in range(4)]  # malloc never grows its heap for so much
+    report = memdig.dig(handles)
+    for number, each in enumerate(handles):
+        given = LIBC.malloc_usable_size(each.pointer)
+        assert row(report, f"[{number}].pointer").held_bytes == pytest.approx(given, abs=1000)
 
 
 class ByAddress:
