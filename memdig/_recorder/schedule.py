@@ -11,7 +11,7 @@ _MIB = 1 << 20
 # A snapshot near the peak is due once memory is this much above the last: in a rise, or after it.
 _WHILE_RISING, ONCE_SETTLED, SMALLEST_GAIN = 1.5, 1.08, 3 * _MIB
 SETTLED_SECONDS, _LONG_SETTLED_SECONDS = 0.02, 0.1
-NEAR_THE_PEAK, _OTHER_TROUGH = 0.8, 0.2
+NEAR_THE_PEAK, _OTHER_TROUGH, _NOTABLE_FUNCTION = 0.8, 0.2, 1.2
 _LARGEST_IMPORT_STEP, _LONGEST_IMPORT_PAUSE_SECONDS = 16 * _MIB, 0.4
 # A copy costs the program a pause, and then a fault for each page that it writes. It writes most
 # pages of small objects, since it counts references in them, and few of arrays.
@@ -39,6 +39,9 @@ class Snapshots:
         self._highest, self._imports = Mark(rises.start_bytes), 0
         self._crest = self._trough = rises.start_bytes
         self._troughs_seen: list[int] = []
+        # The function last read at the highest snapshot, and the highest level before it ran.
+        self._function: tuple[str, str] | None = None
+        self._before_function = rises.start_bytes
         self.object_share = 0.1
 
     def poll(self) -> None:
@@ -65,7 +68,7 @@ class Snapshots:
         is_unread = rises.rss_bytes - rises.read_bytes > _LARGEST_IMPORT_STEP
         if may_be_importing and not (is_settled and is_unread):
             return False
-        if self._is_in_new_stage() and self._spent < 2 * allowance:
+        if (self._is_in_new_stage() or self._has_left_function()) and self._spent < 2 * allowance:
             return True
         if rises.rss_bytes < NEAR_THE_PEAK * rises.peak_bytes:
             return False
@@ -88,7 +91,19 @@ class Snapshots:
 
     def note_level(self, mark: Mark) -> None:
         if mark.level > self._highest.level - SMALLEST_GAIN:
+            if self._rises.function != self._function and mark is not self._highest:
+                self._before_function = self._highest.level
             self._highest, self._imports = mark, self._rises.by_line[IMPORTS]
+            self._function = self._rises.function
+
+    def _has_left_function(self) -> bool:
+        """Whether one that took much memory may have returned it, to be held by another name."""
+        return (
+            self._function is not None
+            and self._rises.function != self._function
+            and self._highest.level > _NOTABLE_FUNCTION * self._before_function
+            and self._rises.rss_bytes > self._highest.level - SMALLEST_GAIN
+        )
 
     def _is_in_new_stage(self) -> bool:
         """Whether memory rises again after a fall, from a level that no snapshot has seen.

@@ -71,6 +71,8 @@ class Rises:
         self._stretches = Stretches(self.rss_bytes, self._started)
         self.by_line = self._stretches.by_line
         self.failure: str | None = None
+        # The file and name of the user's function at the last reading, whether or not that counted.
+        self.function: tuple[str, str] | None = None
         self._read_in, self._was_late = self._burst, False
         self._claim: _Claim | None = None
         # The most that memory rose from one poll to the next, in what has no line yet.
@@ -267,6 +269,8 @@ class Rises:
             self._fail(error)
             return None
         self.failures, self.failure, self._tried_bytes = 0, None, self.peak_bytes
+        if (frame := sighting.place.frame) and not sighting.place.is_import:
+            self.function = frame.file, frame.function
         return sighting
 
     def _finish_reading(self) -> None:

@@ -57,6 +57,25 @@ def test_the_holders_are_not_those_of_an_earlier_peak_that_has_gone():
     assert held(peak, "<local table>") and not held(peak, "<local scratch>")
 
 
+def test_what_a_function_returned_is_held_by_its_caller():
+    source = f"""
+        from waiting import wait_for
+        def load():
+            result = b"r" * {LONG}
+            wait_for("<local result>")
+            return result
+        def main():
+            table, rest = load(), []
+            for size in [100_000] * 500:
+                rest.append(sum(range(200_000)) and b"t" * size)
+            size = 4 << 30
+            result = b"r" * size
+        main()
+    """
+    peak = record(source, "--limit", "1200MiB")[1].process.peak
+    assert held(peak, "<local table>") >= LONG and not held(peak, "<local result>")
+
+
 def test_a_pools_work_belongs_to_the_line_that_waits_for_it():
     source = f"""
         import operator
