@@ -20,6 +20,8 @@ _MIB = 1 << 20
 _INTERPRETER_BYTES = 13 * _MIB
 # A reading is due when a step has no line yet. More of the same line makes readings rarer.
 _MOST_STEPS = 8
+# An import or a block needs few, but it may be over, or be only reserved and never be filled.
+_LONGEST_UNREAD_SECONDS = 0.25
 _FAST_BYTES_A_SECOND = 300 * _MIB
 _STILL_RISING_SECONDS, _STALL_SECONDS, _FILLING_SECONDS = 0.004, 0.012, 0.1
 # Many kernels count resident pages in batches of up to this, so a slower rise shows no pace.
@@ -67,6 +69,7 @@ class Rises:
         self.reached_time, self._reached_bytes = self._started, self.rss_bytes
         # The levels at the last reading that counted, and at the very last.
         self.read_bytes = self._tried_bytes = self.rss_bytes
+        self._tried_time = self._started
         self.exact = 0 < self._mark <= self.rss_bytes + _MIB
         self._stretches = Stretches(self.rss_bytes, self._started)
         self.by_line = self._stretches.by_line
@@ -237,6 +240,8 @@ class Rises:
         is_due = is_new or (has_stepped and (is_large or unplaced >= self._step * self._steps))
         is_due &= not (burst.place and self.peak_bytes <= burst.full_level)
         is_due &= not self.is_importing or unplaced >= _LARGE_BYTES
+        if self.is_importing or self._is_filling:
+            is_due |= has_stepped and now - self._tried_time > _LONGEST_UNREAD_SECONDS
         if self._spotter.is_holding or self._claim or self.failures >= _MOST_FAILURES or not is_due:
             return
         # Slow rises with pauses between them, as of a leak in a loop, outrun a reading too.
@@ -254,6 +259,7 @@ class Rises:
 
     def _start_reading(self) -> None:
         self._read_in, self._tried_bytes = self._burst, self.peak_bytes
+        self._tried_time = time.monotonic()
         try:
             self._spotter.start()
         except NoStacks as error:
@@ -283,8 +289,8 @@ class Rises:
             self.peak_time = now
             self._holds -= place.is_import  # the program's own lines are still to come
         if not place.is_import and self.is_importing:
-            stretches.give_to_last(self._read_in.level)
-            stretches.last = None
+            stretches.end_import(self._read_in.level)
+            self._steps = 1
         # A loop's small rises can all end too soon for proof. Then its busy line has to do.
         is_small = stretches.is_small(self.peak_bytes)
         is_trusted = place.is_import or (not is_idle and (self._is_last_proven or is_small))

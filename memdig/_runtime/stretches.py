@@ -87,6 +87,13 @@ class Stretches:
     def skip_to(self, level: int) -> None:
         self.placed = self.burst.level = level
 
+    def end_import(self, level: int) -> None:
+        """What it reserved, as for threads' stacks, is no block that is still being filled."""
+        self.give_to_last(level)
+        self.last = self.burst.filler = None
+        if self.burst.place:
+            self.burst.place, self.burst.level, self.burst.full_level = None, self.placed, 0
+
     def leave_loop(self) -> None:
         self._is_in_loop, self._usual = False, 0
 

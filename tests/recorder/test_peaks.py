@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 import pytest
-from supervised import LONG, MIB, held, line, record
+from supervised import LONG, MIB, held, line, record, write
 
 import memdig
 from memdig._model.process import Run, Timeline
@@ -133,6 +133,14 @@ def test_a_steady_leak_is_not_blamed_on_the_sleep_beside_it():
     """
     rises = record(source)[1].process.peak.rises
     assert next(iter(rises)) == line("leak")
+
+
+@pytest.mark.parametrize("start", ["import library", "exec(open('library.py').read())"])
+def test_a_leak_is_not_taken_for_the_filling_of_a_block_that_was_reserved_before(start):
+    work = "[sum(range(30_000)) and b'x' * size for size in [10_000] * 3000]"
+    write(f"spare = bytes(500_000_000)\ntables = {work}", "library.py")
+    peak = record(f"{start}\nleak = {work}  # leak")[1].process.peak
+    assert peak.line == line("leak") and peak.rises[line("leak")] > 15_000_000
 
 
 PEAK = memdig.Peak(
