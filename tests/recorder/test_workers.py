@@ -9,7 +9,7 @@ from supervised import MIB, call, held, line, record
 pytestmark = [pytest.mark.linux, pytest.mark.needs_gil]
 
 LOADS = """
-import multiprocessing, os, sys
+import json, multiprocessing, os, sys, time
 from waiting import wait_for
 def work(size=1_000_000):
     os.write(1, f"{sorted(os.environ.items())} {sys.path}\\n".encode())
@@ -17,6 +17,8 @@ def work(size=1_000_000):
     while len(model) < 80: model.append(sum(range(2 * size)) and b"m" * size)  # load
     if "alone" not in os.listdir():
         wait_for(*(f"has loaded this for itself, about {tens}" for tens in (6, 7)))
+        while json.load(open("out.json"))["process"]["peak"]["with_children_bytes"] <= 160 * size:
+            time.sleep(0.05)  # the other may be behind
 if __name__ == "__main__":
     workers = [multiprocessing.get_context(METHOD).Process(target=work) for _ in range(2)]
     [worker.start() for worker in workers]
