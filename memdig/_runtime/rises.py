@@ -97,7 +97,7 @@ class Rises:
 
     @property
     def is_importing(self) -> bool:
-        return self._stretches.last is not None and self._stretches.last.is_import
+        return self._stretches.is_importing
 
     @property
     def peak_place(self) -> Place | None:

@@ -66,10 +66,18 @@ class Stretches:
         return found
 
     @property
+    def is_importing(self) -> bool:
+        return self.last is not None and self.last.is_import
+
+    @property
+    def _ends_on_a_line(self) -> bool:
+        return bool(self._stretches and self._stretches[-1][0])
+
+    @property
     def _heir(self) -> Place | None:
         """The last line, if it repeats and no rise has been missed since."""
-        is_repeated = self._is_in_loop or self.burst.place or (self.last and self.last.is_import)
-        return self.last if is_repeated and self._stretches and self._stretches[-1][0] else None
+        is_repeated = self._is_in_loop or self.burst.place or self.is_importing
+        return self.last if is_repeated and self._ends_on_a_line else None
 
     def is_small(self, level: int) -> bool:
         """Whether the latest step came in small allocations."""
@@ -133,7 +141,7 @@ class Stretches:
         """The small bursts that were missed since. A line that rose only once gets few of them."""
         if self._heir:
             self._charge(self.last, level)
-        elif self.last and self._stretches and self._stretches[-1][0]:
+        elif self.last and self._ends_on_a_line:
             self._charge(self.last, min(level, self.placed + 2 * self.step(level)))
 
     def end_burst(self, level: int) -> bool:

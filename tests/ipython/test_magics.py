@@ -2,6 +2,7 @@ import re
 
 import pytest
 from helpers import run_python
+from supervised import LONG
 
 import memdig
 
@@ -119,5 +120,5 @@ def test_watch_a_cell(run_cells):
 
 @pytest.mark.linux
 def test_watching_a_cell_names_the_line_of_its_peak(run_cells):
-    printed = run_cells("size = 800_000_000", "%%watch\nsmall = 1\nlength = len(b'x' * size)")
+    printed = run_cells(f"size = {LONG}", "%%watch\nsmall = 1\nlength = len(b'x' * size)")
     assert re.search(r"Peak .*, at \S+:2:  length = len\(b'x' \* size\)", printed)
